@@ -1,0 +1,1 @@
+"""Readers of file formats. Private: nothing here is part of sysprof's public interface."""

@@ -1,0 +1,39 @@
+"""sysprof: where did the time go? Linux and Windows traces as polars tables.
+
+The public interface is `__all__` of this module and of `sysprof.analysis`. Everything else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sysprof._version import __version__
+from sysprof.errors import Error
+
+if TYPE_CHECKING:
+    from sysprof import analysis
+    from sysprof.backends.opening import open
+    from sysprof.backends.recording import record
+    from sysprof.trace.scanning import scan
+    from sysprof.trace.trace import Trace
+
+__all__ = ["Error", "Trace", "__version__", "analysis", "open", "record", "scan"]
+
+# Imported on first use, so that `sysprof --help` does not wait for polars.
+_HOMES = {
+    "Trace": "sysprof.trace.trace",
+    "open": "sysprof.backends.opening",
+    "record": "sysprof.backends.recording",
+    "scan": "sysprof.trace.scanning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "analysis":
+        return import_module("sysprof.analysis")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'sysprof' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from sysprof.cli import main
+
+main()

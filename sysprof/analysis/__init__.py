@@ -1,0 +1,1 @@
+"""Analyses: each takes a Trace, then keywords, and returns a DataFrame."""

@@ -1,0 +1,1 @@
+"""Recorders, and the way from a recording's native columns to the unified tables."""

@@ -1,0 +1,17 @@
+"""What a backend is asked to read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysprof.symbols.options import SymbolOptions
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """What the user called it, for messages."""
+    files: tuple[Path, ...]
+    """The plain, unpacked files of one recording: a perf.data and its `data.N` parts, or every .etl."""
+    symbols: SymbolOptions = SymbolOptions()
+    folder: Path | None = None
+    """The folder or unpacked archive that they came from, which may hold symbols and the recorder's notes too."""

@@ -1,0 +1,1 @@
+"""Windows: WPR and ETL."""

@@ -1,0 +1,1 @@
+"""From a module and an offset to a function, a file and a line."""

@@ -1,0 +1,13 @@
+"""Where the user wants symbols looked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class SymbolOptions:
+    paths: tuple[Path, ...] = ()
+    """Binaries, debug files, folders of them, or copied roots."""
+    kallsyms: Path | None = None
+    servers: bool = False
+    """Whether the user asked for debuginfod and symbol servers."""

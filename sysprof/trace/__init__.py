@@ -1,0 +1,1 @@
+"""The unified tables, the Trace that serves them, and the saved format."""

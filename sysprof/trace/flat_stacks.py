@@ -1,0 +1,69 @@
+"""The public `stacks` table: the tree of stacks, spelled out as one row per frame, a batch at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from polars.io.plugins import register_io_source
+
+from sysprof.trace.schema import PUBLIC, conform
+from sysprof.trace.store import Store
+
+_STACKS_PER_BATCH = 20_000
+
+
+def flat_stacks(store: Store) -> pl.LazyFrame:
+    nodes = store.frame("nodes")
+    levels = store.cached("frame_levels", lambda: _frame_levels(store))
+
+    def batches(
+        columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
+    ) -> Iterator[pl.DataFrame]:
+        stack_ids = nodes["is_stack"].arg_true().to_numpy().astype(np.int32)
+        for first in range(0, len(stack_ids), _STACKS_PER_BATCH):
+            rows = _rows_of(stack_ids[first : first + _STACKS_PER_BATCH], nodes, levels)
+            rows = rows if predicate is None else rows.filter(predicate)
+            batch = rows.select(columns or pl.all()).slice(0, most_rows).collect()
+            yield batch
+            if most_rows is not None and (most_rows := most_rows - batch.height) <= 0:
+                return
+
+    return register_io_source(batches, schema=PUBLIC["stacks"])
+
+
+def _frame_levels(store: Store) -> pl.DataFrame:
+    """One row for each frame, and before it one for each function that is inlined there."""
+    frames = store.frame("frames").with_row_index("frame_id").with_columns(pl.col("frame_id").cast(pl.Int32))
+    frames = frames.with_columns(store.frame("modules")["module"].gather(frames["module_key"]))
+    lines = store.frame("source_lines").rename({"function": "source_function"})
+    inlined = pl.col("inlined").fill_null(False)
+    return (
+        frames.join(lines, on="frame_id", how="left")
+        .sort("frame_id", "level")
+        .with_columns(inlined, function=pl.when(inlined).then("source_function").otherwise("function"))
+    )
+
+
+def _rows_of(stack_ids: NDArray[np.int32], nodes: pl.DataFrame, levels: pl.DataFrame) -> pl.LazyFrame:
+    parents = nodes["parent"].to_numpy()
+    owners, path = [], []
+    owner, node = stack_ids, stack_ids
+    while len(node):
+        owners.append(owner)
+        path.append(node)
+        above = parents[node]
+        owner, node = owner[above >= 0], above[above >= 0]
+    order = np.argsort(np.concatenate(owners), kind="stable")
+    owner, frame_ids = np.concatenate(owners)[order], nodes["frame_id"].to_numpy()[np.concatenate(path)[order]]
+
+    level_counts = np.bincount(levels["frame_id"].to_numpy())
+    first_level, counts = (np.cumsum(level_counts) - level_counts)[frame_ids], level_counts[frame_ids]
+    positions = np.arange(counts.sum())
+    level_rows = positions + np.repeat(first_level - (np.cumsum(counts) - counts), counts)
+    owner = np.repeat(owner, counts)
+    stack_starts = np.maximum.accumulate(np.where(np.diff(owner, prepend=-1) != 0, positions, 0))
+    rows = levels[level_rows].with_columns(
+        nodes["truncated"].gather(owner), stack_id=owner, depth=positions - stack_starts
+    )
+    return conform(rows.lazy(), PUBLIC["stacks"])

@@ -1,0 +1,63 @@
+"""The public tables of a View: keyed rows, with their text looked up lazily."""
+
+import polars as pl
+
+from sysprof.trace.flat_stacks import flat_stacks
+from sysprof.trace.schema import PUBLIC, conform
+from sysprof.trace.view import View, looked_up
+
+
+def public_table(view: View, table: str) -> pl.LazyFrame:
+    match table:
+        case "events":
+            rows = named_events(view, view.scan("events"))
+        case "samples":
+            rows = _samples(view)
+        case "stacks":
+            rows = flat_stacks(view.store)
+        case "modules" | "problems":
+            rows = view.store.scan(table)
+        case "processes":
+            rows = _with_cpu_time(view, table, "process_key")
+        case "threads":
+            rows = _with_cpu_time(view, table, "thread_key")
+        case _:
+            rows = view.scan(table).with_columns(view.who())
+    return conform(rows, PUBLIC[table])
+
+
+def named_events(view: View, events: pl.LazyFrame) -> pl.LazyFrame:
+    """Keyed events, plus the columns of their type and of their thread."""
+    return events.with_columns(
+        *view.who(), *(looked_up(column, "type_id") for column in view.store.frame("event_types"))
+    )
+
+
+def _samples(view: View) -> pl.LazyFrame:
+    frames = view.store.frame("frames")
+    modules = view.store.frame("modules")["module"].gather(frames["module_key"])
+    return named_events(view, view.events(pl.col("kind") == "sample")).with_columns(
+        looked_up(column, "frame_id") for column in (frames["address"], frames["function"], modules)
+    )
+
+
+def _with_cpu_time(view: View, table: str, key: str) -> pl.LazyFrame:
+    """CPU time is exact for a thread whose switches were recorded, and else the sum of its samples."""
+    source = view.store.info.cpu_time_from
+    if source is None:
+        return view.lifetimes(table)
+    sampled = view.events(pl.col("primary")).filter(~pl.col("idle")).select("who_id", "cpu_ns")
+    if source == "switches":
+        running = pl.col("state") == "running"
+        switched = view.store.cached("threads_that_ran", lambda: _threads_that_ran(view))
+        sampled = sampled.filter(~view.who("thread_key")[0].is_in(switched.implode()))
+        exact = view.scan("thread_states").filter(running).select("who_id", cpu_ns="duration_ns")
+        sampled = pl.concat([exact, sampled])
+    totals = sampled.group_by("who_id").agg(pl.col("cpu_ns").sum()).group_by(view.who(key)).agg(pl.col("cpu_ns").sum())
+    rows = view.lifetimes(table).join(totals, on=key, how="left", maintain_order="left")
+    return rows.with_columns(pl.col("cpu_ns").fill_null(0))
+
+
+def _threads_that_ran(view: View) -> pl.Series:
+    ran = view.store.scan("thread_states").filter(pl.col("state") == "running").select("who_id").unique()
+    return ran.select(view.who("thread_key")).collect().to_series().unique()

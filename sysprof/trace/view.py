@@ -1,0 +1,98 @@
+"""A Store seen through a time range and a choice of threads. Analyses work on this."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from sysprof.trace.schema import WHO
+from sysprof.trace.store import Store
+
+
+def looked_up(values: pl.Series, key: str | pl.Expr) -> pl.Expr:
+    """`values[key]` for each row, under the name of `values`. A query that does not use it does not compute it."""
+    index = pl.col(key) if isinstance(key, str) else key
+    return index.map_batches(values.gather, values.dtype, is_elementwise=True).alias(values.name)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    store: Store
+    from_ns: int | None = None
+    to_ns: int | None = None
+    chosen: pl.Series | None = None
+    """One flag for each identity, or None for all."""
+
+    @property
+    def start_ns(self) -> int:
+        """The range's start, within the recording."""
+        return min(max(self.from_ns or 0, 0), self.store.info.duration_ns)
+
+    @property
+    def end_ns(self) -> int:
+        """The range's end, within the recording."""
+        last_ns = self.store.info.duration_ns
+        return last_ns if self.to_ns is None else max(min(self.to_ns, last_ns), self.start_ns)
+
+    def between(self, from_ns: int | None, to_ns: int | None) -> "View":
+        return replace(
+            self,
+            from_ns=max((ns for ns in (self.from_ns, from_ns) if ns is not None), default=None),
+            to_ns=min((ns for ns in (self.to_ns, to_ns) if ns is not None), default=None),
+        )
+
+    def only(self, condition: pl.Expr) -> "View":
+        """Keep the identities that meet a condition on the *who* columns."""
+        chosen = self.store.frame("identities").select(condition.fill_null(False)).to_series()
+        return replace(self, chosen=chosen if self.chosen is None else chosen & self.chosen)
+
+    def everyone(self) -> "View":
+        """The same range, for all threads."""
+        return replace(self, chosen=None)
+
+    def scan(self, table: str) -> pl.LazyFrame:
+        """The keyed rows of `events` or of a table derived from it that fall in this view."""
+        rows = self.store.scan(table)
+        if table == "thread_states":
+            rows = self._clipped(rows)
+        else:
+            time = pl.col("start_ns" if "start_ns" in rows.collect_schema() else "time_ns")
+            if self.from_ns is not None:
+                rows = rows.filter(time >= self.from_ns)
+            if self.to_ns is not None:
+                rows = rows.filter(time < self.to_ns)
+        if self.chosen is not None:
+            rows = rows.filter(pl.col("who_id").is_in(self.chosen.arg_true().cast(pl.Int32).implode()))
+        return rows
+
+    def events(self, condition: pl.Expr) -> pl.LazyFrame:
+        """The keyed events whose type meets a condition on `name`, `kind` and `primary`."""
+        type_ids = self.store.frame("event_types").select(condition.arg_true().cast(pl.Int32)).to_series()
+        return self.scan("events").filter(pl.col("type_id").is_in(type_ids.implode()))
+
+    def who(self, *columns: str) -> list[pl.Expr]:
+        """These *who* columns, or all six, for rows that have a `who_id`."""
+        identities = self.store.frame("identities")
+        return [looked_up(identities[column], "who_id") for column in columns or WHO]
+
+    def lifetimes(self, table: str) -> pl.LazyFrame:
+        """The `processes` or `threads` that lived in this view, without their CPU time."""
+        rows = self.store.scan(table)
+        if self.from_ns is not None:
+            rows = rows.filter((pl.col("end_ns") >= self.from_ns).fill_null(True))
+        if self.to_ns is not None:
+            rows = rows.filter((pl.col("start_ns") < self.to_ns).fill_null(True))
+        if self.chosen is not None:
+            key = "process_key" if table == "processes" else "thread_key"
+            rows = rows.filter(pl.col(key).is_in(self.store.frame("identities")[key].filter(self.chosen).implode()))
+        return rows
+
+    def _clipped(self, spans: pl.LazyFrame) -> pl.LazyFrame:
+        if self.from_ns is None and self.to_ns is None:
+            return spans
+        start, end = pl.col("start_ns"), pl.col("start_ns") + pl.col("duration_ns")
+        if self.from_ns is not None:
+            spans = spans.filter(end > self.from_ns)
+        if self.to_ns is not None:
+            spans = spans.filter(start < self.to_ns)
+        start, end = start.clip(lower_bound=self.from_ns), end.clip(upper_bound=self.to_ns)
+        return spans.with_columns(start_ns=start, duration_ns=end - start).filter(pl.col("duration_ns") > 0)

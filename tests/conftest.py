@@ -1,0 +1,31 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support.needs import WORKLOADS, need_program
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """The planted workloads, built with frame pointers."""
+    binary = tmp_path_factory.mktemp("workloads") / "planted"
+    flags = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"]
+    subprocess.run([need_program("cc"), *flags, WORKLOADS / "planted.c", "-o", binary], check=True)
+    return binary
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keeps perf's build-id cache and our own caches out of the user's home."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERF_BUILDID_DIR", os.fspath(home / "debug"))
+        patch.setenv("XDG_CACHE_HOME", os.fspath(home / "cache"))
+        for name in ("DEBUGINFOD_URLS", "_NT_SYMBOL_PATH"):
+            patch.delenv(name, raising=False)
+        yield
