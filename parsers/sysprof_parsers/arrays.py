@@ -12,3 +12,26 @@ Int32s: TypeAlias = NDArray[np.int32]
 Int64s: TypeAlias = NDArray[np.int64]
 UInt64s: TypeAlias = NDArray[np.uint64]
 Columns: TypeAlias = dict[str, Array]
+
+
+def with_room(values: Array, rows: int) -> Array:
+    """`values`, or a zero-padded copy that has at least `rows` rows. Doubling keeps repeated growth linear."""
+    if rows <= len(values):
+        return values
+    grown = np.zeros((max(rows, 2 * len(values)), *values.shape[1:]), values.dtype)
+    grown[: len(values)] = values
+    return grown
+
+
+def starts_of(lengths: Array) -> Int64s:
+    """Where each of these runs starts when they are laid end to end, and then where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def positions_of(begins: Array, lengths: Array) -> Int64s:
+    """The ranges `begins[i] : begins[i] + lengths[i]`, laid end to end."""
+    starts = starts_of(lengths)
+    positions: Int64s = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
+    return positions

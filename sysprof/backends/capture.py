@@ -44,6 +44,7 @@ LIFECYCLE: Schema = {
     "time_ns": INT,
     # process_start, process_exit, thread_start, thread_exit: happened at this time.
     # process_alive, thread_alive: a rundown saw it at this time; it began earlier.
+    # process_seen, thread_seen: an event of it came at this time. The assembly adds these.
     # process_name, thread_name: is called `name` from now on.
     "action": TEXT,
     "pid": INT,
@@ -89,3 +90,4 @@ class Capture:
     problems: Problems
     finish_chunk: Callable[[Columns], Columns] | None = None
     """Applied to each chunk as it leaves the spool, for what is known only at the file's end. Keeps every row."""
+    embedded_kallsyms: bytes | None = None

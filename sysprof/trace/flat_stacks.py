@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.io.plugins import register_io_source
 
+from sysprof.trace.batches import served
 from sysprof.trace.schema import PUBLIC, conform
 from sysprof.trace.store import Store
 
@@ -21,13 +22,9 @@ def flat_stacks(store: Store) -> pl.LazyFrame:
         columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
     ) -> Iterator[pl.DataFrame]:
         stack_ids = nodes["is_stack"].arg_true().to_numpy().astype(np.int32)
-        for first in range(0, len(stack_ids), _STACKS_PER_BATCH):
-            rows = _rows_of(stack_ids[first : first + _STACKS_PER_BATCH], nodes, levels)
-            rows = rows if predicate is None else rows.filter(predicate)
-            batch = rows.select(columns or pl.all()).slice(0, most_rows).collect()
-            yield batch
-            if most_rows is not None and (most_rows := most_rows - batch.height) <= 0:
-                return
+        firsts = range(0, len(stack_ids), _STACKS_PER_BATCH)
+        rows = (_rows_of(stack_ids[first : first + _STACKS_PER_BATCH], nodes, levels) for first in firsts)
+        return served(rows, columns, predicate, most_rows)
 
     return register_io_source(batches, schema=PUBLIC["stacks"])
 
