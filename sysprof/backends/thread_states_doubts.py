@@ -1,0 +1,78 @@
+"""Turns into `unknown` whatever missing events put in doubt."""
+
+import numpy as np
+import polars as pl
+
+from sysprof.backends.assembly import Assembly
+from sysprof.backends.capture import ABSENT
+from sysprof.backends.thread_states_loop import LEFT_UNSEEN, RUNNING, UNKNOWN
+from sysprof.trace.view import looked_up
+from sysprof_parsers.arrays import Array, Int64s
+
+# With more of the runs than this lacking their end, and no loss to explain it, the trace holds only some threads.
+_CUT_DOWN_SHARE = 0.02
+_NEVER_NS = 2**63 - 1
+
+
+def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+    """Takes and gives intervals in the order of their starts, with states as codes and ABSENT for null."""
+    unseen = intervals.lazy().filter(pl.col("state") == LEFT_UNSEEN).select("who_id").collect()
+    if unseen.height:
+        assembly.store.problems.add(
+            "missing_switches",
+            unseen.height,
+            "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is too low. "
+            "Events were lost, or the trace holds only some processes. Record the whole system to see every switch.",
+        )
+        doubtful = pl.col("state") == LEFT_UNSEEN
+        if gaps.is_empty() and unseen.height > _CUT_DOWN_SHARE * (intervals["state"] == RUNNING).sum():
+            # Such threads show only where they met a recorded one, and may have done anything in between.
+            thread = looked_up(assembly.identities.table["thread_key"], "who_id")
+            doubtful = thread.is_in(unseen.select(thread).to_series().unique().implode())
+        intervals = _unknown_where(intervals, doubtful)
+    if gaps.height:
+        intervals = _cut_at_gaps(intervals, gaps)
+    return _without_empty(intervals)
+
+
+def _unknown_where(intervals: pl.DataFrame, doubtful: pl.Expr) -> pl.DataFrame:
+    blanks = {"state": UNKNOWN} | dict.fromkeys(("reason", "cpu", "stack_id", "waker_key"), ABSENT)
+    return intervals.with_columns(
+        pl.when(doubtful).then(pl.lit(blank, intervals.schema[name])).otherwise(name).alias(name)
+        for name, blank in blanks.items()
+    )
+
+
+def first_loss_ns(gaps: pl.DataFrame, from_ns: Array) -> Int64s:
+    """For each time, the first moment from then on that lies in a gap."""
+    ordered = gaps.sort("end_ns")
+    starts = np.append(ordered["start_ns"].fill_null(0).to_numpy(), _NEVER_NS)
+    earliest = np.minimum.accumulate(starts[::-1])[::-1]
+    moments: Int64s = np.maximum(earliest[np.searchsorted(ordered["end_ns"].to_numpy(), from_ns, "right")], from_ns)
+    return moments
+
+
+def _cut_at_gaps(intervals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+    """A run is in doubt from a gap on its own CPU on. A waiting thread could have run unseen on any CPU."""
+    starts, cpus = intervals["start_ns"].to_numpy(), intervals["cpu"].to_numpy()
+    loss_ns = first_loss_ns(gaps, starts)
+    runs = intervals.select(row=pl.int_range(pl.len()), cpu="cpu").filter(cpus != ABSENT)
+    for (cpu,), on_cpu in runs.partition_by("cpu", as_dict=True).items():
+        rows = on_cpu["row"].to_numpy()
+        loss_ns[rows] = first_loss_ns(gaps.filter((pl.col("cpu") == cpu).fill_null(True)), starts[rows])
+    start, duration, known = pl.col("start_ns"), pl.col("duration_ns"), pl.col("known_ns")
+    intervals = intervals.with_columns(known_ns=np.minimum(loss_ns - starts, intervals["duration_ns"].to_numpy()))
+    intervals = intervals.with_columns(known_ns=pl.when(pl.col("state") == UNKNOWN).then(duration).otherwise(known))
+    rests = intervals.filter(known < duration).with_columns(
+        start_ns=start + known, duration_ns=duration - known, start_event_id=pl.lit(ABSENT, pl.Int64)
+    )
+    heads = intervals.with_columns(
+        duration_ns=known, waker_key=pl.when(known == duration).then("waker_key").otherwise(pl.lit(ABSENT, pl.Int32))
+    )
+    return heads.merge_sorted(_unknown_where(rests, pl.lit(True)).sort("start_ns"), "start_ns").drop("known_ns")
+
+
+def _without_empty(intervals: pl.DataFrame) -> pl.DataFrame:
+    """A column at a time, so that the table is never held twice."""
+    kept = intervals["duration_ns"] > 0
+    return pl.DataFrame([intervals.drop_in_place(name).filter(kept) for name in intervals.columns])
