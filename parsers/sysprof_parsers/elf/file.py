@@ -81,6 +81,7 @@ class ElfFile:
         self._header = parse_at(source, 0, self.layouts.header)
         self.machine: int = self._header.machine
         """The number of `e_machine`: see `layouts.EM_*`."""
+        self.entry: int = self._header.entry
         self.relocatable: bool = self._header.type == elf.ET_REL
         self.segments = self._read_segments()
         self.sections = self._read_sections()
@@ -107,7 +108,7 @@ class ElfFile:
         """The link-time addresses of these offsets into the binary; NO_ADDRESS for those that are not loaded."""
         offsets = np.asarray(file_offsets).astype(np.uint64)
         addresses = np.full(offsets.shape, NO_ADDRESS, np.uint64)
-        for offset, size_bytes, address in self._loaded_ranges:
+        for offset, size_bytes, address in self.loaded_ranges:
             within = offsets - np.uint64(offset)
             addresses = np.where(within < np.uint64(size_bytes), within + np.uint64(address), addresses)
         return addresses
@@ -121,7 +122,7 @@ class ElfFile:
         raise FormatError(f"address {address:#x} lies in no segment")
 
     @cached_property
-    def _loaded_ranges(self) -> list[tuple[int, int, int]]:
+    def loaded_ranges(self) -> list[tuple[int, int, int]]:
         """Offset, size and address; code comes last, so that it wins an overlap."""
         loads = [segment for segment in self.segments if segment.type == elf.PT_LOAD]
         if self.has_code or all(s.file_bytes == s.memory_bytes for s in loads if s.flags & elf.PF_X):

@@ -1,0 +1,83 @@
+"""Names for the stubs through which a binary calls other binaries.
+
+Linkers disagree on the order and size of stubs, so each one is decoded: it jumps through a slot, and the slot's
+relocation names the function.
+"""
+
+import numpy as np
+
+from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.blobs import rows_of
+from sysprof_parsers.elf import layouts as elf
+from sysprof_parsers.elf.file import ElfFile, Section
+from sysprof_parsers.elf.symbols import read_symbols
+from sysprof_parsers.symbol_table import SymbolTable
+
+SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
+_MAX_RELOCATION_SECTIONS = 8
+_BTI_C = 0xD503245F
+
+
+def plt_table(file: ElfFile, functions: SymbolTable) -> SymbolTable:
+    """`functions` names the stubs whose target is picked at run time by a function of this binary."""
+    stubs = [_stubs(file, section) for name in SECTIONS if (section := file.section(name))]
+    starts, ends, slots = np.concatenate([np.zeros((3, 0), np.int64), *stubs], axis=1).view(np.uint64)
+    targets = _targets(file, slots)
+    imports = read_symbols(file, elf.SHT_DYNSYM)
+
+    def choose_name(rows: list[int]) -> str:
+        symbol, addend = targets.get(int(slots[rows[0]]), (0, 0))
+        if symbol:
+            name = imports.name(symbol) if imports and symbol < len(imports.rows) else None
+        else:
+            name = functions.look_up(np.array([addend], np.uint64)).per_address()[0] if addend else None
+        return f"{name}@plt" if name else ""
+
+    return SymbolTable(starts, ends, choose_name)
+
+
+def _targets(file: ElfFile, slots: Array) -> dict[int, tuple[int, int]]:
+    """For each slot: the index of its symbol, and its addend."""
+    targets = {}
+    sections = [s for s in file.sections if s.type in (elf.SHT_RELA, elf.SHT_REL) and s.flags & elf.SHF_ALLOC]
+    for section in sections[:_MAX_RELOCATION_SECTIONS]:
+        layout = file.layouts.relocation_with_addend if section.type == elf.SHT_RELA else file.layouts.relocation
+        rows = rows_of(section.read(), layout)
+        for slot, info, *addend in rows[np.isin(rows["address"], slots)].tolist():
+            targets[slot] = info >> (32 if file.word_bytes == 8 else 8), sum(addend)
+    return targets
+
+
+def _stubs(file: ElfFile, section: Section) -> Int64s:
+    """Rows of starts, ends and slots."""
+    if section.address >= 2**62 or file.machine not in (elf.EM_X86_64, elf.EM_386, elf.EM_AARCH64):
+        return np.zeros((3, 0), np.int64)
+    if file.machine == elf.EM_AARCH64:
+        return _aarch64_stubs(section.data, section.address)
+    code = section.data
+    stub_bytes = 8 if section.entry_bytes == 8 or code[6:8].tobytes() == b"\x66\x90" else 16
+    entries = np.pad(code[: len(code) - len(code) % stub_bytes].reshape(-1, stub_bytes), ((0, 0), (0, 8)))
+    rows = np.arange(len(entries))
+    jumps = 4 * (entries[:, :3] == (0xF3, 0x0F, 0x1E)).all(axis=1)  # after endbr
+    jumps += 6 * (entries[rows, jumps] == 0x41)  # mold loads the stub's number first
+    jumps = np.minimum(jumps + (entries[rows, jumps] == 0xF2), stub_bytes)  # after the bnd prefix
+    instructions = entries[rows[:, None], jumps[:, None] + np.arange(6)]
+    operands = np.ascontiguousarray(instructions[:, 2:]).view("<i4")[:, 0].astype(np.int64)
+    starts = section.address + rows * stub_bytes
+    direct, from_got = ((instructions[:, :2] == (0xFF, mode)).all(axis=1) for mode in (0x25, 0xA3))
+    if file.machine == elf.EM_X86_64:
+        slots = starts + jumps + 6 + operands
+    else:
+        got = file.section(".got.plt") or file.section(".got")
+        slots = (operands + from_got * (got.address & 0xFFFFFFFF if got else 0)) & 0xFFFFFFFF
+    return np.stack([starts, starts + stub_bytes, slots])[:, direct | from_got]
+
+
+def _aarch64_stubs(code: Bytes, address: int) -> Int64s:
+    words = code[: len(code) & ~3].view("<u4").astype(np.int64)
+    # adrp x16, page; ldr x17, [x16, offset]
+    found = np.flatnonzero((words[:-1] & 0x9F00001F == 0x90000010) & (words[1:] & 0xFFC003FF == 0xF9400211))
+    pages = (words[found] >> 5 & 0x7FFFF) << 2 | words[found] >> 29 & 3
+    slots = ((address + 4 * found >> 12) + (pages ^ 1 << 20) - (1 << 20) << 12) + 8 * (words[found + 1] >> 10 & 0xFFF)
+    starts = address + 4 * (found - (words[np.maximum(found - 1, 0)] == _BTI_C))
+    return np.stack([starts, np.append(starts[1:], address + len(code))[: len(starts)], slots])

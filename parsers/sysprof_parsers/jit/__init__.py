@@ -1,0 +1,1 @@
+"""What JIT compilers write for profilers."""

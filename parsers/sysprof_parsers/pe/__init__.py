@@ -1,0 +1,1 @@
+"""Windows executables and libraries."""

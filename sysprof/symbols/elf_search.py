@@ -1,0 +1,213 @@
+"""Finds the binary and the debug file of a module, and accepts only those that match the recording."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sysprof.symbols.machine import Machine, running_vdso
+from sysprof.symbols.modules import Module, base_name
+from sysprof.symbols.places import KEPT_BINARIES, SYSTEM_DEBUG_FOLDER, Places, kept_name_by_inode
+from sysprof.symbols.servers import Servers
+from sysprof.symbols.trace_paths import MISSING
+from sysprof.trace.info import TraceInfo
+from sysprof_parsers.blobs import FileBlob
+from sysprof_parsers.elf import layouts as elf
+from sysprof_parsers.elf.debug_links import checksum, debug_link, supplement_id, supplement_link, unpacked
+from sysprof_parsers.elf.file import ElfFile
+from sysprof_parsers.errors import FormatError
+
+_CACHED_NAMES = ("elf", "debug", "vdso")
+_PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
+
+
+@dataclass
+class ElfMatch:
+    files: list[ElfFile] = field(default_factory=list)
+    """The binary first."""
+    objection: str | None = None
+    """What was wrong with the likeliest candidate, as a sentence."""
+    on_trust: Path | None = None
+    """A file of the user's, accepted for its name alone."""
+
+    def add(self, file: ElfFile) -> None:
+        if _offers(file) - self.offers:
+            self.files = sorted([*self.files, file], key=lambda file: not file.has_code)
+
+    @property
+    def offers(self) -> set[str]:
+        return {offer for file in self.files for offer in _offers(file)}
+
+    @property
+    def complete(self) -> bool:
+        return self.offers == {"code", "symbols", "dwarf"}
+
+
+def _offers(file: ElfFile) -> set[str]:
+    symbols = any(section.type == elf.SHT_SYMTAB for section in file.sections)
+    offers = {"code": file.has_code, "symbols": symbols, "dwarf": file.section(".debug_info")}
+    return {offer for offer, present in offers.items() if present}
+
+
+class ElfSearch:
+    def __init__(self, info: TraceInfo, places: Places, machine: Machine, servers: Servers, kernel: Module | None):
+        self._release = base_name(info.os_version or "")
+        self._places, self._machine, self._servers, self._kernel = places, machine, servers, kernel
+
+    def find(self, module: Module) -> ElfMatch:
+        match = ElfMatch()
+        if module.kind == "vdso":
+            self._add_own_vdso(module, match)
+        elif not module.known_id:
+            self._add_without_id(module, match)
+        if not module.known_id and match.files:
+            module = replace(module, build_id=match.files[0].build_id)
+        if module.known_id:
+            self._add_matching(module, match, self._candidates(module, match))
+        if match.files and not match.complete:
+            self._add_linked(module, match)
+        for build_id in module.id_spellings():
+            self._add_matching(module, match, self._last_resorts(build_id, match))
+        return match
+
+    def supplement(self, debug_file: ElfFile) -> ElfFile | None:
+        with suppress(FormatError):
+            link = supplement_link(debug_file)
+            if link and (build_id := Module(build_id=link[1]).known_id):
+                for path in self._supplements(debug_file, link[0], build_id):
+                    if (file := _opened(path, ElfMatch())) and supplement_id(file) == build_id:
+                        return file
+        return None
+
+    def _supplements(self, debug_file: ElfFile, linked_path: str, build_id: str) -> Iterator[Path]:
+        yield from self._places.by_build_id(build_id, _CACHED_NAMES)
+        yield from self._places.under_roots(linked_path)
+        path = debug_file.path.resolve().parent / linked_path if debug_file.path else Path(linked_path)
+        if not self._places.trace_paths.refusal(str(path)):
+            yield path
+        yield from self._places.named(base_name(linked_path))
+        yield from self._servers.debuginfod(build_id, "debuginfo")
+
+    def _candidates(self, module: Module, match: ElfMatch) -> Iterator[Path]:
+        places = self._places
+        for build_id in module.id_spellings():
+            yield from places.kept(build_id, KEPT_BINARIES)
+        if module.inode:
+            yield from places.kept(kept_name_by_inode(module.inode, base_name(module.file_path)), KEPT_BINARIES)
+        paths = self._usual_paths(module)
+        for path in paths:
+            yield from places.under_roots(path)
+            if refusal := places.trace_paths.refusal(path):
+                match.objection = match.objection or (None if refusal == MISSING else f"{path} {refusal}")
+            else:
+                yield Path(path)
+        for build_id in module.id_spellings():
+            yield from places.by_build_id(build_id, _CACHED_NAMES)
+        for name in dict.fromkeys(map(base_name, paths)):
+            yield from places.named(name)
+            yield from places.named(f"{name}.debug")
+
+    def _usual_paths(self, module: Module) -> list[str]:
+        if module.kind != "kernel":
+            return [module.file_path] if module.file_path.startswith("/") else []
+        release, debug = self._release, f"/{SYSTEM_DEBUG_FOLDER}"
+        images = [
+            f"/boot/vmlinux-{release}",
+            f"/lib/modules/{release}/vmlinux",
+            f"/lib/modules/{release}/build/vmlinux",
+        ]
+        return [*images, *(debug + image for image in images[:2])]
+
+    def _last_resorts(self, build_id: str, match: ElfMatch) -> Iterator[Path]:
+        yield from self._places.renamed(build_id)
+        if not match.offers >= {"symbols", "dwarf"}:
+            yield from self._servers.debuginfod(build_id, "debuginfo")
+        if "code" not in match.offers:
+            yield from self._servers.debuginfod(build_id, "executable")
+
+    def _add_matching(self, module: Module, match: ElfMatch, candidates: Iterable[Path]) -> None:
+        if match.complete:
+            return
+        for path in candidates:
+            if any(file.path == path for file in match.files) or not (file := _opened(path, match)):
+                continue
+            if module.has_id(file.build_id):
+                match.add(file)
+            else:
+                match.objection = match.objection or (
+                    f"{path} is another build than the recorded one (build id {(file.build_id or 'none')[:12]}, "
+                    f"not {(module.known_id or '')[:12]}): it was rebuilt, or the trace is from elsewhere"
+                )
+            if match.complete:
+                return
+
+    def _add_own_vdso(self, module: Module, match: ElfMatch) -> None:
+        if image := running_vdso():
+            with suppress(FormatError):
+                file = ElfFile(image)
+                if module.has_id(file.build_id) if module.known_id else self._machine.runs_kernel(self._kernel):
+                    match.add(file)
+
+    def _add_without_id(self, module: Module, match: ElfMatch) -> None:
+        path, name = module.file_path, base_name(module.file_path)
+        verified = (
+            list(self._places.kept(kept_name_by_inode(module.inode, name), KEPT_BINARIES)) if module.inode else []
+        )
+        changed = None
+        if module.kind == "elf" and not verified:
+            objection = self._places.trace_paths.refusal(path)
+            if objection is None:
+                with suppress(OSError):
+                    objection = self._machine.objection(module, Path(path).stat())
+                    verified = [] if objection else [Path(path)]
+                    changed = Path(path) if objection and self._machine.same_host else None
+            match.objection = f"{path} {objection}" if objection and objection != MISSING else None
+        given = self._places.named("vmlinux") if module.kind == "kernel" else self._given(path, name)
+        for candidate in verified or given:
+            with suppress(OSError):
+                if not (changed and candidate.samefile(changed)) and (file := _opened(candidate, match)):
+                    match.add(file)
+                    match.on_trust = None if verified else candidate
+                    return
+
+    def _given(self, path: str, name: str) -> Iterator[Path]:
+        yield from self._places.under_roots(path)
+        yield from self._places.named(name)
+        yield from self._places.named(f"{name}.debug")
+
+    def _add_linked(self, module: Module, match: ElfMatch) -> None:
+        binary = match.files[0]
+        with suppress(FormatError):
+            link = debug_link(binary)
+            for path in self._linked(module, binary, base_name(link.name)) if link else ():
+                file = _opened(path, match)
+                if not file or not link or file.path == binary.path:
+                    continue
+                by_id = binary.build_id and file.build_id
+                if file.build_id == binary.build_id if by_id else checksum(file.blob) == link.checksum:
+                    match.add(file)
+                    return
+                match.objection = f"its debug file {path} is of another build"
+
+    def _linked(self, module: Module, binary: ElfFile, name: str) -> Iterator[Path]:
+        folder = module.file_path.rpartition("/")[0]
+        for path in (f"{folder}/{name}", f"{folder}/.debug/{name}", f"/{SYSTEM_DEBUG_FOLDER}{folder}/{name}"):
+            yield from self._places.under_roots(path)
+            if not self._places.trace_paths.refusal(path):
+                yield Path(path)
+        yield from self._places.named(name)
+        if binary.path:
+            beside = (binary.path.absolute().parent / inner / name for inner in ("", ".debug"))
+            yield from (path for path in beside if not self._places.trace_paths.refusal(str(path)))
+
+
+def _opened(path: Path, match: ElfMatch) -> ElfFile | None:
+    try:
+        blob = FileBlob(path)
+        return ElfFile(
+            unpacked(blob.read(0, blob.size_bytes).tobytes()) if path.name.endswith(_PACKED_MODULES) else blob
+        )
+    except (OSError, FormatError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        match.objection = match.objection or f"{path} is damaged or unreadable: {cause}"
+        return None

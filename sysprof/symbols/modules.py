@@ -1,0 +1,82 @@
+"""A module as the trace describes it, and what a search for its names comes back with."""
+
+import re
+from dataclasses import dataclass
+
+from sysprof_parsers.arrays import Bools
+from sysprof_parsers.symbol_table import Hits
+
+_PERF_ID_DIGITS = 40
+
+
+@dataclass(frozen=True)
+class Module:
+    """A row of the keyed `modules` table. All of it is untrusted."""
+
+    module: str | None = None
+    path: str | None = None
+    build_id: str | None = None
+    kind: str | None = None
+    pid: int | None = None
+    inode: int | None = None
+    load_address: int | None = None
+    anchor_symbol: str | None = None
+    size_bytes: int | None = None
+    debug_path: str | None = None
+    link_time: int | None = None
+
+    @property
+    def file_path(self) -> str:
+        return (self.path or "").removesuffix(" (deleted)")
+
+    @property
+    def known_id(self) -> str | None:
+        """The build id in lower case, if it says anything and is safe in a path or URL."""
+        valid = self.build_id and re.fullmatch("[0-9a-fA-F]{4,128}", self.build_id) and self.build_id.strip("0")
+        return self.build_id.lower() if self.build_id and valid else None
+
+    def id_spellings(self) -> list[str]:
+        """Before 5.10, perf padded a shorter build id with zeros."""
+        known = self.known_id
+        if not known:
+            return []
+        return [known, *(known[:digits] for digits in (32, 16) if known[digits:] and not known[digits:].strip("0"))]
+
+    def has_id(self, build_id: str | None) -> bool:
+        if not build_id or not self.known_id:
+            return False
+        ours, theirs = (text[:_PERF_ID_DIGITS].ljust(_PERF_ID_DIGITS, "0") for text in (self.known_id, build_id))
+        return ours == theirs
+
+
+@dataclass(frozen=True)
+class Lack:
+    """Why addresses have no name, and what to do about it: two sentences without their full stops."""
+
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why names may be wrong."""
+
+    code: str
+    message: str
+    """Goes on from "N% of the samples are in MODULE"."""
+    applies: Bools | None = None
+    """To which of the addresses; None for all that have a name."""
+
+
+@dataclass(frozen=True)
+class Naming:
+    hits: Hits
+    lack: Lack
+    """Explains whichever addresses got no name."""
+    doubt: Doubt | None = None
+
+
+def base_name(path: str) -> str:
+    """Of a path of either system. Safe to join to a folder."""
+    name = re.split(r"[/\\:\x00]", path)[-1]
+    return "" if name in (".", "..") else name

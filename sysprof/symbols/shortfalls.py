@@ -1,0 +1,59 @@
+"""Tells the user which modules lack names or have doubtful ones, in proportion to how much they matter."""
+
+from dataclasses import dataclass
+
+from sysprof import text
+from sysprof.symbols.modules import Doubt, Lack, Module
+from sysprof.trace.problems import Problems
+
+MISSING_SYMBOLS = "missing_symbols"
+CODES = (MISSING_SYMBOLS, "unverified_symbols", "reused_jit_addresses", "symbol_server")
+"""The problems that a new search for symbols replaces."""
+MATTERING_SAMPLES = 0.005
+MATTERING_FRAMES = 0.05
+"""Callers and waits have no samples of their own, so a module also matters for its share of the distinct frames."""
+MAX_ROWS = 20
+
+
+@dataclass
+class _Share:
+    samples: int = 0
+    frames: int = 0
+
+
+class Shortfalls:
+    def __init__(self, samples: int, frames: int) -> None:
+        self._samples, self._frames = max(samples, 1), max(frames, 1)
+        self._shares: dict[tuple[str, str, str], _Share] = {}
+
+    def add(self, module: Module, flaw: Lack | Doubt, samples: int, frames: int) -> None:
+        if not frames:
+            return
+        if isinstance(flaw, Lack):
+            key = MISSING_SYMBOLS, module.module or "?", f"and have no function name: {flaw.reason}. {flaw.remedy}."
+        else:
+            key = flaw.code, module.module or "?", flaw.message
+        share = self._shares.setdefault(key, _Share())
+        share.samples, share.frames = share.samples + samples, share.frames + frames
+
+    def report(self, problems: Problems) -> None:
+        rows, others, other_samples = 0, 0, 0
+        for (code, name, rest), share in sorted(self._shares.items(), key=lambda item: -item[1].samples):
+            if share.samples / self._samples >= MATTERING_SAMPLES:
+                count, amount = share.samples, f"{text.percent(share.samples / self._samples)} of the samples"
+            elif share.frames / self._frames >= MATTERING_FRAMES or code != MISSING_SYMBOLS:
+                count, amount = share.frames, f"{text.percent(share.frames / self._frames)} of the distinct frames"
+            else:
+                count, amount = 0, ""
+            if count and rows < MAX_ROWS:
+                rows += 1
+                problems.add(code, count, text.printable(f"{amount} are in {name}, {rest}"))
+            elif code == MISSING_SYMBOLS and share.samples:
+                others, other_samples = others + 1, other_samples + share.samples
+        if other_samples / self._samples >= MATTERING_SAMPLES:
+            problems.add(
+                MISSING_SYMBOLS,
+                other_samples,
+                f"{text.percent(other_samples / self._samples)} of the samples are spread over "
+                f"{text.counted(others, 'lesser module')}, and have no function name. Give their symbols with --symbols.",
+            )

@@ -1,0 +1,133 @@
+"""Gives frames their function names, module by module. docs/symbols.md says where it looks and what it accepts."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sysprof import progress
+from sysprof.symbols.demangling import demangled
+from sysprof.symbols.elf_names import link_addresses, name_from_elf
+from sysprof.symbols.elf_search import ElfMatch, ElfSearch
+from sysprof.symbols.jit import jit_code, name_from_perf_map
+from sysprof.symbols.kernel import KernelNames
+from sysprof.symbols.machine import Machine
+from sysprof.symbols.modules import Lack, Module, Naming
+from sysprof.symbols.options import SymbolOptions
+from sysprof.symbols.places import Places
+from sysprof.symbols.servers import Servers
+from sysprof.symbols.shortfalls import Shortfalls
+from sysprof.trace.info import TraceInfo
+from sysprof.trace.problems import Problems
+from sysprof_parsers.arrays import Array, Int64s, UInt64s
+from sysprof_parsers.elf.file import ElfFile
+from sysprof_parsers.symbol_table import Hits, no_hits
+
+_ELF_KINDS = ("elf", "vdso", "kernel", "kernel_module")
+_MODULES_PER_REPORT = 16
+
+
+class Symbolizer:
+    def __init__(
+        self,
+        modules: pl.DataFrame,
+        info: TraceInfo,
+        options: SymbolOptions,
+        problems: Problems,
+        folder: Path | None = None,
+        embedded_kallsyms: bytes | None = None,
+        trace_file: Path | None = None,
+    ) -> None:
+        """`modules` is the keyed table. `trace_file` dates a trace that has no date, and may have PDBs beside it."""
+        self.modules, self.problems = modules, problems
+        self._rows = modules.select(list(Module.__dataclass_fields__)).rows()
+        kernels = (modules["kind"] == "kernel").arg_true()
+        kernel = self._module(kernels[0]) if len(kernels) else None
+        self._places, self._machine = Places(options, folder), Machine(info, trace_file)
+        self._servers = Servers(options.servers, problems)
+        self._elf_search = ElfSearch(info, self._places, self._machine, self._servers, kernel)
+        self._kernel = KernelNames(kernel, options.kallsyms, embedded_kallsyms, self._places, self._machine)
+        self._matches: dict[int, ElfMatch] = {}
+
+    def elf_files(self, module_key: int) -> list[ElfFile]:
+        """The files that match the recording: the binary first if it was found, then its debug files."""
+        return self._match(module_key).files if self._module(module_key).kind in _ELF_KINDS else []
+
+    def link_addresses(self, module_key: int, module_offsets: Array) -> UInt64s:
+        """The addresses that the module's ELF files use for these offsets; NO_ADDRESS where that is unknown."""
+        return link_addresses(self._module(module_key), self.elf_files(module_key), module_offsets.astype(np.int64))
+
+    def supplement(self, debug_file: ElfFile) -> ElfFile | None:
+        """The file into which dwz moved part of this one's debug information."""
+        return self._elf_search.supplement(debug_file)
+
+    def jit_code(self, module_key: int) -> pl.DataFrame:
+        """`start` (as a module offset), `size_bytes` and `function` of the methods that a JIT compiler listed."""
+        return jit_code(self._module(module_key), self._places, self._machine)
+
+    def functions(self, frames: pl.DataFrame, sample_counts: Array) -> pl.Series:
+        """The `function` column for keyed `frames`, keeping the names that it has. Reports what stays unnamed."""
+        pending = (
+            frames.with_row_index("row")
+            .filter(pl.col("function").is_null(), pl.col("module_key").is_between(0, len(self._rows) - 1))
+            .select(
+                "row", "module_key", "is_return", pl.col("address").fill_null(0), pl.col("module_offset").fill_null(-1)
+            )
+            .sort("module_key")
+        )
+        rows, keys = pending["row"].to_numpy(), pending["module_key"].to_numpy()
+        # A call can be a function's last instruction, so its return address may lie in the next function.
+        back = pending["is_return"].fill_null(False).to_numpy()
+        addresses, offsets = pending["address"].to_numpy() - back, pending["module_offset"].to_numpy() - back
+        samples = np.asarray(sample_counts)[rows]
+        shortfalls = Shortfalls(int(np.sum(sample_counts)), frames.height)
+        names: list[str] = []
+        indexes = np.full(frames.height, -1, np.int64)
+        edges = [*np.flatnonzero(np.diff(keys, prepend=-1)).tolist(), len(keys)]
+        for number in range(len(edges) - 1):
+            if number % _MODULES_PER_REPORT == 0:
+                progress.report("Reading symbols", number / len(edges))
+            part, key = slice(edges[number], edges[number + 1]), int(keys[edges[number]])
+            module = self._module(key)
+            naming = self._name(key, module, offsets[part], addresses[part])
+            named = naming.hits.indexes >= 0
+            if naming.hits.names:
+                indexes[rows[part][named]] = naming.hits.indexes[named] + len(names)
+                names += naming.hits.names
+            _tally(shortfalls, module, naming, named, samples[part])
+        shortfalls.report(self.problems)
+        chosen = pl.Series(indexes)
+        found = pl.Series(demangled(names), dtype=pl.String).gather(chosen.set(chosen < 0, None))
+        return frames["function"].cast(pl.String).fill_null(found)
+
+    def _module(self, module_key: int) -> Module:
+        return Module(*self._rows[module_key])
+
+    def _match(self, module_key: int) -> ElfMatch:
+        if module_key not in self._matches:
+            self._matches[module_key] = self._elf_search.find(self._module(module_key))
+        return self._matches[module_key]
+
+    def _name(self, key: int, module: Module, offsets: Int64s, addresses: UInt64s) -> Naming:
+        if module.kind in ("kernel", "kernel_module"):
+            listed = self._kernel.name(module, addresses)
+            if (listed.hits.indexes >= 0).any() or not module.load_address or not self._match(key).files:
+                return listed
+        if module.kind in _ELF_KINDS:
+            naming = name_from_elf(module, self._match(key), offsets)
+            if module.kind == "vdso" and not module.known_id:
+                # A 32-bit process has another vdso than ours, and only its addresses tell.
+                return Naming(Hits(naming.hits.names, np.where(addresses >> 32, naming.hits.indexes, -1)), naming.lack)
+            return naming
+        if module.kind == "anonymous":
+            return name_from_perf_map(module, addresses, self._places, self._machine)
+        lack = Lack("the trace does not name the code there", "Record from before the process starts")
+        return Naming(no_hits(len(offsets)), lack)
+
+
+def _tally(shortfalls: Shortfalls, module: Module, naming: Naming, named: Array, samples: Int64s) -> None:
+    unnamed = samples[~named]
+    shortfalls.add(module, naming.lack, int(unnamed.sum()), len(unnamed))
+    if doubt := naming.doubt:
+        doubtful = samples[named if doubt.applies is None else doubt.applies]
+        shortfalls.add(module, doubt, int(doubtful.sum()), len(doubtful))
