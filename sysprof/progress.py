@@ -6,6 +6,8 @@ from contextvars import ContextVar
 
 Listener = Callable[[str, float | None], None]
 
+COMPILING = "Compiling the parsers (first run only)"
+
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
 
 

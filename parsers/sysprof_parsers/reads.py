@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from sysprof_parsers.arrays import Bytes
-from sysprof_parsers.compiled import compiled
+from sysprof_parsers.compiled import helper
 
 
 def _unchecked_load(bits: int) -> Any:
@@ -29,7 +29,7 @@ def _unchecked_load(bits: int) -> Any:
 _load16, _load32, _load64 = _unchecked_load(16), _unchecked_load(32), _unchecked_load(64)
 
 
-@compiled
+@helper
 def u16(data: Bytes, offset: int) -> int:
     if offset < 0 or offset > len(data) - 2:
         raise IndexError("read outside the buffer")
@@ -37,7 +37,7 @@ def u16(data: Bytes, offset: int) -> int:
     return value
 
 
-@compiled
+@helper
 def u32(data: Bytes, offset: int) -> int:
     if offset < 0 or offset > len(data) - 4:
         raise IndexError("read outside the buffer")
@@ -45,7 +45,7 @@ def u32(data: Bytes, offset: int) -> int:
     return value
 
 
-@compiled
+@helper
 def i64(data: Bytes, offset: int) -> int:
     """Signed, because numba turns a mix of signed and unsigned 64-bit integers into a float."""
     if offset < 0 or offset > len(data) - 8:

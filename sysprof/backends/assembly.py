@@ -19,9 +19,12 @@ from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Store
 from sysprof_parsers.arrays import Columns, Int32s, Int64s, with_room
+from sysprof_parsers.compiled import on_compiling
 
 Unwind = Callable[[Columns, Int32s], Int32s]
 """From a chunk and each event's version of its address space, the ids of the whole chains."""
+
+on_compiling(lambda: progress.report(progress.COMPILING))
 
 _KERNEL_SPACE = 0  # a process's address space is its key + 1
 _COPIED = ("time_ns", "type_id", "cpu", "duration_ns", "weight", "cpu_ns", "idle")
@@ -48,7 +51,8 @@ def assemble(
 ) -> Assembly:
     progress.report("Resolving processes")
     changes = conform(capture.mappings.lazy(), MAPPINGS).collect().sort("time_ns", maintain_order=True)
-    lifecycle = pl.concat([conform(capture.lifecycle.lazy(), LIFECYCLE).collect(), sightings(capture.events, changes)])
+    stated = conform(capture.lifecycle.lazy(), LIFECYCLE).collect()
+    lifecycle = pl.concat([stated, sightings(capture.events, capture.origin_ns, changes)])
     identities = Identities(lifecycle, unix=capture.info.os == "linux")
     modules = _module_table(capture.modules)
     symbolizer = Symbolizer(
@@ -61,6 +65,7 @@ def assemble(
         progress.report("Unwinding stacks" if unwind else "Resolving stacks", index / len(capture.events))
         chunk = capture.events.read(index)
         if len(chunk["time_ns"]):
+            chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns
             resolved.append(resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, unwind))
     capture.events.clear()
     resolver.count_problems()

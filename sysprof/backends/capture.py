@@ -88,6 +88,8 @@ class Capture:
     modules: pl.DataFrame
     """Any columns of the keyed `modules` table, `path` and `kind` at least."""
     problems: Problems
+    origin_ns: int = 0
+    """Time zero on the clock of the spooled events, for a source that knows it only at the file's end."""
     finish_chunk: Callable[[Columns], Columns] | None = None
     """Applied to each chunk as it leaves the spool, for what is known only at the file's end. Keeps every row."""
     embedded_kallsyms: bytes | None = None

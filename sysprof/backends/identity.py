@@ -40,6 +40,9 @@ class Identities:
         self.threads = _thread_table(self.table, lives.threads)
 
         pids, tids, times_ns, who_ids = np.array(entries, np.int64).reshape(-1, 4).T
+        self.since_ns = np.zeros(len(rows), np.int64)
+        """From when on each identity holds."""
+        self.since_ns[who_ids] = times_ns
         self._history = History(_both(pids, tids), times_ns, who_ids)
         # One more entry, so that a who_id of -1 gives a key of -1.
         self.process_key_of, self._thread_key_of = (
@@ -58,7 +61,7 @@ class Identities:
         return self.process_key_of[self.who_ids(time_ns, pid, ABSENT)]
 
 
-def sightings(events: Spool, mappings: pl.DataFrame) -> pl.DataFrame:
+def sightings(events: Spool, origin_ns: int, mappings: pl.DataFrame) -> pl.DataFrame:
     """LIFECYCLE rows for the first appearance of each id, which no start or rundown may have announced."""
     seen, first_ns = PairIds(), np.zeros(0, np.int64)
     for index in range(len(events)):
@@ -69,7 +72,9 @@ def sightings(events: Spool, mappings: pl.DataFrame) -> pl.DataFrame:
         first_ns = with_room(first_ns, seen.count)
         first_ns[known : seen.count] = _LATEST_NS
         np.minimum.at(first_ns, ids, chunk["time_ns"])
-    rows = pl.DataFrame({"time_ns": first_ns[: seen.count], "pid": seen.pairs[:, 0], "tid": seen.pairs[:, 1]})
+    rows = pl.DataFrame(
+        {"time_ns": first_ns[: seen.count] - origin_ns, "pid": seen.pairs[:, 0], "tid": seen.pairs[:, 1]}
+    )
     mappers = mappings.group_by("pid", maintain_order=True).agg(pl.col("time_ns").min())
     rows = pl.concat([rows.with_columns(pl.col("pid", "tid").replace(ABSENT, None)), mappers], how="diagonal")
     action = pl.when(pl.col("tid").is_null()).then(pl.lit("process_seen")).otherwise(pl.lit("thread_seen"))

@@ -106,6 +106,8 @@ class Lives:
             known.process = process
             process.living_threads += known.end_ns is None
         self._name(known, verb, change)
+        if self._unix and known.process and known.process.id == tid:
+            known.process.name_if_nameless(known.name)
         self._thread_of[tid] = known
         if verb == "start":
             known.start_ns = change.time_ns

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from sysprof_parsers.arrays import Array, Int32s, Int64s, with_room
-from sysprof_parsers.compiled import compiled
+from sysprof_parsers.compiled import compiled, helper
 
 EMPTY_ROOT = 0
 _ASSIGN, _CLEAR, _COPY = 0, 1, 2
@@ -61,7 +61,7 @@ def build_address_maps(changes: pl.DataFrame, spaces: Int32s, parent_spaces: Int
     return AddressMaps(bounds, nodes[:used], roots, mapped.to_numpy().astype(np.int32), biases)
 
 
-@compiled
+@helper
 def change_at(bounds: Int64s, nodes: Int32s, root: int, address: int) -> int:
     """The change that last covered a (signed) address in this version of an address space, or -1."""
     ordered = address ^ _SIGN_BIT

@@ -1,0 +1,106 @@
+"""Typed columns from many records of one format."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+import construct as c
+import numpy as np
+import polars as pl
+
+from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.compiled import compiled
+from sysprof_parsers.perf.layouts import offsets_in
+from sysprof_parsers.perf.tracing_data import Field
+
+WHOLE_RECORD = Field("raw", 0, 0, "bytes")
+
+
+def gather(data: Bytes, positions: Array, dtype: str) -> Array:
+    """The numbers that start at these byte positions, aligned or not, in this machine's byte order."""
+    stored = np.dtype(dtype)
+    at_every_byte: Array = np.ndarray((max(len(data) - stored.itemsize + 1, 0),), stored, data, strides=(1,))
+    return at_every_byte[positions].astype(stored.newbyteorder("="), copy=False)
+
+
+def packed(data: Bytes, begins: Array, lengths: Array, *, as_text: bool = False) -> Bytes:
+    """These ranges end to end. As text, each stops at its first NUL and is followed by one."""
+    target = np.empty(int(lengths.sum()) + len(lengths), np.uint8)
+    return target[: _pack(data, begins.astype(np.int64), lengths.astype(np.int64), as_text, target)]
+
+
+def fields_of(layout: c.Struct) -> tuple[Field, ...]:
+    """The fields of a record's body, in the form that tracepoint formats have."""
+    fields, parts = [], {part.name: part for part in layout.subcons}
+    for name, offset in offsets_in(layout).items():
+        part = cast("c.Renamed[Any, Any]", parts[name]).subcon
+        if isinstance(part, c.FormatField):
+            is_signed = part.fmtstr[1].islower()
+            fields.append(Field(name, offset, part.length, "address" if name == "start" else "integer", is_signed))
+        elif part is c.GreedyBytes:
+            fields.append(Field(name, offset, 0, "text"))
+        else:
+            fields.append(Field(name, offset, part.sizeof(), "bytes"))
+    return tuple(fields)
+
+
+def decode_fields(data: Bytes, starts: Int64s, sizes: Int64s, fields: Iterable[Field], order: str) -> list[pl.Series]:
+    """The fields of the records that lie at these places in `data`. A field that lies outside its record is null."""
+    return [_column(data, starts, sizes, field, order).alias(field.name) for field in fields]
+
+
+def _column(data: Bytes, starts: Int64s, sizes: Int64s, field: Field, order: str) -> pl.Series:
+    present = sizes >= field.offset + (field.size if field.located == "here" else 4)
+    if field.kind in ("integer", "address"):
+        values = _integers(data, starts[present] + field.offset, field.size, field.signed, order)
+        column = pl.Series(values.view(np.uint64) if field.kind == "address" else values)
+    else:
+        offsets = np.full(len(sizes), field.offset)
+        lengths = np.full(len(sizes), field.size) if field.size else sizes - field.offset
+        if field.located != "here":
+            where = gather(data, starts[present] + field.offset, order + "u4")
+            offsets[present] = (where & 0xFFFF) + (field.offset + 4 if field.located == "from_field" else 0)
+            lengths[present] = where >> 16
+            present &= offsets + lengths <= sizes
+        column = _sequences(data, (starts + offsets)[present], lengths[present], field, order)
+    if present.all():
+        return column
+    return column.gather(pl.Series(np.cumsum(present) - 1).set(pl.Series(~present), None))
+
+
+def _integers(data: Bytes, positions: Array, size: int, signed: bool, order: str) -> Int64s:
+    # An unsigned 64-bit value from 2^63 up wraps, as -1 does in the kernel's own fields.
+    return gather(data, positions, f"{order}{'i' if signed else 'u'}{size}").astype(np.int64)
+
+
+def _sequences(data: Bytes, begins: Int64s, lengths: Int64s, field: Field, order: str) -> pl.Series:
+    if field.kind == "text":
+        joined = packed(data, begins, lengths, as_text=True).tobytes().decode(errors="replace")
+        return pl.Series([joined]).str.split("\0").explode()[: len(begins)]
+    counts = lengths // field.element_size
+    elements = packed(data, begins, counts * field.element_size)
+    if field.kind == "list":
+        positions = np.arange(0, len(elements), field.element_size)
+        elements = _integers(elements, positions, field.element_size, field.signed, order)  # type: ignore[assignment]
+    owners = pl.DataFrame({"row": np.repeat(np.arange(len(counts)), counts), "element": elements})
+    lists = owners.group_by("row", maintain_order=True).agg("element")["element"]
+    # Rows without elements take an empty list that is put in front.
+    lists = pl.concat([pl.Series("element", [[]], lists.dtype), lists]).gather(np.cumsum(counts > 0) * (counts > 0))
+    return lists if field.kind == "list" else lists.cast(pl.Binary)
+
+
+@compiled
+def _pack(data: Bytes, begins: Int64s, lengths: Int64s, as_text: bool, target: Bytes) -> int:
+    used = 0
+    for row in range(len(begins)):
+        piece = data[begins[row] : begins[row] + lengths[row]]
+        length = len(piece)
+        if as_text:
+            length = 0
+            while length < len(piece) and piece[length]:
+                length += 1
+            target[used + length] = 0
+        place = target[used : used + length]
+        for index in range(min(len(place), len(piece))):
+            place[index] = piece[index]
+        used += length + as_text
+    return used

@@ -1,0 +1,77 @@
+"""A perf.data as batches of decoded records, in file order."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
+from sysprof_parsers.perf.codes import DEFERRED_USER_FRAMES, FIRST_USER_RECORD, REGISTERS_ABI_SIMD, Record
+from sysprof_parsers.perf.decoding import DECODED, MALFORMED, UNKNOWN_ID, decode_records
+from sysprof_parsers.perf.header import read_header
+from sysprof_parsers.perf.layouts import offsets_in
+from sysprof_parsers.perf.plans import Plans, make_plans
+from sysprof_parsers.perf.stream import Block, RecordStream
+
+_SPARE_WORDS_PER_RECORD = 3
+
+
+@dataclass(frozen=True)
+class Batch:
+    data: Bytes
+    rows: Array
+    """One DECODED row for each record."""
+    words: Int64s
+    starts: Int64s
+    """With `words`: each record's chain."""
+    plans: Plans
+    fraction_done: float
+
+
+class PerfReader:
+    """`paths` is the file with the header, then the other parts of a `--threads` recording.
+
+    A pipe stream's metadata is complete only after the last batch.
+    """
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        with paths[0].open("rb") as file:
+            self.metadata, extent = read_header(file)
+        self.record_counts: Counter[int] = Counter()
+        self._extents = [(paths[0], extent), *((path, range(path.stat().st_size)) for path in paths[1:])]
+        self._plans: Plans | None = None
+        if self.metadata.is_directory and len(paths) == 1:
+            self.metadata.flaws["missing_parts"] += 1
+
+    def __iter__(self) -> Iterator[Batch]:
+        total_bytes, done_bytes = sum(len(extent) for _, extent in self._extents), 0
+        for path, extent in self._extents:
+            with path.open("rb", buffering=0) as file:
+                stream = RecordStream(file, extent, self.metadata)
+                for block in stream:
+                    yield self._decode(block, min((done_bytes + stream.position - extent.start) / total_bytes, 1))
+            done_bytes += len(extent)
+
+    def _decode(self, block: Block, fraction_done: float) -> Batch:
+        counts = np.bincount(block.types)
+        present = {int(record_type): int(counts[record_type]) for record_type in np.flatnonzero(counts)}
+        self.record_counts.update(present)
+        if self._plans is None or present.keys() & {Record.ATTR, Record.FEATURE, Record.SIMPLEPERF_EVENT_IDS}:
+            self._plans = make_plans(self.metadata)
+        layouts, plans, count = self.metadata.layouts, self._plans, len(block.offsets)
+        header_at = offsets_in(layouts.record_header)
+        types = (int(Record.SAMPLE), int(Record.CALLCHAIN_DEFERRED), FIRST_USER_RECORD)
+        markers = (signed(word) for word in (FIRST_MARKER, USER_FRAMES, DEFERRED_USER_FRAMES, TRUNCATED))
+        codes = (*types, header_at["misc"], header_at["size"], REGISTERS_ABI_SIMD, *markers)
+        rows, starts = np.zeros(count, DECODED), np.zeros(count + 1, np.int64)
+        words = np.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
+        swap = layouts.order == ">"
+        decode_records(
+            block.data, block.offsets, swap, plans.per_attr, plans.ids, plans.attr_of_id, codes, rows, words, starts
+        )
+        self.metadata.flaws["unknown_event_id"] += int(np.count_nonzero(rows["attr"] == UNKNOWN_ID))
+        self.metadata.flaws["malformed_records"] += int(np.count_nonzero(rows["attr"] == MALFORMED))
+        return Batch(block.data, rows, words[: starts[-1]], starts, plans, fraction_done)

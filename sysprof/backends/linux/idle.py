@@ -1,0 +1,34 @@
+"""The idle thread is not idle while it serves an interrupt. Only the names of its frames can tell."""
+
+import numpy as np
+import polars as pl
+
+from sysprof.trace.store import Store
+
+_INTERRUPT_WORK = (
+    r"^(__)?(do_softirq|handle_softirqs|do_IRQ|irq_exit(_rcu)?|common_interrupt|handle_irq_event\w*|gic_handle_irq"
+    r"|el1_interrupt|net_rx_action|smp_\w+_interrupt|(asm_)?sysvec_\w+|asm_common_interrupt|softirqentry_text_start)$"
+)
+
+
+def count_interrupts_as_busy(store: Store) -> None:
+    events = store.scan("events")
+
+    def corrected() -> pl.LazyFrame:
+        frames = store.frame("frames").select(pl.col("kernel") & pl.col("function").str.contains(_INTERRUPT_WORK))
+        is_interrupt = frames.to_series().fill_null(False).to_numpy()
+        if not is_interrupt.any():
+            return events
+        nodes = store.frame("nodes")
+        parents, inside = nodes["parent"].to_numpy(), is_interrupt[nodes["frame_id"].to_numpy()]
+        # Each round doubles how far up a node has looked.
+        while (parents >= 0).any():
+            inside = inside | (inside[parents] & (parents >= 0))
+            parents = np.where(parents >= 0, parents[parents], -1)
+        serving = [
+            pl.col(key).is_in(pl.Series(np.flatnonzero(flags), dtype=pl.Int32).implode()).fill_null(False)
+            for key, flags in (("stack_id", inside & nodes["is_stack"].to_numpy()), ("frame_id", is_interrupt))
+        ]
+        return events.with_columns(pl.col("idle") & ~pl.any_horizontal(serving))
+
+    store.provide("events", corrected)

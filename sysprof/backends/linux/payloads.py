@@ -1,0 +1,69 @@
+"""The events' own bytes, kept by event type and decoded only when someone asks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from sysprof.backends.spool import Spool
+from sysprof_parsers.arrays import Array, Bytes, Columns, starts_of
+from sysprof_parsers.perf.fields import decode_fields, packed
+from sysprof_parsers.perf.parts import Extents, Parts
+
+_MEMORY_BYTES = 96 << 20
+
+
+@dataclass(frozen=True)
+class PayloadChunk:
+    columns: Columns
+    order: str
+
+    def decode(self, parts: Parts, chosen: Array | slice = slice(None)) -> list[pl.Series]:
+        decoded = []
+        for part, fields in parts.items():
+            sizes = self.columns[f"{part}.sizes"].astype(np.int64)
+            begins = starts_of(sizes)[:-1]
+            decoded += decode_fields(self.columns[f"{part}.bytes"], begins[chosen], sizes[chosen], fields, self.order)
+        return decoded
+
+
+class Payloads:
+    def __init__(self, order: str) -> None:
+        self._order = order
+        self._spool = Spool(_MEMORY_BYTES)
+        self._chunks_of: dict[int, list[int]] = defaultdict(list)
+
+    def add(self, type_id: int, plain: Columns, data: Bytes, extents: Extents) -> None:
+        """Keep the parts of some records of one type, and `plain`: other columns with a value for each record."""
+        chunk = dict(plain)
+        for part, (begins, sizes) in extents.items():
+            chunk[f"{part}.bytes"], chunk[f"{part}.sizes"] = packed(data, begins, sizes), sizes.astype(np.uint16)
+        self._chunks_of[type_id].append(len(self._spool))
+        self._spool.append(chunk)
+
+    def chunks(self, type_id: int) -> Iterator[PayloadChunk]:
+        return (PayloadChunk(self._spool.read(index), self._order) for index in self._chunks_of.get(type_id, ()))
+
+    def table(self, parts_by_type: Mapping[int, Parts], plain: Collection[str]) -> tuple[Columns, pl.DataFrame]:
+        """These plain columns, and the fields, of every record of these types."""
+        pieces: dict[str, list[Array]] = {name: [] for name in plain}
+        frames = []
+        for type_id, parts in parts_by_type.items():
+            for chunk in self.chunks(type_id):
+                frames.append(pl.DataFrame(chunk.decode(parts)))
+                for name in plain:
+                    pieces[name].append(chunk.columns[name])
+        columns = {name: np.concatenate([np.zeros(0, np.int64), *arrays]) for name, arrays in pieces.items()}
+        return columns, pl.concat(frames or map(self._empty, parts_by_type.values()), how="diagonal_relaxed")
+
+    def _empty(self, parts: Parts) -> pl.DataFrame:
+        nothing: Columns = {f"{part}.{what}": np.zeros(0, np.uint8) for part in parts for what in ("bytes", "sizes")}
+        return pl.DataFrame(PayloadChunk(nothing, self._order).decode(parts))
+
+
+def only_fields(parts: Parts, names: Iterable[str]) -> Parts:
+    wanted = set(names)
+    chosen = {part: tuple(field for field in fields if field.name in wanted) for part, fields in parts.items()}
+    return {part: fields for part, fields in chosen.items() if fields}

@@ -1,0 +1,63 @@
+"""Knows a file by its first bytes, whatever its name."""
+
+import re
+from typing import Literal, TypeAlias
+
+from sysprof_parsers.etl.signature import is_etl
+from sysprof_parsers.perf.signature import is_perf_data
+
+HEAD_BYTES = 4096
+
+Content: TypeAlias = Literal["perf", "etl", "zip", "gzip", "zstd", "xz", "bzip2"]
+
+_PACKED: dict[Content, bytes] = {
+    "zip": rb"PK(\x03\x04|\x05\x06)",
+    "gzip": rb"\x1f\x8b\x08",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "xz": rb"\xfd7zXZ\x00",
+    "bzip2": rb"BZh\d1AY&SY",
+}
+_RECORD_AGAIN = "Record with `sysprof record`, `perf record` or WPR."
+_LOOK_ALIKES = (
+    (rb"version https://git-lfs", "is a Git LFS pointer, not the trace itself. Run `git lfs pull`."),
+    (rb"/annex/objects/|\.git/annex/", "is a git-annex pointer, not the trace itself. Run `git annex get`."),
+    (rb"\x17\x08\x44tracing", f"is an ftrace trace.dat. Read it with trace-cmd or KernelShark. {_RECORD_AGAIN}"),
+    (
+        rb"\x5e\x97\xca\xfd|\xfd\xca\x97\x5e",
+        f"is a .syscap capture of GNOME's Sysprof, an unrelated program. Open it there. {_RECORD_AGAIN}",
+    ),
+    (rb"\x7fELF|MZ\x90\x00", "is a program, not a trace. To profile it, run `sysprof record -- PROGRAM`."),
+    (rb"PAR1", "is one Parquet table. Open the .sysprof folder that holds it."),
+    (rb"(?s:.{257})ustar", "is a tar archive. Unpack it, and open the trace inside."),
+    (rb"7z\xbc\xaf|Rar!|MSCF", "is an archive of a kind that sysprof does not read. Unpack it, and open the trace inside."),
+    (rb"Nettrace", f"is a .NET EventPipe trace (.nettrace). Open it with PerfView. {_RECORD_AGAIN}"),
+    (
+        rb"\xff\xfeP\x00E\x00R\x00F\x00",
+        "is a perf.data that was converted to UTF-16, as PowerShell's `>` does. Copy it again as binary.",
+    ),
+    (rb"# tracer: ", f"is ftrace's text output. {_RECORD_AGAIN}"),
+    (
+        rb"# ={8}\n# captured on|(?s:.*)# (Samples:|Total Lost Samples)|(#.*\n)*.{0,64}\S +-?\d+(/-?\d+)? +(\[\d+\] +)?\d+\.\d+: ",
+        "is text that `perf script` or `perf report` printed. Open the perf.data that it came from.",
+    ),
+    (rb"[^\s;\0][^\n;\0]*(;[^\n;\0]+)+ \d+\r?\n", "holds folded stacks. Open the perf.data or .etl that they came from."),
+)  # fmt: skip
+
+
+def content_of(head: bytes) -> Content | None:
+    if is_perf_data(head):
+        return "perf"
+    if packing := next((content for content, magic in _PACKED.items() if re.match(magic, head)), None):
+        return packing
+    return "etl" if is_etl(head) else None
+
+
+def why_foreign(head: bytes) -> str:
+    """The rest of a sentence about a file that is no trace, and what to do."""
+    if not head:
+        return "is empty. Record or copy it again."
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:10] != "PERF".encode("utf-16-le"):
+        head = head.decode("utf-16", "replace").encode()
+    head = head.removeprefix(b"\xef\xbb\xbf")
+    known = (remark for pattern, remark in _LOOK_ALIKES if re.match(pattern, head))
+    return next(known, f"is not a perf.data, an ETL or a saved trace, or its start is cut or damaged. {_RECORD_AGAIN}")
