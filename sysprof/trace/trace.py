@@ -8,6 +8,7 @@ import polars as pl
 
 from sysprof.errors import Error
 from sysprof.trace.info import TraceInfo
+from sysprof.trace.notebook import summary, summary_html
 from sysprof.trace.schema import PUBLIC, conform
 from sysprof.trace.tables import named_events, public_table
 from sysprof.trace.view import View
@@ -23,6 +24,12 @@ class Trace:
 
     def __init__(self, view: View) -> None:
         self._view = view
+
+    def __repr__(self) -> str:
+        return f"<sysprof.Trace: {summary(self._view)}>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._view)
 
     @property
     def info(self) -> TraceInfo:

@@ -1,0 +1,89 @@
+"""`sysprof query`."""
+
+import sys
+from collections.abc import Iterable
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sysprof.cli import layout, terminal
+from sysprof.cli.framing import warn_of_problems
+from sysprof.cli.loading import select
+from sysprof.cli.options import File, Filters, Json, Symbols
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_ROWS_ON_A_TERMINAL = 1000
+
+
+def query(
+    file: File,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="The query, or - to read it from stdin.")],
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    *,
+    filters: Filters,
+    symbols: Symbols,
+) -> None:
+    """Run SQL over a trace's tables.
+
+    \b
+      sysprof query FILE "SELECT function, count(*) AS n FROM samples GROUP BY 1 ORDER BY n DESC LIMIT 5"
+      sysprof query FILE "SHOW TABLES"
+    """
+    from sysprof.export.rows import write_csv, write_json
+    from sysprof.trace import querying
+
+    if as_json and as_csv:
+        raise typer.BadParameter("give either --json or --csv.")
+    if file == sql == "-":
+        raise typer.BadParameter("stdin can hold the trace or the query, not both.")
+    sql = _typed_query(sql)
+    with terminal.progress_bar():
+        selection = select(file, filters, symbols)
+        rest = querying.query(selection.trace, sql, selection.event)
+        batches = chain([next(rest)], rest)
+    if as_json or as_csv:
+        (write_json if as_json else write_csv)(batches, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    else:
+        _print_table(batches)
+    warn_of_problems(selection)
+
+
+def _typed_query(argument: str) -> str:
+    """Editors and PowerShell save a query with a byte order mark, or as UTF-16. Web pages add no-break spaces."""
+    sql = argument
+    try:
+        if argument == "-":
+            data = sys.stdin.buffer.read()
+            sql = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        sql.encode()
+    except UnicodeError as error:
+        raise typer.BadParameter("it is not UTF-8 text.", param_hint="SQL") from error
+    if not sql.strip():
+        raise typer.BadParameter("it is empty.", param_hint="SQL")
+    return sql
+
+
+def _print_table(batches: Iterable["pl.DataFrame"]) -> None:
+    """A pipe gets every row, each batch lined up by itself."""
+    from sysprof.export.rows import flat
+
+    left = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else sys.maxsize
+    for index, batch in enumerate(batches):
+        columns = (_column(values) for values in flat(batch.head(min(left, batch.height))))
+        terminal.show(layout.table(*columns, indent="", keep_empty=True)[bool(index) :])
+        if (left := left - batch.height) < 0:
+            terminal.note(f"Only the first {_MOST_ROWS_ON_A_TERMINAL:,} rows are shown. --csv and --json print all.")
+            return
+
+
+def _column(values: "pl.Series") -> layout.Column:
+    if values.dtype.is_numeric():
+        return layout.figures(
+            values.name, values, hex if values.name == "address" and values.dtype.is_integer() else str
+        )
+    return layout.names(values.name, values.cast(str))

@@ -1,0 +1,54 @@
+"""What threads waited for."""
+
+from typing import Any
+
+import polars as pl
+
+from sysprof import analysis, text
+from sysprof.cli import layout
+from sysprof.cli.framing import wait_name
+from sysprof.cli.layout import figures, names
+from sysprof.cli.loading import recorded_command
+from sysprof.cli.sections.section import Request, spaced, timeline, times, who
+from sysprof.cli.terminal import Line
+from sysprof.trace.schema import STATES
+
+
+def measure(request: Request) -> dict[str, Any]:
+    """Of the recorded command, if there is one: on a whole machine, most waiting is done by idle services."""
+    command = None if request.selection.filters.chooses_processes else recorded_command(request.trace)
+    trace = command or request.trace
+    waits = analysis.top_waits(trace, by=("thread", "state", "reason", "stack"))
+    return {
+        "command_only": command is not None,
+        "states": analysis.state_times(trace, by=None),
+        "threads": request.first(analysis.state_times(trace), 0) if request.as_json else None,
+        "over_time": analysis.states_over_time(trace, by=None, buckets=request.buckets),
+        "scheduling_delay": analysis.scheduling_delays(trace),
+        "top": request.first(waits.filter(pl.col("reason").ne_missing("idle")), 8),
+    }
+
+
+def lines(request: Request, result: dict[str, Any]) -> list[Line]:
+    totals = {state: result["states"][f"{state}_ns"].sum() for state in STATES}
+    if not any(totals.values()):
+        return []
+    whose = "the command's threads" if result["command_only"] else "all threads"
+    states = ", ".join(f"{text.duration(total_ns)} {state}" for state, total_ns in totals.items() if total_ns)
+    drawn = layout.heading("Waits", f"{whose} together: {states}")
+    stalled = (pl.col("runnable_ns") + pl.col("blocked_ns")) / (pl.col("end_ns") - pl.col("start_ns")).clip(1)
+    drawn += timeline(request, result["over_time"].select(stalled).to_series(), "{:,.1f} threads held up".format)
+    for delay in result["scheduling_delay"].filter(pl.col("delays") > 0).iter_rows(named=True):
+        spread = ", ".join(f"{name} {text.duration(delay[f'{name}_ns'])}" for name in ("p50", "p99", "max"))
+        drawn += layout.paragraph(f"Queued for a CPU {text.counted(delay['delays'], 'time')}: {spread}")
+    top = result["top"]
+    return drawn + spaced(
+        layout.table(
+            *times(top, Time="wait_ns"),
+            figures("Waits", top["waits"], optional=True),
+            *times(top, optional=True, Longest="max_ns"),
+            who("Thread", top, "thread", "tid"),
+            names("Why", (wait_name(*wait) for wait in top.select("state", "reason").iter_rows())),
+            names("In", top["function"]),
+        )
+    )
