@@ -56,7 +56,13 @@ def assemble(
     identities = Identities(lifecycle, unix=capture.info.os == "linux")
     modules = _module_table(capture.modules)
     symbolizer = Symbolizer(
-        modules, capture.info, source.symbols, capture.problems, source.folder, capture.embedded_kallsyms
+        modules,
+        capture.info,
+        source.symbols,
+        capture.problems,
+        source.folder,
+        capture.embedded_kallsyms,
+        source.files[0],
     )
     resolver = _Resolver(capture, identities, changes)
     unwind = make_unwind(symbolizer, resolver.maps) if make_unwind else None

@@ -30,10 +30,9 @@ class Identities:
                 rows.append((process.id, None, name, None, process.key, None))
         for thread in lives.threads:
             pid, process_key = (thread.process.id, thread.process.key) if thread.process else (None, None)
+            owners = [ABSENT] if pid is None else [pid] if pid and not thread.id else [ABSENT, pid]
             for since_ns, process_name, thread_name in _name_pairs(thread):
-                entries += [
-                    (owner, thread.id, since_ns, len(rows)) for owner in {ABSENT, ABSENT if pid is None else pid}
-                ]
+                entries += [(owner, thread.id, since_ns, len(rows)) for owner in owners]
                 rows.append((pid, thread.id, process_name, thread_name, process_key, thread.key))
         self.table = pl.DataFrame(rows, schema=WHO, orient="row")
         self.processes = _process_table(lives.processes)

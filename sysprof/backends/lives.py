@@ -97,6 +97,11 @@ class Lives:
 
     def _change_thread(self, verb: str, tid: int, change: Change) -> None:
         known = self._thread_of.get(tid)
+        if self._unix and tid == 0 and change.pid:
+            # Old kernels report a task that is almost gone as thread 0 of its process. perf calls it as it calls idle.
+            names = [(ALWAYS, known.name if known else None)]
+            self.threads.append(Thread(len(self.threads), tid, ALWAYS, names=names, process=self._process(change.pid)))
+            return
         moved = known is not None and known.process is not None and change.pid not in (None, known.process.id)
         reborn = known is not None and known.end_ns is not None and verb == "name" and self._unix
         if known is None or verb == "start" or moved or reborn:

@@ -92,8 +92,7 @@ def _read_perf(source: Source) -> Store:
 def _read_etl(source: Source) -> Store:
     from sysprof.backends.windows.reading import read
 
-    beside = [folder for path in source.files if (folder := path.with_name(f"{path.name}.NGENPDB")).is_dir()]
-    return read(replace(source, symbols=replace(source.symbols, paths=(*source.symbols.paths, *beside))))
+    return read(source)
 
 
 def _explained(error: BaseException, name: str, given: str) -> str | None:

@@ -29,7 +29,7 @@ _LOOK_ALIKES = (
     (rb"\x7fELF|MZ\x90\x00", "is a program, not a trace. To profile it, run `sysprof record -- PROGRAM`."),
     (rb"PAR1", "is one Parquet table. Open the .sysprof folder that holds it."),
     (rb"(?s:.{257})ustar", "is a tar archive. Unpack it, and open the trace inside."),
-    (rb"7z\xbc\xaf|Rar!|MSCF", "is an archive of a kind that sysprof does not read. Unpack it, and open the trace inside."),
+    (rb"7z\xbc\xaf|Rar!|MSCF", "is a 7z, RAR or cabinet archive. Unpack it, and open the trace inside."),
     (rb"Nettrace", f"is a .NET EventPipe trace (.nettrace). Open it with PerfView. {_RECORD_AGAIN}"),
     (
         rb"\xff\xfeP\x00E\x00R\x00F\x00",
@@ -37,10 +37,11 @@ _LOOK_ALIKES = (
     ),
     (rb"# tracer: ", f"is ftrace's text output. {_RECORD_AGAIN}"),
     (
-        rb"# ={8}\n# captured on|(?s:.*)# (Samples:|Total Lost Samples)|(#.*\n)*.{0,64}\S +-?\d+(/-?\d+)? +(\[\d+\] +)?\d+\.\d+: ",
+        rb"# ={8}\n# captured on|(?s:.*)# (Samples:|Total Lost Samples)"
+        rb"|(#.*\n)*.{0,64}\S +-?\d+(/-?\d+)? +(\[\d+\] +)?\d+\.\d+: ",
         "is text that `perf script` or `perf report` printed. Open the perf.data that it came from.",
     ),
-    (rb"[^\s;\0][^\n;\0]*(;[^\n;\0]+)+ \d+\r?\n", "holds folded stacks. Open the perf.data or .etl that they came from."),
+    (rb"[^\s;\0][^\n;\0]*(;[^\n;\0]+)+ \d+\r?\n", "holds folded stacks. Open the trace that they came from."),
 )  # fmt: skip
 
 

@@ -1,12 +1,14 @@
 """Unpacks compressed files, archives and pipes into a temporary folder, within limits."""
 
+import os
 import re
 import shutil
 import tempfile
+import time
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -48,6 +50,7 @@ class Unpacker:
 
             unpacked = self._trace_file(read, check)
         self._input_bytes = self._input_bytes or size
+        _date(unpacked, path.stat().st_mtime)
         return unpacked
 
     def extract(self, path: Path) -> Path:
@@ -80,6 +83,8 @@ class Unpacker:
                     for piece in self._pieces(packed.read1):  # type: ignore[attr-defined]
                         self._write(file, piece)
                         progress.report("Unpacking", self._written_bytes / max(total_bytes, 1))
+                with suppress(OverflowError, ValueError):
+                    _date(target, min(time.mktime((*member.date_time, 0, 0, -1)), path.stat().st_mtime))
         return folder
 
     def _trace_file(self, read: Callable[[int], bytes], check: Callable[[], None]) -> Path:
@@ -148,6 +153,11 @@ def _decompressing(file: BinaryIO, packing: Content) -> Iterator[Callable[[int],
         opener = gzip.open if packing == "gzip" else lzma.open if packing == "xz" else bz2.open
         with opener(file) as stream:
             yield stream.read1
+
+
+def _date(path: Path, modified_s: float) -> None:
+    """A trace's date tells whether a binary without a build id was rebuilt after it."""
+    os.utime(path, (modified_s, modified_s))
 
 
 def _place_of(member_name: str, folder: Path) -> Path:

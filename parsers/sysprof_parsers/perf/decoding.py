@@ -204,7 +204,7 @@ def decode_records(
                 break
             words[used] = word
             used += 1
-        truncated = addresses >= plan.max_stack
+        truncated = addresses == plan.max_stack
         has_user_frames = 0 <= user_at < used - 1
         if has_user_frames or truncated:
             row.registers_at = 0  # nothing is left to unwind

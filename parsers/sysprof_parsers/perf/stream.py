@@ -126,5 +126,5 @@ class RecordStream:
             or self._unpacked_records > MAX_RECORDS_PER_COMPRESSED_BYTE * (self._compressed_bytes + 4096)
         ):
             raise FormatError(
-                f"{self._compressed_bytes:,} compressed bytes expand to {self._unpacked_bytes:,}, which no recording does"
+                f"{self._compressed_bytes:,} packed bytes expand to {self._unpacked_bytes:,}, which no recording does"
             )

@@ -72,7 +72,7 @@ class Collection:
         spaces = _SPACE_OF_MODE[rows["misc"][records] & MODE_MASK]
         chunk = self._who_and_when(rows, records, times)
         chunk |= {"weight": weights, "address": rows["ip"][records].view(np.uint64), "space": spaces}
-        chunk["idle"] = (chunk["tid"] == 0) & (spaces != USER)
+        chunk["idle"] = (chunk["tid"] == 0) & (chunk["pid"] <= 0) & (spaces != USER)
         # A sample without a time of its own came no earlier than the first that has one.
         chunk["time_ns"] = np.where(chunk["time_ns"] > 0, chunk["time_ns"], self.clock.first_ns or 0)
         if not plans["ip"].all():

@@ -12,7 +12,7 @@ _NO_FEATURES = "Event names, tracepoint formats and build ids, which perf writes
 _PARSER_FLAWS = {
     "unfinished": (
         "unfinished",
-        f"perf did not finish this file; every whole record was read. {_NO_FEATURES}. Stop perf with Ctrl-C, not a kill.",
+        f"perf did not finish this file; every whole record was read. {_NO_FEATURES}. Stop perf with Ctrl-C.",
     ),
     "cut_bytes": (
         "cut_short",
@@ -46,7 +46,6 @@ _PARSER_FLAWS = {
         "Records that are shorter than their fields were skipped, so totals may be too low. Copy the file again.",
     ),
 }
-_REMEDY = "Record with a lower rate (-F), fewer events or a larger buffer (-m)."
 
 
 def count_flaws(collection: Collection, problems: Problems) -> None:
@@ -69,7 +68,7 @@ def count_flaws(collection: Collection, problems: Problems) -> None:
     problems.add(
         "hardware_trace",
         counts[Record.AUXTRACE],
-        "Blocks of hardware trace (Intel PT, CoreSight, SPE) were skipped. `perf inject --itrace` turns them into samples.",
+        "Blocks of hardware trace (Intel PT, CoreSight, SPE) were skipped. `perf inject --itrace` makes them samples.",
     )
     problems.add(
         "no_timestamps",
@@ -80,7 +79,7 @@ def count_flaws(collection: Collection, problems: Problems) -> None:
     problems.add(
         "impossible_times",
         clock.impossible_times,
-        "Records with an impossible time were placed at the latest time before them. The file is damaged; copy it again.",
+        "Records with an impossible time were placed at the latest time before them. Copy the file again.",
     )
     unformatted = (
         collection.types.tallies[type_id].events
@@ -106,10 +105,11 @@ def _count_losses(collection: Collection, problems: Problems) -> None:
     problems.add(
         "lost_events",
         lost,
-        f"The kernel dropped events from a full buffer, so counts and times are too low and names may be missing. {_REMEDY}",
+        "The kernel dropped events from a full buffer, so counts and times are too low and names may be missing. "
+        "Record with a lower rate (-F), fewer events or a larger buffer (-m).",
     )
     problems.add(
-        "lost_samples",
+        "lost_events",
         total(samples.filter(~made_up())),
         "The CPU could not deliver these samples, so counts and times are too low. Record with a lower rate.",
     )

@@ -16,11 +16,11 @@ KERNEL_PATH = "[kernel.kallsyms]"
 _ANONYMOUS = r"^(//anon|/dev/zero|/anon_hugepage|/SYSV|\[heap\]|\[stack|\[anon[:_]|$)"
 _LARGEST_KERNEL_MODULE_BYTES = 1 << 30
 _KSYMBOL_GONE = 1
-_MODULE = ("path", "kind", "build_id", "inode", "pid", "load_address", "anchor_symbol", "size_bytes")
+_MODULE = ("path", "kind", "build_id", "inode", "generation", "pid", "load_address", "anchor_symbol", "size_bytes")
 _ROWS = {
     **MAPPINGS,
     "sequence": INT,
-    **{f"module_{name}": KEYED["modules"][name] for name in _MODULE},
+    **{f"module_{name}": KEYED["modules"].get(name, INT) for name in _MODULE},
 }
 
 
@@ -50,14 +50,18 @@ def _with_file_ids(collection: Collection) -> pl.DataFrame:
     rows, layouts = records_of(collection, Record.MMAP2), collection.metadata.layouts
     width = layouts.file_by_inode.sizeof()
     files = rows["file"].cast(pl.List(pl.UInt8)).list.to_array(width).to_numpy().reshape(-1, width)
-    inode_at, id_at = offsets_in(layouts.file_by_inode)["inode"], offsets_in(layouts.file_by_build_id)
-    inodes = pl.Series(gather(np.ravel(files), np.arange(len(files)) * width + inode_at, layouts.order + "i8"))
+    inode_at, id_at = offsets_in(layouts.file_by_inode), offsets_in(layouts.file_by_build_id)
+    inodes, generations = (
+        pl.Series(gather(np.ravel(files), np.arange(len(files)) * width + inode_at[name], layouts.order + "i8"))
+        for name in ("inode", "generation")
+    )
     digits = pl.Series(files[:, id_at["id_size"]].astype(np.int64) * 2)
     build_id = pl.col("file").bin.encode("hex").str.slice(2 * id_at["id"], digits)
     by_build_id = has_misc(MISC_MAPPING_BUILD_ID)
     return rows.with_columns(
         build_id=pl.when(by_build_id & (digits > 0)).then(build_id),
         inode=pl.when(~by_build_id & (inodes != 0)).then(inodes),
+        generation=pl.when(~by_build_id & (generations != 0)).then(generations),
     )
 
 
@@ -75,6 +79,8 @@ def _process_maps(rows: pl.DataFrame) -> pl.DataFrame:
         module_pid=pl.when(anonymous).then("pid"),
         module_build_id=pl.when(~anonymous).then("build_id"),
         module_inode=pl.when(~anonymous).then("inode"),
+        # /proc shows no generation, so what perf read there is taken for the first file that the kernel reports.
+        module_generation=pl.when(~anonymous).then(pl.col("generation").backward_fill().over("path", "inode")),
     )
 
 
@@ -96,6 +102,7 @@ def _kernel_maps(rows: pl.DataFrame) -> list[pl.DataFrame]:
         module_path=pl.lit(KERNEL_PATH),
         module_kind=pl.lit("kernel"),
         module_load_address=pl.when(is_placed).then(anchor),
+        module_size_bytes=pl.when(size.is_between(1, _LARGEST_KERNEL_MODULE_BYTES)).then(size),
         module_anchor_symbol=pl.col("path").str.extract(r"\](\w+)$"),
         sequence=-1,
     )
@@ -135,7 +142,8 @@ def _split_off_modules(rows: pl.DataFrame, metadata: Metadata) -> tuple[pl.DataF
     modules.columns = list(_MODULE)
     # perf reads these ids when the recording ends. If a path led to several files, the id is that of the last.
     stated = pl.col("path").replace_strict(metadata.build_ids, default=None, return_dtype=TEXT)
-    is_last = pl.col("inode").eq_missing(pl.col("inode").last().over("path")) | pl.col("inode").is_null()
+    file = pl.col("inode", "generation")
+    is_last = pl.all_horizontal(file.is_null() | (file == file.drop_nulls().last().over("path")))
     modules = modules.with_columns(build_id=pl.coalesce("build_id", pl.when(is_last).then(stated)))
     return modules, conform(mappings.lazy(), MAPPINGS).collect()
 

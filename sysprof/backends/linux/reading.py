@@ -30,6 +30,7 @@ def read(source: Source) -> Store:
     user_stacks = collection.user_stacks
     make_unwind = partial(user_stacks.unwinding, arch=capture.info.arch, problems=capture.problems)
     assembly = assemble(capture, source, make_unwind if user_stacks.has_dumps else None)
+    user_stacks.count_problems()
     store = assembly.store
     store.provide("processes", with_roles(assembly))
     tallied = zip(capture.event_types, collection.types.tallies, strict=True)
@@ -42,6 +43,7 @@ def read(source: Source) -> Store:
 
         if notes := read_notes(source.folder):
             apply_notes(notes, recorded)
+            store.raw_folder = source.folder
     return store
 
 

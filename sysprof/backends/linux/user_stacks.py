@@ -1,5 +1,7 @@
 """Completes the chains whose user frames the kernel left out: deferred to a later record, or dumped as raw stack."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
@@ -18,6 +20,8 @@ from sysprof_parsers.perf.reader import Batch
 class UserStacks:
     def __init__(self, metadata: Metadata, chains: Chains) -> None:
         self.has_dumps = False
+        self.count_problems: Callable[[], None] = lambda: None
+        """Says why stacks ended early, once all are unwound."""
         self._metadata, self._chains = metadata, chains
         self._deferred = [pl.DataFrame(schema={"tid": pl.Int32, "cookie": pl.Int64, "user_chain": pl.Int32})]
 
@@ -62,6 +66,7 @@ class UserStacks:
         from sysprof.symbols.unwinding import Unwinder
 
         unwinder = Unwinder(symbolizer, maps, arch, problems)
+        self.count_problems = unwinder.count_problems
 
         def unwind(chunk: Columns, user_roots: Int32s) -> Int32s:
             if "dump_places" in chunk:
