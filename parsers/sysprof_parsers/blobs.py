@@ -8,7 +8,7 @@ from typing import IO, Any, Protocol
 import construct as cs
 import numpy as np
 
-from sysprof_parsers.arrays import Bytes
+from sysprof_parsers.arrays import Array, Bytes
 from sysprof_parsers.errors import FormatError
 
 MAX_READ_BYTES = 4 << 30
@@ -100,6 +100,16 @@ def rows_of(content: Bytes, layout: "cs.Struct") -> np.ndarray[Any, Any]:
     """The whole entries of a table, as a structured array."""
     dtype = dtype_of(layout)
     return np.frombuffer(content.data, dtype, len(content) // dtype.itemsize)
+
+
+def rows_at(content: Bytes, offsets: Array, layout: "cs.Struct") -> np.ndarray[Any, Any]:
+    """The entries that begin at these offsets, as a structured array."""
+    dtype = dtype_of(layout)
+    if not len(offsets):
+        return np.zeros(0, dtype)
+    if offsets.min() < 0 or offsets.max() + dtype.itemsize > len(content):
+        raise FormatError(f"an entry at offset {offsets.max():,} lies outside the {len(content):,} bytes of its table")
+    return np.lib.stride_tricks.sliding_window_view(content, dtype.itemsize)[offsets].view(dtype)[:, 0]
 
 
 MAX_NAME_BYTES = 1 << 16

@@ -53,6 +53,9 @@ class Kallsyms:
         found = row < len(self._name_begins) and self._name_begins[row] == position
         return int(self._addresses[row]) if found else None
 
+    def lists(self, address: int) -> bool:
+        return bool((self._addresses == np.uint64(address % 2**64)).any())
+
     @cached_property
     def core(self) -> SymbolTable:
         """The functions of the kernel's own image."""

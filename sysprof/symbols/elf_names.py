@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from sysprof.symbols.elf_search import ElfMatch
-from sysprof.symbols.modules import Doubt, Lack, Module, Naming
+from sysprof.symbols.modules import UNVERIFIED, Doubt, Lack, Module, Naming
 from sysprof_parsers.arrays import Int64s, UInt64s
 from sysprof_parsers.elf import layouts as elf
 from sysprof_parsers.elf import plt
@@ -41,7 +41,7 @@ def name_from_elf(module: Module, match: ElfMatch, offsets: Int64s) -> Naming:
         f"whose names come from {match.on_trust}. The trace has no build id to check that file against: "
         "if it is another build, the names are wrong."
     )
-    return Naming(hits, lack, Doubt("unverified_symbols", message))
+    return Naming(hits, lack, Doubt(UNVERIFIED, message))
 
 
 def link_addresses(module: Module, files: list[ElfFile], offsets: Int64s) -> UInt64s:

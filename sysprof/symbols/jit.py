@@ -9,7 +9,7 @@ import polars as pl
 
 from sysprof import text
 from sysprof.symbols.machine import Machine
-from sysprof.symbols.modules import Doubt, Lack, Module, Naming, base_name
+from sysprof.symbols.modules import REUSED, Doubt, Lack, Module, Naming, base_name
 from sysprof.symbols.options import SymbolOptions
 from sysprof.symbols.places import Places
 from sysprof.trace.info import TraceInfo
@@ -26,7 +26,7 @@ _ASK_RUNTIME = (
     "Have the runtime write its names (python -X perf, node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions "
     "-XX:+DumpPerfMapAtExit), or give its perf-PID.map with --symbols"
 )
-_REUSED = (
+_LAST_NAMED = (
     "at addresses that held several functions in turn. A perf map has no times, so the last one is named: record "
     "with jitdump (node --perf-prof) for exact names."
 )
@@ -40,7 +40,7 @@ def name_from_perf_map(module: Module, addresses: UInt64s, places: Places, machi
         return Naming(no_hits(len(addresses)), Lack(reason, _ASK_RUNTIME))
     hits, reused = methods.look_up(addresses)
     lack = Lack(f"{name} does not cover these addresses", "Have the runtime write it after the work is done")
-    return Naming(hits, lack, Doubt("reused_jit_addresses", _REUSED, reused))
+    return Naming(hits, lack, Doubt(REUSED, _LAST_NAMED, reused))
 
 
 def jit_code(module: Module, places: Places, machine: Machine) -> pl.DataFrame:

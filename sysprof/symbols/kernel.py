@@ -20,6 +20,7 @@ from sysprof_parsers.kallsyms import PAGE_BYTES, Kallsyms
 from sysprof_parsers.symbol_table import Hits, no_hits
 
 MAX_KALLSYMS_BYTES = 256 << 20
+_LARGEST_IMAGE_BYTES = 128 << 20
 RUNNING_KALLSYMS = Path("/proc/kallsyms")
 _SUPPLY = (
     "Copy /proc/kallsyms as root on the recorded machine and give it with --kallsyms, or give vmlinux with --symbols"
@@ -95,9 +96,9 @@ class KernelNames:
                 self._object("kallsyms hides its addresses from this user (kernel.kptr_restrict)")
             elif kernel and kernel.load_address and (anchor := symbols.address_of(kernel.anchor_symbol or "_text")):
                 shift = anchor - kernel.load_address
-                if shift % PAGE_BYTES == 0:
+                if shift % PAGE_BYTES == 0 and (origin != "user" or _ends_alike(kernel, symbols, anchor)):
                     return _Chosen(symbols, shift, origin)
-                self._object(f"the kallsyms at hand is of another kernel, since {kernel.anchor_symbol} lies elsewhere")
+                self._object("the kallsyms at hand is of another kernel: it does not begin and end as recorded")
             elif origin in ("recording", "user"):
                 return _Chosen(symbols, 0, origin)
             else:
@@ -132,6 +133,14 @@ class KernelNames:
 
     def _object(self, reason: str) -> None:
         self._objection = self._objection or reason
+
+
+def _ends_alike(kernel: Module, symbols: Kallsyms, anchor: int) -> bool:
+    """A kallsyms has no build id. But perf ends the kernel's map at `_etext` or `_edata`, unless it is too old to."""
+    if not kernel.size_bytes or kernel.size_bytes > _LARGEST_IMAGE_BYTES or symbols.lists(anchor + kernel.size_bytes):
+        return True
+    code_end = symbols.address_of("_etext")
+    return not code_end or (anchor + kernel.size_bytes > code_end and not symbols.address_of("_edata"))
 
 
 def _read(path: Path, origin: str) -> Iterator[tuple[Kallsyms, str]]:

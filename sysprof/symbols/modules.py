@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sysprof_parsers.arrays import Bools
 from sysprof_parsers.symbol_table import Hits
 
+UNVERIFIED, REUSED = "unverified_symbols", "reused_jit_addresses"
 _PERF_ID_DIGITS = 40
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from sysprof.errors import Error
+from sysprof.symbols.modules import base_name
 from sysprof.symbols.options import SymbolOptions
 from sysprof.symbols.trace_paths import TracePaths
 from sysprof_parsers.elf.file import ElfFile
@@ -23,12 +23,9 @@ KEPT_BINARIES = "binaries"
 
 
 class Places:
-    def __init__(self, options: SymbolOptions, folder: Path | None) -> None:
+    def __init__(self, options: SymbolOptions, folder: Path | None, trace_file: Path | None = None) -> None:
         """`folder` came with the trace."""
-        for path in options.paths:
-            if not path.exists():
-                raise Error(f"Cannot look for symbols in {path}: there is no such file or folder. Check --symbols.")
-        self.folder = folder
+        self.folder, self._trace_file = folder, trace_file
         self.trace_paths = TracePaths()
         self._given = options.paths
         self.roots = [path for path in options.paths if path.is_dir()]
@@ -38,13 +35,16 @@ class Places:
         """A file of the trace's own folder, which is as untrusted as the trace."""
         if self.folder and name in self._listing(self.folder, subfolder):
             path = self.folder / subfolder / name
-            if not path.parent.is_symlink() or not subfolder:
-                if not path.is_symlink() and path.is_file():
-                    yield path
+            if not (path.is_symlink() or (subfolder and path.parent.is_symlink())) and path.is_file():
+                yield path
 
     def kept_named(self, name: str) -> list[Path]:
-        """At any depth of the trace's own folder, in any case."""
+        """At any depth of the trace's own folder and of WPR's beside the trace, in any case."""
         return self._kept_files.get(name.lower(), [])
+
+    def given_files(self, suffix: str) -> list[Path]:
+        """The files that the user named one by one. They may have been renamed."""
+        return [path for path in self._given if path.suffix.lower() == suffix.lower() and path not in self.roots]
 
     def named(self, name: str) -> list[Path]:
         """Among the user's files and at any depth of the user's folders, in any case."""
@@ -103,7 +103,12 @@ class Places:
 
     @cached_property
     def _kept_files(self) -> dict[str, list[Path]]:
-        return _by_name(self._files_under(self.folder, follow_links=False) if self.folder else [])
+        folders = [self.folder] if self.folder else []
+        if self._trace_file:
+            beside = (f"{self._trace_file.name}.{ending}".lower() for ending in ("NGENPDB", "EmbeddedPdbs"))
+            listed = {name.lower(): name for name in self._listing(self._trace_file.parent, "")}
+            folders += [self._trace_file.with_name(listed[name]) for name in beside if name in listed]
+        return _by_name([file for folder in folders for file in self._files_under(folder, follow_links=False)])
 
     @cached_property
     def _given_ids(self) -> dict[str, list[Path]]:
@@ -132,7 +137,7 @@ class Places:
 def _by_name(files: list[str]) -> dict[str, list[Path]]:
     named: dict[str, list[Path]] = {}
     for path in map(Path, files):
-        named.setdefault(path.name.lower(), []).append(path)
+        named.setdefault(base_name(path.name).lower(), []).append(path)
     return named
 
 

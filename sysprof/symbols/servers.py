@@ -13,6 +13,7 @@ from sysprof import progress, text
 from sysprof.symbols.places import is_file
 from sysprof.trace.problems import Problems
 
+SERVER_FAILED = "symbol_server"
 SILENCE_LIMIT_S = 15.0
 DOWNLOAD_LIMIT_S = 600.0
 MAX_DOWNLOAD_BYTES = 8 << 30
@@ -90,7 +91,7 @@ class Servers:
 
     def _give_up(self, server: str, message: str) -> None:
         self._dead.add(server)
-        self._problems.add("symbol_server", 1, text.printable(message))
+        self._problems.add(SERVER_FAILED, 1, text.printable(message))
 
 
 def cache_folder() -> Path:

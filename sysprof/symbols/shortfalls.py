@@ -7,8 +7,6 @@ from sysprof.symbols.modules import Doubt, Lack, Module
 from sysprof.trace.problems import Problems
 
 MISSING_SYMBOLS = "missing_symbols"
-CODES = (MISSING_SYMBOLS, "unverified_symbols", "reused_jit_addresses", "symbol_server")
-"""The problems that a new search for symbols replaces."""
 MATTERING_SAMPLES = 0.005
 MATTERING_FRAMES = 0.05
 """Callers and waits have no samples of their own, so a module also matters for its share of the distinct frames."""
@@ -55,5 +53,5 @@ class Shortfalls:
                 MISSING_SYMBOLS,
                 other_samples,
                 f"{text.percent(other_samples / self._samples)} of the samples are spread over "
-                f"{text.counted(others, 'lesser module')}, and have no function name. Give their symbols with --symbols.",
+                f"{text.counted(others, 'lesser module')}, and have no function name. Give them with --symbols.",
             )

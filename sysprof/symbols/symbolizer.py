@@ -17,6 +17,7 @@ from sysprof.symbols.options import SymbolOptions
 from sysprof.symbols.places import Places
 from sysprof.symbols.servers import Servers
 from sysprof.symbols.shortfalls import Shortfalls
+from sysprof.symbols.windows import WindowsNames
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.problems import Problems
 from sysprof_parsers.arrays import Array, Int64s, UInt64s
@@ -43,10 +44,11 @@ class Symbolizer:
         self._rows = modules.select(list(Module.__dataclass_fields__)).rows()
         kernels = (modules["kind"] == "kernel").arg_true()
         kernel = self._module(kernels[0]) if len(kernels) else None
-        self._places, self._machine = Places(options, folder), Machine(info, trace_file)
+        self._places, self._machine = Places(options, folder, trace_file), Machine(info, trace_file)
         self._servers = Servers(options.servers, problems)
         self._elf_search = ElfSearch(info, self._places, self._machine, self._servers, kernel)
         self._kernel = KernelNames(kernel, options.kallsyms, embedded_kallsyms, self._places, self._machine)
+        self._windows = WindowsNames(self._places, self._servers)
         self._matches: dict[int, ElfMatch] = {}
 
     def elf_files(self, module_key: int) -> list[ElfFile]:
@@ -119,6 +121,8 @@ class Symbolizer:
                 # A 32-bit process has another vdso than ours, and only its addresses tell.
                 return Naming(Hits(naming.hits.names, np.where(addresses >> 32, naming.hits.indexes, -1)), naming.lack)
             return naming
+        if module.kind == "pe":
+            return self._windows.name(module, offsets)
         if module.kind == "anonymous":
             return name_from_perf_map(module, addresses, self._places, self._machine)
         lack = Lack("the trace does not name the code there", "Record from before the process starts")

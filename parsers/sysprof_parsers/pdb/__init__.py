@@ -1,1 +1,1 @@
-"""PDB and PE."""
+"""Program databases: the symbols of Windows binaries."""
