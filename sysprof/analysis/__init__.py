@@ -1,1 +1,47 @@
-"""Analyses: each takes a Trace, then keywords, and returns a DataFrame."""
+"""Analyses: each takes a Trace, then keywords, and returns a DataFrame. docs/analyses.md has their columns."""
+
+from sysprof.analysis.calls import call_summary
+from sysprof.analysis.cpu import cpu_over_time, top_processes
+from sysprof.analysis.diff import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
+from sysprof.analysis.diff_stacks import diff_call_tree, diff_functions
+from sysprof.analysis.disk import disk_over_time, disk_summary
+from sysprof.analysis.events import event_counts
+from sysprof.analysis.flames import call_tree
+from sysprof.analysis.functions import callees, callers, stack, top_functions, top_lines, top_modules
+from sysprof.analysis.latencies import latency_heat_map, slowest
+from sysprof.analysis.memory import fault_summary, memory_over_time, memory_summary
+from sysprof.analysis.processes import process_tree
+from sysprof.analysis.waits import scheduling_delays, state_times, states_over_time, top_waits
+
+__all__ = [
+    "call_summary",
+    "call_tree",
+    "callees",
+    "callers",
+    "cpu_over_time",
+    "diff_call_tree",
+    "diff_calls",
+    "diff_disk",
+    "diff_functions",
+    "diff_processes",
+    "diff_totals",
+    "diff_waits",
+    "disk_over_time",
+    "disk_summary",
+    "event_counts",
+    "fault_summary",
+    "latency_heat_map",
+    "memory_over_time",
+    "memory_summary",
+    "process_tree",
+    "scheduling_delays",
+    "slowest",
+    "stack",
+    "state_times",
+    "states_over_time",
+    "top_functions",
+    "top_lines",
+    "top_modules",
+    "top_processes",
+    "top_waits",
+]

@@ -1,0 +1,102 @@
+"""Who used the CPUs, and when."""
+
+import polars as pl
+
+from sysprof.analysis.buckets import Buckets
+from sysprof.analysis.events import busy_samples, other_event
+from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, ratio, total
+from sysprof.analysis.owners import process_names
+from sysprof.analysis.recent import recent
+from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.view import View, looked_up
+
+
+def top_processes(trace: Trace, *, by: By = "process", event: str | None = None) -> pl.DataFrame:
+    """Processes, threads or process names by CPU time, or by the weight of another event. The busiest first."""
+    view = view_of(trace)
+    grouping = Grouping(view, by, WHO_WORDS)
+    used = cpu_by_identity(view, other_event(view.store, event))
+    totals = grouping.totals(used.lazy(), pl.col("samples", "weight").sum(), total("cpu_ns"))
+    size = pl.col("cpu_ns" if totals["cpu_ns"].sum() else "weight")
+    return grouping.ranked(totals.with_columns(share=ratio(size, size.sum())), "share")
+
+
+def cpu_over_time(trace: Trace, *, by: By = None, buckets: int = 100, event: str | None = None) -> pl.DataFrame:
+    """CPU time in each part of the range, and the process that took most of it."""
+    view = view_of(trace)
+    grouping, parts = Grouping(view, by, ("cpu", *WHO_WORDS)), Buckets(view, buckets)
+    event = other_event(view.store, event)
+    cells = recent(view, "cpu_cells", (event, buckets), lambda: _cells(view, event, parts))
+    keys, timed = [*grouping.keys, "bucket"], _is_timed(view, event)
+    busiest_first = (
+        grouping.keyed(cells.lazy())
+        .group_by(*keys, view.who("process_key")[0].alias("busiest_process_key"))
+        .agg(pl.col("cpu_ns", "weight").sum())
+        .sort("cpu_ns", "weight", "busiest_process_key", descending=[True, True, False])
+        .collect()
+    )
+    rows = busiest_first.group_by(keys).agg(pl.col("cpu_ns", "weight").sum(), pl.col("busiest_process_key").first())
+    names = process_names(view.store).select(busiest_process_key="process_key", busiest_process="process")
+    recorded = timed or event is not None or view.store.frame("event_types")["primary"].any()
+    rows = parts.timeline(rows.join(names, on="busiest_process_key", how="left"), grouping, recorded)
+
+    cpus = 1 if {"cpu", "thread"} & set(grouping.words) else view.store.info.cpus
+    cpu_ns = pl.col("cpu_ns").fill_null(0) if timed else pl.lit(None, pl.Int64)
+    capacity_ns = (pl.col("end_ns") - pl.col("start_ns")) * pl.lit(cpus, pl.Float64)
+    # A sample brings its whole period into one bucket, which may be shorter than that.
+    utilization = ratio(cpu_ns, capacity_ns).clip(upper_bound=1.0)
+    rows = rows.with_columns(pl.col("weight").fill_null(0), cpu_ns=cpu_ns, utilization=utilization)
+    figures = ["bucket", "start_ns", "end_ns", "cpu_ns", "utilization", "weight", *names.columns]
+    return grouping.named(rows.select(*grouping.keys, *figures))
+
+
+def cpu_by_identity(view: View, event: str | None = None) -> pl.DataFrame:
+    """`who_id`, `samples`, `weight`, `sampled_ns` and `cpu_ns`, which is exact for threads with recorded switches."""
+
+    def build() -> pl.DataFrame:
+        sampled = busy_samples(view, event).group_by("who_id")
+        rows = sampled.agg(pl.col("weight").sum(), samples=pl.len().cast(pl.Int64), cpu_ns=pl.col("cpu_ns").sum())
+        rows = rows.with_columns(sampled_ns="cpu_ns")
+        if _is_exact(view, event):
+            ran = _runs(view).group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
+            both = pl.concat([rows.with_columns(_unless_switched(view)), ran], how="diagonal")
+            rows = both.group_by("who_id").agg(pl.all().sum())
+        if not _is_timed(view, event):
+            rows = rows.with_columns(pl.lit(None, pl.Int64).alias(column) for column in ("cpu_ns", "sampled_ns"))
+        return rows.collect()
+
+    return recent(view, "cpu_by_identity", event, build)
+
+
+def _cells(view: View, event: str | None, parts: Buckets) -> pl.DataFrame:
+    """`cpu_ns` and `weight` by `who_id`, `cpu` and `bucket`. A cell may have two rows."""
+    sampled = busy_samples(view, event).group_by("who_id", "cpu", parts.of(pl.col("time_ns")))
+    cells = sampled.agg(pl.col("cpu_ns", "weight").sum()).collect()
+    if not _is_exact(view, event):
+        return cells
+    ran = parts.overlaps(_runs(view), ["who_id", "cpu"]).rename({"ns": "cpu_ns"})
+    return pl.concat([cells.with_columns(_unless_switched(view)), ran], how="diagonal")
+
+
+def _is_exact(view: View, event: str | None) -> bool:
+    return event is None and view.store.info.cpu_time_from == "switches"
+
+
+def _is_timed(view: View, event: str | None) -> bool:
+    return event is None and view.store.info.cpu_time_from is not None
+
+
+def _runs(view: View) -> pl.LazyFrame:
+    return view.scan("thread_states").filter(pl.col("state") == "running")
+
+
+def _unless_switched(view: View) -> pl.Expr:
+    """`cpu_ns` of samples, but 0 for a thread whose runs are known, so that no time counts twice."""
+
+    def switched() -> pl.Series:
+        thread_keys = view.store.frame("identities")["thread_key"]
+        ran = _runs(View(view.store)).select(pl.col("who_id").unique()).collect().to_series()
+        return thread_keys.is_in(thread_keys.gather(ran).implode())
+
+    is_switched = looked_up(view.store.cached("switched_identities", switched), "who_id")
+    return pl.when(is_switched).then(0).otherwise("cpu_ns").cast(pl.Int64).alias("cpu_ns")

@@ -1,0 +1,44 @@
+"""Which events a recording has, and the samples of one of them."""
+
+import difflib
+
+import polars as pl
+
+from sysprof.errors import Error
+from sysprof.trace.store import Store
+from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.view import View
+
+
+def event_counts(trace: Trace) -> pl.DataFrame:
+    """Every event name in the recording with its count in the range: the primary first, then the most frequent."""
+    view = view_of(trace)
+    counts = view.scan("events").group_by("type_id").len().collect()
+    types = view.store.frame("event_types").with_columns(type_id=pl.int_range(pl.len(), dtype=pl.Int32))
+    return (
+        types.join(counts, on="type_id", how="left", maintain_order="left")
+        .group_by("name")
+        .agg(pl.col("kind").first(), pl.col("primary").any(), count=pl.col("len").cast(pl.Int64).sum())
+        .sort("primary", "count", "name", descending=[True, True, False])
+    )
+
+
+def other_event(store: Store, event: str | None) -> str | None:
+    """`event`, or None if it means the primary event. Refuses a name that the recording lacks."""
+    if event is None:
+        return None
+    types = store.frame("event_types")
+    names = types["name"].unique(maintain_order=True).to_list()
+    if event not in names:
+        near = difflib.get_close_matches(str(event), names, cutoff=0.4) or names[:5]
+        hint = f"It has {', '.join(map(repr, near))}; `sysprof info` lists them all." if near else "It has no events."
+        raise Error(f"This trace has no event named {event!r}. {hint}")
+    return None if set(types.filter("primary")["name"]) == {event} else event
+
+
+def busy_samples(view: View, event: str | None = None) -> pl.LazyFrame:
+    """The keyed rows of an event, the primary one by default, but not the samples of an idle CPU."""
+    wanted = pl.col("primary") if event is None else pl.col("name") == event
+    rows = view.events(wanted).with_columns(pl.col("weight").fill_null(1))
+    is_sampled = (view.store.frame("event_types").filter(wanted)["kind"] == "sample").any()
+    return rows.filter(~pl.col("idle").fill_null(False)) if is_sampled else rows

@@ -1,0 +1,95 @@
+"""The `of` keyword: what is counted for each stack."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from sysprof.analysis.arguments import check_choice
+from sysprof.analysis.cpu import cpu_by_identity
+from sysprof.analysis.events import busy_samples, other_event
+from sysprof.analysis.labels import BLOCKED, NO_STACK, NOT_SAMPLED, RUNNABLE, SLEEPING
+from sysprof.analysis.owners import names_at_the_time
+from sysprof.analysis.recent import recent
+from sysprof.analysis.waits import waits
+from sysprof.errors import Error
+from sysprof.trace.view import View, looked_up
+
+MEASURES = ("cpu", "off_cpu", "page_faults", "calls", "disk_io")
+
+# perf's modifiers, as in `cpu-clock:u` and `cpu_core/cycles/Pu`, with `u` for user mode and no `k` for the kernel.
+_USER_ONLY = r"[:/][hIGHpPSDWebR]*u[hIGHpPSDWebR]*$"
+
+
+@dataclass(frozen=True)
+class Measure:
+    of: str
+    event: str | None
+    """None for the primary event."""
+
+    @classmethod
+    def checked(cls, view: View, of: str, event: str | None) -> "Measure":
+        check_choice("of", of, MEASURES)
+        if event is not None and of != "cpu":
+            raise Error(f"An event chooses among the samples, so it cannot go with of={of!r}. Leave one out.")
+        return cls(of, other_event(view.store, event))
+
+
+def tally(view: View, measure: Measure, *, stacks: bool = True, by_process: bool = False) -> pl.DataFrame:
+    """`samples`, `weight`, `size` (what shares are of) and `ns` where there is a time, by `stack_id` and `frame_id`.
+
+    `frame_id` is where the rows were, which the stack may or may not end in. NO_STACK there means the stack's leaf.
+    A `stack_id` of -1 is none; without `stacks`, only rows with no frame keep theirs. `by_process` adds `name_id`.
+    """
+    return recent(view, "tally", (measure, stacks, by_process), lambda: _tally(view, measure, stacks, by_process))
+
+
+def _tally(view: View, measure: Measure, stacks: bool, by_process: bool) -> pl.DataFrame:
+    stack_id = pl.col("stack_id") if stacks else pl.when(pl.col("frame_id").is_null()).then("stack_id")
+    # One wide key groups faster than two narrow ones.
+    place = stack_id.fill_null(-1).cast(pl.Int64) * 2**32 + (
+        pl.col("frame_id").fill_null(NO_STACK).cast(pl.Int64) + 2**31
+    )
+    keys = [place.alias("place"), *([looked_up(names_at_the_time(view.store)[1], "who_id")] if by_process else [])]
+    figures = pl.col("weight", "ns").sum()
+    rows = _rows(view, measure).group_by(keys).agg(figures, samples=pl.len().cast(pl.Int64)).collect()
+    if measure == Measure("cpu", None) and _misses_the_kernel(view):
+        rows = pl.concat([rows, _not_sampled(view).group_by(keys).agg(figures, pl.col("samples").sum())])
+    timed = measure.of != "page_faults" and bool(rows["ns"].sum())
+    sizes = ["ns"] * (timed and measure.of != "calls") + ["weight", "samples"]
+    return rows.select(
+        pl.exclude("place", *["ns"] * (not timed)),
+        size=next((column for column in sizes if rows[column].sum()), "samples"),
+        stack_id=(pl.col("place") // 2**32).cast(pl.Int32),
+        frame_id=(pl.col("place") % 2**32 - 2**31).cast(pl.Int32),
+    ).rechunk()
+
+
+def _rows(view: View, measure: Measure) -> pl.LazyFrame:
+    """Keyed rows with `frame_id`, `weight` and `ns`."""
+    if measure.of == "cpu":
+        return busy_samples(view, measure.event).with_columns(ns="cpu_ns")
+    if measure.of == "off_cpu":
+        state = pl.col("state")
+        stackless = pl.when(state == "blocked").then(BLOCKED).otherwise(SLEEPING)
+        frame_id = pl.when(state == "runnable").then(RUNNABLE).when(pl.col("stack_id").is_null()).then(stackless)
+        return waits(view).with_columns(frame_id=frame_id, weight="duration_ns", ns="duration_ns")
+    weight = {
+        "page_faults": pl.col("weight").fill_null(1), "calls": pl.lit(1, pl.Int64), "disk_io": pl.col("size_bytes"),
+    }[measure.of]  # fmt: skip
+    return view.scan(measure.of).with_columns(frame_id=pl.lit(None, pl.Int32), weight=weight, ns="duration_ns")
+
+
+def _misses_the_kernel(view: View) -> bool:
+    user_only = view.store.frame("event_types").filter("primary")["name"].str.contains(_USER_ONLY)
+    return view.store.info.cpu_time_from == "switches" and user_only.any() and user_only.all()
+
+
+def _not_sampled(view: View) -> pl.DataFrame:
+    """For each thread, the time that it ran beyond its samples. Up to one period of that is mere rounding."""
+    used = cpu_by_identity(view)
+    period_ns = used["sampled_ns"].sum() / max(int(used["samples"].sum()), 1)
+    gaps = used.select("who_id", ns=pl.col("cpu_ns") - pl.col("sampled_ns"))
+    nothing = pl.lit(0, pl.Int64)
+    return gaps.filter(pl.col("ns") > period_ns, period_ns > 0).with_columns(
+        stack_id=pl.lit(None, pl.Int32), frame_id=NOT_SAMPLED, weight=nothing, samples=nothing
+    )

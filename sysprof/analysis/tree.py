@@ -1,0 +1,184 @@
+"""Trees of labelled nodes in depth-first order, where every subtree is a range of node numbers.
+
+That order turns the sum over a subtree into a difference of two running sums, so no query walks a stack.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+ROOT = 0
+_CHUNK_NODES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Node 0 is the root, with label 0. Siblings are in order of their labels."""
+
+    parents: Array
+    labels: Array
+    depths: Array
+    ends: Array
+    """The subtree of `node` is `range(node, ends[node])`."""
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    @cached_property
+    def first_uses(self) -> Array:
+        """The nodes with no ancestor of the same label. A total over these counts a recursive stack once."""
+        return self.outermost(np.arange(1, len(self), dtype=np.int32), self.labels[1:])
+
+    def outermost(self, nodes: Array, keys: Array) -> Array:
+        """Those of the ascending `nodes` that lie below no other one with the same key."""
+        reach = np.zeros(int(keys.max(initial=0)) + 1, np.int32)
+        kept = np.zeros(len(nodes), np.bool_)
+        for part in chunks(len(nodes)):
+            order = _stable_order(keys[part])
+            node, key = nodes[part][order], keys[part][order].astype(np.int64)
+            # The key in the high bits restarts the running maximum for each key.
+            covered = np.maximum.accumulate(key << 32 | self.ends[node])
+            kept[part][order] = ((key << 32 | node) >= np.append(0, covered[:-1])) & (node >= reach[key])
+            np.maximum.at(reach, key, self.ends[node])
+        return nodes[kept]
+
+    def below_any(self, nodes: Array, tops: Array) -> Array:
+        """For each of `nodes`, whether it is in the subtree of one of the ascending `tops`."""
+        reach = np.append(0, np.maximum.accumulate(self.ends[tops]))
+        return np.asarray(nodes < reach[np.searchsorted(tops, nodes, side="right")])
+
+    def children(self, node: int, labels: list[int]) -> Array:
+        """The children of a node that have one of these labels."""
+        nodes, parents = self._by_parent
+        children = nodes[np.searchsorted(parents, np.int32(node)) : np.searchsorted(parents, np.int32(node + 1))]
+        return np.asarray(children[np.isin(self.labels[children], labels)])
+
+    @cached_property
+    def _by_parent(self) -> tuple[Array, Array]:
+        nodes = np.argsort(self.parents, kind="stable").astype(np.int32)
+        return nodes, self.parents[nodes]
+
+    def paths(self, nodes: Array) -> tuple[Array, Array]:
+        """The labels from below the root down to each of `nodes`, one path after another, and where each path ends."""
+        ends = np.cumsum(self.depths[nodes])
+        labels = np.empty(ends[-1] if len(ends) else 0, np.int32)
+        places = ends - 1
+        while len(nodes := nodes[(going := nodes != ROOT)]):
+            places = places[going]
+            labels[places] = self.labels[nodes]
+            nodes, places = self.parents[nodes], places - 1
+        return labels, ends
+
+    def part(self, leaves: Array, tops: Array | None = None) -> tuple["Tree", Array]:
+        """Only the paths to `leaves`, and the leaves' new numbers. `tops` puts one more label above each path."""
+        # A key names a node in the copy for one top. The root's key is -1, and a top takes the place of the old root.
+        wanted = leaves.astype(np.int64) if tops is None else tops.astype(np.int64) << 32 | leaves
+        keys = distinct(wanted)
+        found, earlier = [np.full(int(tops is not None or not len(keys)), -1)], np.append(-1, keys[:-1])[: len(keys)]
+        while len(keys):
+            found.append(keys)
+            nodes = keys & 0xFFFFFFFF
+            keys = keys - nodes + self.parents[nodes]
+            # An ancestor that is not after the previous leaf is on that leaf's path too.
+            new = (nodes != ROOT) & (keys > earlier)
+            keys, earlier = keys[new], earlier[new]
+        keys = np.sort(np.concatenate(found))
+        nodes = np.where(keys < 0, ROOT, keys & 0xFFFFFFFF).astype(np.int32)
+        parents = np.searchsorted(keys, keys - nodes + self.parents[nodes]).astype(np.int32)
+        ends = np.searchsorted(keys, keys - nodes + self.ends[nodes]).astype(np.int32)
+        labels, depths = self.labels[nodes], self.depths[nodes]
+        if tops is not None:
+            is_top = (nodes == ROOT) & (keys >= 0)
+            parents[is_top], labels[is_top] = ROOT, keys[is_top] >> 32
+            depths[1:] += 1
+        parents[ROOT], ends[ROOT] = -1, len(keys)
+        return Tree(parents, labels, depths, ends), np.searchsorted(keys, wanted)
+
+
+def merged(parents: Array, labels: Array) -> tuple[Tree, Array]:
+    """A forest as a Tree, in which nodes with the same labels along their paths are one node.
+
+    A parent of -1 is the root. Also gives each node's new number, and the root's at index -1.
+    """
+    depths = _depths(parents)
+    by_depth = _stable_order(depths).astype(np.int32)
+    bounds = np.cumsum(np.bincount(depths, minlength=1))
+    del depths
+    new_of = np.zeros(len(parents) + 1, np.int32)
+    new_parents, new_labels = np.zeros(len(parents) + 1, np.int32), np.zeros(len(parents) + 1, np.int32)
+    starts = [0, 1]
+    for first, last in pairwise(bounds):
+        level = by_depth[first:last]
+        keys, new = np.unique(new_of[parents[level]].astype(np.int64) << 32 | labels[level], return_inverse=True)
+        new_of[level] = new + starts[-1]
+        places = slice(starts[-1], starts[-1] + len(keys))
+        new_parents[places], new_labels[places] = keys >> 32, keys & 0xFFFFFFFF
+        starts.append(places.stop)
+    del by_depth
+    tree, places_of = from_levels(new_parents[: starts[-1]], new_labels[: starts[-1]], starts)
+    return tree, places_of[new_of]
+
+
+def from_levels(parents: Array, labels: Array, starts: list[int]) -> tuple[Tree, Array]:
+    """The Tree of nodes that are in order of depth, parent and label, and their new numbers.
+
+    The nodes of depth `d` are `range(starts[d], starts[d + 1])`.
+    """
+    levels = [slice(first, last) for first, last in pairwise(starts)][1:]
+    sizes, places = np.ones(len(parents), np.int32), np.zeros(len(parents), np.int32)
+    for level in reversed(levels):
+        np.add.at(sizes, parents[level], sizes[level].copy())
+    for level in levels:
+        above, before = parents[level], np.cumsum(sizes[level]) - sizes[level]
+        before_first_sibling = np.maximum.accumulate(np.where(run_starts(above), before, 0))
+        places[level] = places[above] + 1 + before - before_first_sibling
+
+    def placed(values: Array) -> Array:
+        column = np.empty(len(values), np.int32)
+        column[places] = values
+        return column
+
+    depths = placed(np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts)))
+    tree = Tree(placed(places[parents]), placed(labels), depths, placed(places + sizes))
+    tree.parents[ROOT] = -1
+    return tree, places
+
+
+def chunks(count: int) -> Iterator[slice]:
+    """Parts of a long array, so that temporaries stay small."""
+    return (slice(first, first + _CHUNK_NODES) for first in range(0, count, _CHUNK_NODES))
+
+
+def run_starts(values: Array) -> Array:
+    """For each value, whether it differs from the one before."""
+    starts = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def distinct(values: Array) -> Array:
+    """In ascending order. Several times faster than `np.unique`, which hashes."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[run_starts(ordered)])
+
+
+def _stable_order(values: Array) -> Array:
+    # numpy sorts 16-bit integers by radix.
+    return np.argsort(values.astype(np.uint16) if values.max(initial=0) < 1 << 16 else values, kind="stable")
+
+
+def _depths(parents: Array) -> Array:
+    """By doubling the jump in each round. Index -1 is the root, which jumps to itself."""
+    above = np.append(parents, np.int32(-1))
+    depths = np.append(np.ones(len(parents), np.int32), np.int32(0))
+    while above.max() >= 0:
+        depths += depths[above]
+        above = above[above]
+    return depths[:-1]

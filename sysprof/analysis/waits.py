@@ -1,0 +1,80 @@
+"""What threads did when they were not running."""
+
+import polars as pl
+
+from sysprof.analysis.buckets import Buckets, has_rows
+from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency, ratio
+from sysprof.analysis.recent import recent
+from sysprof.trace.schema import STATES
+from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.view import View
+
+STATE_COLUMNS = [f"{state}_ns" for state in STATES]
+_WAITING = ("runnable", "sleeping", "blocked")
+
+
+def state_times(trace: Trace, *, by: By = "thread") -> pl.DataFrame:
+    """The time in each state, and the number of runs on a CPU. Most running first."""
+    view = view_of(trace)
+    grouping = Grouping(view, by, WHO_WORDS)
+    return grouping.ranked(state_totals(view, grouping), "running_ns", "wait_ns")
+
+
+def states_over_time(trace: Trace, *, by: By = "thread", buckets: int = 100) -> pl.DataFrame:
+    """The time in each state in each part of the range, and the state with the most."""
+    view = view_of(trace)
+    grouping, parts = Grouping(view, by, WHO_WORDS), Buckets(view, buckets)
+    cells = grouping.keyed(parts.overlaps(view.scan("thread_states"), ["who_id", "state"]).lazy())
+    rows = cells.group_by(*grouping.keys, "bucket").agg(_time_in_states()).collect()
+    rows = parts.timeline(rows, grouping, has_rows(view, "thread_states"))
+    most_ns = pl.max_horizontal(STATE_COLUMNS)
+    state = pl.coalesce(pl.when(pl.col(f"{state}_ns") == most_ns).then(pl.lit(state)) for state in STATES)
+    return grouping.named(rows.with_columns(pl.col(STATE_COLUMNS).fill_null(0), state=state))
+
+
+def top_waits(trace: Trace, *, by: By = ("thread", "state", "reason", "stack")) -> pl.DataFrame:
+    """Off-CPU time, and the longest wait of each group. Most time first."""
+    view = view_of(trace)
+    grouping = Grouping(view, by, ("state", "reason", "stack", "waker", *WHO_WORDS))
+    duration = pl.col("duration_ns")
+    totals = grouping.totals(
+        waits(view),
+        waits=pl.len(),
+        wait_ns=duration.sum(),
+        max_ns=duration.max(),
+        max_start_ns=pl.col("start_ns").max_by(duration),
+    )
+    totals.insert_column(-2, ratio(pl.col("wait_ns"), pl.col("wait_ns").sum()).alias("share"))
+    return grouping.ranked(totals, "wait_ns")
+
+
+def scheduling_delays(trace: Trace, *, by: By = None) -> pl.DataFrame:
+    """How long threads that were ready to run waited for a CPU. Most time first."""
+    view = view_of(trace)
+    grouping = Grouping(view, by, ("reason", *WHO_WORDS))
+    runnable = view.scan("thread_states").filter(pl.col("state") == "runnable")
+    return grouping.ranked(grouping.totals(runnable, pl.len().alias("delays"), *latency()), "total_ns")
+
+
+def waits(view: View) -> pl.LazyFrame:
+    """The keyed `thread_states` that count as off-CPU time."""
+    return view.scan("thread_states").filter(pl.col("state").is_in(_WAITING))
+
+
+def state_totals(view: View, grouping: Grouping) -> pl.DataFrame:
+    """The keys, STATE_COLUMNS, `wait_ns` and `runs`."""
+
+    def by_identity() -> pl.DataFrame:
+        intervals = view.scan("thread_states").group_by("who_id", "state")
+        return intervals.agg(ns=pl.col("duration_ns").sum(), count=pl.len().cast(pl.Int64)).collect()
+
+    return grouping.totals(
+        recent(view, "state_totals", None, by_identity).lazy(),
+        *_time_in_states(),
+        wait_ns=(pl.col("ns") * pl.col("state").is_in(_WAITING)).sum(),
+        runs=(pl.col("count") * (pl.col("state") == "running")).sum(),
+    )
+
+
+def _time_in_states() -> list[pl.Expr]:
+    return [(pl.col("ns") * (pl.col("state") == state)).sum().alias(f"{state}_ns") for state in STATES]
