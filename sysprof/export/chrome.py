@@ -1,0 +1,138 @@
+"""Chrome's trace events, for Perfetto and Chrome DevTools: what threads, disks and processes did over time."""
+
+import json
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from sysprof.analysis.events import busy_samples
+from sysprof.analysis.labels import frame_names, user_functions
+from sysprof.analysis.lanes import lanes
+from sysprof.analysis.owners import thread_names
+from sysprof.export.chrome_tracks import Tracks, safe
+from sysprof.export.request import Request
+from sysprof.text import counted
+from sysprof.trace.view import View, looked_up
+
+_ROWS_PER_BATCH = 100_000
+# Of the colours that the format names. Viewers that do not know them colour by name.
+_COLOURS = {
+    "running": "thread_state_running", "runnable": "thread_state_runnable", "sleeping": "thread_state_sleeping",
+    "blocked": "thread_state_iowait", "unknown": "thread_state_unknown",
+}  # fmt: skip
+
+
+def write(request: Request, file: BinaryIO) -> str:
+    view, tracks = request.view, Tracks(request.view)
+    tables = [*_processes(view, tracks), _states(view, tracks), *_disks(view, tracks), _memory(view, tracks)]
+    if request.measure.of == "cpu":
+        tables.append(_samples(view, tracks, request.measure.event))
+    if all(table.head(1).collect().is_empty() for table in tables):
+        raise request.nothing("processes, threads or disk requests")
+
+    facts = json.dumps({"source": "sysprof", "title": request.title})
+    file.write(f'{{"displayTimeUnit":"ns","otherData":{facts},"traceEvents":[\n'.encode())
+    count = 0
+    for table in [*tracks.names(), *tables]:
+        for batch in table.select(pl.struct(pl.all()).struct.json_encode()).collect_batches(chunk_size=_ROWS_PER_BATCH):
+            if batch.height:
+                file.write(b",\n" * bool(count) + batch.to_series().str.join(",\n").item().encode())
+                count += batch.height
+    file.write(b"\n]}\n")
+    return counted(count, "trace event")
+
+
+def _span(view: View, start_ns: pl.Expr, end_ns: pl.Expr) -> dict[str, pl.Expr]:
+    """Viewers drop what starts before time zero."""
+    start_ns = start_ns.clip(lower_bound=view.start_ns)
+    return {"ph": pl.lit("X"), "ts": start_ns / 1000, "dur": (end_ns - start_ns).clip(lower_bound=0) / 1000}
+
+
+def _processes(view: View, tracks: Tracks) -> Iterator[pl.LazyFrame]:
+    rows = view.lifetimes("processes").collect()
+    rows = rows.with_columns(*map(safe, rows.select("process", "command_line")), track=tracks.of_processes(rows))
+    rows = rows.with_columns(lane=tracks.new_threads(rows["track"], pl.repeat("lifetime", rows.height, eager=True)))
+    end_ns = pl.col("end_ns").fill_null(view.end_ns).clip(upper_bound=view.end_ns)
+    yield rows.lazy().select(
+        name=pl.col("process").fill_null("?"),
+        cat=pl.lit("process"),
+        **_span(view, pl.col("start_ns").fill_null(0), end_ns),
+        pid="track",
+        tid="lane",
+        args=pl.struct("pid", "parent_pid", "command_line", "exit_code"),
+    )
+
+
+def _states(view: View, tracks: Tracks) -> pl.LazyFrame:
+    state, reason = pl.col("state").cast(pl.String), pl.col("reason").cast(pl.String)
+    threads = thread_names(view.store)
+    waker = pl.col("waker_key").replace_strict(threads["thread_key"], safe(threads["thread"]), default=None)
+    return tracks.placed(view.scan("thread_states")).select(
+        name=pl.concat_str(state, reason, separator=": ", ignore_nulls=True),
+        cat=pl.lit("thread_state"),
+        **_span(view, pl.col("start_ns"), pl.col("start_ns") + pl.col("duration_ns")),
+        pid="pid",
+        tid="tid",
+        cname=state.replace(_COLOURS),
+        args=pl.struct("cpu", _function(view), "waker_tid", waker=waker),
+    )
+
+
+def _disks(view: View, tracks: Tracks) -> Iterator[pl.LazyFrame]:
+    """Each device is a process, with as many threads as it had requests in flight."""
+    requests = view.scan("disk_io").with_columns(*view.who("pid", "process"), _function(view)).collect()
+    requests = requests.with_columns(
+        *map(safe, requests.select("device", "op", "path", "process")),
+        end_ns=pl.col("start_ns") + pl.col("duration_ns").fill_null(0),
+    )
+    for (device,), rows in requests.group_by("device", maintain_order=True):
+        track = tracks.new_process(f"disk {device or '?'}")
+        lane = lanes(rows["start_ns"].to_numpy(), rows["end_ns"].to_numpy())
+        names = pl.Series([f"in flight {number + 1}" for number in range(lane.max() + 1)])
+        lane_ids = tracks.new_threads(pl.Series(np.full(len(names), track)), names)
+        yield rows.with_columns(lane=lane_ids[lane]).lazy().select(
+            name=pl.col("op").fill_null("other"),
+            cat=pl.lit("disk"),
+            **_span(view, pl.col("start_ns"), pl.col("end_ns")),
+            pid=track,
+            tid="lane",
+            args=pl.struct(
+                "pid", "process", "function", "path", "offset_bytes", "size_bytes",
+                completed=pl.col("duration_ns").is_not_null(),
+            ),
+        )  # fmt: skip
+
+
+def _memory(view: View, tracks: Tracks) -> pl.LazyFrame:
+    return tracks.placed(view.scan("memory").drop_nulls("resident_bytes")).select(
+        name=pl.lit("resident"),
+        cat=pl.lit("memory"),
+        ph=pl.lit("C"),
+        ts=pl.col("time_ns") / 1000,
+        pid="pid",
+        tid="tid",
+        args=pl.struct(bytes="resident_bytes"),
+    )
+
+
+def _samples(view: View, tracks: Tracks, event: str | None) -> pl.LazyFrame:
+    names = frame_names(view.store)
+    function, module = (looked_up(safe(names[column]), "frame_id") for column in ("function", "module"))
+    return tracks.placed(busy_samples(view, event)).select(
+        name=function.fill_null("sample"),
+        cat=pl.lit("sample"),
+        ph=pl.lit("I"),
+        s=pl.lit("t"),
+        ts=pl.col("time_ns") / 1000,
+        pid="pid",
+        tid="tid",
+        args=pl.struct("cpu", module),
+    )
+
+
+def _function(view: View) -> pl.Expr:
+    return looked_up(
+        view.store.cached("printable_user_functions", lambda: safe(user_functions(view.store))), "stack_id"
+    )

@@ -1,0 +1,42 @@
+"""Folded stacks, as flamegraph.pl and inferno read them: `process;outer;inner 12`."""
+
+from typing import BinaryIO
+
+import numpy as np
+
+from sysprof.analysis.profile import Profile
+from sysprof.analysis.tree import Array
+from sysprof.export.request import Request
+from sysprof.export.spelling import Frames, joined, pieces
+from sysprof.text import counted
+
+_UNITS = {"off_cpu": "nanoseconds", "disk_io": "nanoseconds", "page_faults": "faults", "calls": "calls"}
+
+
+def write(request: Request, file: BinaryIO) -> str:
+    profile = request.profile()
+    frames = Frames(profile)
+    values, unit = _values(request, profile)
+    # The format has no way to quote its separator.
+    names = [function.replace(";", ":").encode() or b"?" for function, _ in frames.names]
+    inner = pieces([name + b";" for name in names])
+    for leaves, numbers, ends in frames.stacks():
+        parts, lasts = inner[numbers], numbers[ends - 1].tolist()
+        parts[ends - 1] = [
+            b"%b %d\n" % (names[last], value) for last, value in zip(lasts, values[leaves].tolist(), strict=True)
+        ]
+        file.write(joined(parts))
+    return f"{counted(len(values), 'stack')}, in {unit}"
+
+
+def _values(request: Request, profile: Profile) -> tuple[Array, str]:
+    """Other tools expect counts of samples, but those show the true shares only if all samples weigh the same."""
+    samples, weights, sizes = (profile.figures[column] for column in ("samples", "weight", "size"))
+    if request.measure.of != "cpu":
+        return sizes, _UNITS[request.measure.of]
+    is_even = np.array_equal(weights, samples * (weights.sum() // max(samples.sum(), 1)))
+    values, unit = (samples, "samples") if is_even else (weights, "the samples' periods")
+    if (unsampled := samples == 0).any():
+        per_ns = values.sum() / sizes[~unsampled].sum()
+        values = np.where(unsampled, np.rint(sizes * per_ns).astype(np.int64), values)
+    return values, unit

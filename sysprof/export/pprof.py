@@ -1,0 +1,113 @@
+"""pprof's gzipped profile.proto. The numbers below are those of its fields."""
+
+import gzip
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import BinaryIO
+
+import numpy as np
+
+from sysprof.analysis.profile import Profile
+from sysprof.analysis.tree import Array
+from sysprof.export.request import Request
+from sysprof.export.spelling import Frames, joined, pieces
+from sysprof.text import counted
+
+_SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
+_TIME_NS, _DURATION_NS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14
+
+# For each measure: the figures that it has, with their type and unit. The last one is shown unless asked otherwise.
+_TYPES = {
+    "cpu": {"samples": ("samples", "count"), "weight": ("events", "count"), "ns": ("cpu", "nanoseconds")},
+    "off_cpu": {"samples": ("waits", "count"), "ns": ("off_cpu", "nanoseconds")},
+    "page_faults": {"weight": ("faults", "count")},
+    "calls": {"ns": ("time", "nanoseconds"), "samples": ("calls", "count")},
+    "disk_io": {"samples": ("requests", "count"), "weight": ("size", "bytes"), "ns": ("latency", "nanoseconds")},
+}
+
+
+class _Strings(dict[str, int]):
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+def write(request: Request, file: BinaryIO) -> str:
+    profile = request.profile()
+    frames, strings = Frames(profile), _Strings({"": 0})
+    types = {column: kind for column, kind in _TYPES[request.measure.of].items() if column in profile.figures}
+    if (
+        "ns" in types
+        and request.measure.of == "cpu"
+        and np.array_equal(profile.figures["weight"], profile.figures["ns"])
+    ):
+        del types["weight"]
+    with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
+        for kind, unit in types.values():
+            packed.write(_message(_SAMPLE_TYPE, _numbers({1: strings[kind], 2: strings[unit]})))
+        for batch in _samples(profile, frames, list(types), strings):
+            packed.write(batch)
+        packed.write(b"".join(_code(frames, strings)))
+        view, start = request.view, request.view.store.info.start
+        facts = {
+            _TIME_NS: round(start.timestamp() * 1e6) * 1000 + view.start_ns if start else 0,
+            _DURATION_NS: view.end_ns - view.start_ns,
+            _COMMENT: strings[f"{request.title} ({request.subject})"],
+            _DEFAULT_SAMPLE_TYPE: strings[list(types.values())[-1][0]],
+        }
+        packed.write(_numbers(facts) + b"".join(_message(_STRING, text.encode()) for text in strings))
+    return counted(len(profile.leaves), "stack")
+
+
+def _samples(profile: Profile, frames: Frames, columns: list[str], strings: _Strings) -> Iterator[bytes]:
+    """A stack goes leaf first. Its outermost frame, the process, becomes a label."""
+    location_ids = [_varint(number + 1) for number in range(len(frames.names))]
+    texts, lengths = pieces(location_ids), np.array([len(text) for text in location_ids])
+
+    @lru_cache(1)
+    def label(number: int) -> bytes:
+        return _message(3, _numbers({1: strings["process"], 2: strings[frames.names[number][0]]}))
+
+    for leaves, numbers, ends in frames.stacks():
+        # Reversing the whole batch reverses each stack, and leaves its process at its end.
+        numbers, ends = numbers[::-1], len(numbers) - np.append(0, ends[:-1])[::-1]
+        stacks, bounds = joined(texts[numbers]), np.append(0, np.cumsum(lengths[numbers]))
+        columns_of_rows: list[Array] = [bounds[np.append(0, ends[:-1])], bounds[ends - 1], numbers[ends - 1]]
+        columns_of_rows += [profile.figures[column][leaves][::-1] for column in columns]
+        yield b"".join(
+            _message(
+                _SAMPLE, _message(1, stacks[first:end]) + _message(2, b"".join(map(_varint, values))) + label(process)
+            )
+            for first, end, process, *values in np.column_stack(columns_of_rows).tolist()
+        )
+
+
+def _code(frames: Frames, strings: _Strings) -> Iterator[bytes]:
+    """A function and a location for each frame, and a mapping for each module."""
+    mapping_ids: dict[str, int] = {}
+    for frame_id, (function, module) in enumerate(frames.names, 1):
+        mapping_id = mapping_ids.setdefault(module, len(mapping_ids) + 1) if module else 0
+        # With no system name, pprof takes the name as it is and does not shorten it.
+        yield _message(_FUNCTION, _numbers({1: frame_id, 2: strings[function]}))
+        yield _message(_LOCATION, _numbers({1: frame_id, 2: mapping_id}) + _message(4, _numbers({1: frame_id})))
+    for module, mapping_id in mapping_ids.items():
+        # Field 7, has_functions, keeps pprof from looking for the binary.
+        yield _message(_MAPPING, _numbers({1: mapping_id, 5: strings[module], 7: 1}))
+
+
+def _numbers(fields: dict[int, int]) -> bytes:
+    return b"".join(_varint(field << 3) + _varint(value) for field, value in fields.items() if value)
+
+
+def _message(field: int, body: bytes) -> bytes:
+    return _varint(field << 3 | 2) + _varint(len(body)) + body
+
+
+@lru_cache(4096)
+def _varint(value: int) -> bytes:
+    rest, encoded = value & (2**64 - 1), bytearray()
+    while rest > 0x7F:
+        encoded.append(rest & 0x7F | 0x80)
+        rest >>= 7
+    encoded.append(rest)
+    return bytes(encoded)
