@@ -2,6 +2,8 @@
 
 from sysprof.analysis.calls import call_summary
 from sysprof.analysis.cpu import cpu_over_time, top_processes
+from sysprof.analysis.diagnosis.findings import explain
+from sysprof.analysis.diagnosis.path import critical_path
 from sysprof.analysis.diff import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
 from sysprof.analysis.diff_stacks import diff_call_tree, diff_functions
 from sysprof.analysis.disk import disk_over_time, disk_summary
@@ -19,6 +21,7 @@ __all__ = [
     "callees",
     "callers",
     "cpu_over_time",
+    "critical_path",
     "diff_call_tree",
     "diff_calls",
     "diff_disk",
@@ -29,6 +32,7 @@ __all__ = [
     "disk_over_time",
     "disk_summary",
     "event_counts",
+    "explain",
     "fault_summary",
     "latency_heat_map",
     "memory_over_time",

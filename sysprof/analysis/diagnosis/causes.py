@@ -1,0 +1,128 @@
+"""Gives each piece of a path one cause, and makes findings of the causes that matter."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from sysprof.analysis.diagnosis import cpu_rules, wait_rules
+from sysprof.analysis.diagnosis.finding import Evidence, Finding
+from sysprof.analysis.diagnosis.places import entered_like
+from sysprof.analysis.diagnosis.subject import bystanders
+from sysprof.trace.schema import KEY
+from sysprof.trace.view import View, looked_up
+
+_LEAST_SHARE = 0.15
+_LEAST_COST_NS = 20_000_000
+# A shorter stay in the queue is the price of a wake-up, which an idle machine has too.
+_SHORTEST_CONTENTION_NS = 500_000
+_BRIEF_CPU_NS = 20_000_000
+_FEWEST_BRIEF_PROCESSES = 50
+_MOST_WORK_PER_WAIT = 4
+
+_RULES = {
+    "cpu_contention": cpu_rules.cpu_contention,
+    "disk": wait_rules.disk,
+    "lock": wait_rules.lock,
+    "network": wait_rules.network,
+    "sleep": wait_rules.sleep,
+    "paging": wait_rules.paging,
+}
+
+
+def brief_processes(view: View, members: pl.Series, intervals: pl.DataFrame) -> pl.DataFrame:
+    """The members that began and ended in the range and did little, if they are many; and `is_brief` False for the
+    processes that did little but start them.
+    """
+    key, duration = view.who("process_key")[0], pl.col("end_ns") - pl.col("start_ns")
+    cpu_times = intervals.lazy().filter(pl.col("activity") == "cpu").group_by(key).agg(cpu_ns=duration.sum())
+    keys = view.store.frame("identities")["process_key"].filter(members)
+    processes = view.store.scan("processes").filter(pl.col("process_key").is_in(keys.implode()))
+    rows = processes.join(cpu_times, "process_key", "left").with_columns(pl.col("cpu_ns").fill_null(0)).collect()
+    inside = (pl.col("start_ns") >= view.start_ns) & (pl.col("end_ns") <= view.end_ns)
+    rows = rows.with_columns(is_brief=(inside & (pl.col("cpu_ns") <= _BRIEF_CPU_NS)).fill_null(False))
+    if rows["is_brief"].sum() < _FEWEST_BRIEF_PROCESSES:
+        return rows.clear()
+    started = rows.filter("is_brief").group_by(process_key="parent_key").len("started")
+    only_starts = pl.col("cpu_ns") <= pl.col("started").cast(pl.Int64) * (_BRIEF_CPU_NS // 10)
+    return rows.join(started, "process_key", "left").filter(pl.col("is_brief") | only_starts)
+
+
+def findings_of(path: Evidence, brief: pl.DataFrame) -> Iterator[Finding]:
+    """`path` holds all the pieces of a path."""
+    pieces = _with_causes(path, brief)
+    groups = {
+        key: replace(path, pieces=own, cost_ns=int(own["ns"].sum()))
+        for key, own in pieces.drop_nulls(["cause", "who_id"]).partition_by("cause", "group", as_dict=True).items()
+    }
+    # On a crowded machine the queue would dwarf whatever else is wrong.
+    queued_ns = sum(group.cost_ns for (cause, _), group in groups.items() if cause == "cpu_contention")
+    samples = _move_io_work_to_disk(groups)
+    for cause in {cause for cause, _ in groups}:
+        least_ns = max(_LEAST_SHARE * (path.wall_ns - queued_ns * (cause != "cpu_contention")), _LEAST_COST_NS)
+        own = sorted(((key, group) for key, group in groups.items() if key[0] == cause), key=lambda kv: -kv[1].cost_ns)
+        if sum(group.cost_ns for _, group in own) < least_ns:
+            continue
+        for key, group in own[: max(sum(group.cost_ns >= least_ns for _, group in own), 1)]:
+            if cause == "cpu":
+                yield cpu_rules.cpu(group, samples[key] if key in samples else group.samples)
+            elif cause == "process_churn":
+                yield cpu_rules.process_churn(group, brief.filter("is_brief"))
+            else:
+                yield _RULES[cause](group)
+
+
+def _with_causes(path: Evidence, brief: pl.DataFrame) -> pl.DataFrame:
+    view, intervals, activity = path.view, path.intervals, pl.col("activity")
+    in_churn = view.who("process_key")[0].is_in(brief["process_key"].implode()) & activity.is_in(["cpu", "cpu_queue"])
+    cause = (
+        pl.when("contended").then(pl.lit("cpu_contention"))
+        .when(pl.col("lock_row").is_not_null()).then(pl.lit("lock"))
+        .when(in_churn).then(pl.lit("process_churn"))
+        .when(~activity.is_in(["cpu_queue", "outside", "unknown"])).then(activity.cast(pl.String))
+    )  # fmt: skip
+    pieces = path.pieces.with_columns(next_row=(pl.col("row") + 1).clip(upper_bound=intervals.height - 1).cast(KEY))
+    pieces = pieces.with_columns(contended=_contended(view, intervals, pieces)).with_columns(cause=cause)
+    # Programs have findings of their own, but churn is about all of them together.
+    whole = pl.col("cause").is_in(["process_churn", "cpu_contention"])
+    return pieces.with_columns(group=pl.when(~whole).then(view.who("process")[0]))
+
+
+def _contended(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.Series:
+    """Long stays in the queue, but for those behind the recorder and those for a CPU that was slow to leave idleness."""
+    long = looked_up(intervals["end_ns"] - intervals["start_ns"], "row") >= _SHORTEST_CONTENTION_NS
+    queued = pieces.with_row_index("piece").filter(pl.col("activity") == "cpu_queue", long)
+    if queued.height and view.store.info.system_wide:
+        queued = queued.select(
+            "piece",
+            "start_ns",
+            "end_ns",
+            looked_up(intervals["cpu"], "next_row"),
+            looked_up(intervals["reason"], "row"),
+        )
+        runs = intervals.lazy().filter(pl.col("state") == "running", ~looked_up(bystanders(view), "who_id"))
+        runs = runs.select("cpu", rival_ns="start_ns", rival_end_ns="end_ns").sort("rival_ns").collect()
+        queued = queued.join_asof(
+            runs, left_on="end_ns", right_on="rival_ns", by="cpu", allow_exact_matches=False, check_sortedness=False
+        )
+        had_rival = pl.col("rival_end_ns") > pl.col("start_ns")
+        queued = queued.filter(had_rival | (pl.col("reason") == "preempted") | pl.col("cpu").is_null())
+    return pl.int_range(pieces.height, dtype=queued["piece"].dtype, eager=True).is_in(queued["piece"].implode())
+
+
+def _move_io_work_to_disk(groups: dict[tuple[str, str], Evidence]) -> dict[tuple[str, str], pl.DataFrame]:
+    """The kernel's CPU time in the very calls that wait for the disk is a cost of that I/O. Gives the other samples."""
+    left = {}
+    for (cause, name), waits in list(groups.items()):
+        work = groups.get(("cpu", name))
+        if cause != "disk" or work is None or waits.estimated or work.cost_ns + waits.cost_ns < _LEAST_COST_NS:
+            continue
+        samples = work.samples
+        for_disk = entered_like(work.view.store, waits.pieces["stack_id"])
+        share = samples.filter(for_disk)["weight"].sum() / max(samples["weight"].sum(), 1)
+        # Reads from the page cache enter the kernel at the same place as the few that miss it.
+        moved_ns = min(int(share * work.cost_ns), _MOST_WORK_PER_WAIT * waits.cost_ns)
+        groups["disk", name] = replace(waits, cost_ns=waits.cost_ns + moved_ns)
+        groups["cpu", name] = replace(work, cost_ns=work.cost_ns - moved_ns)
+        left["cpu", name] = samples.filter(~for_disk) if moved_ns == int(share * work.cost_ns) else samples
+    return left

@@ -1,0 +1,111 @@
+"""The finding that a process's resident memory kept growing."""
+
+import polars as pl
+
+from sysprof import text
+from sysprof.analysis.diagnosis.finding import Finding, process_name
+from sysprof.analysis.diagnosis.places import calling_frames, entered_like, places, samples_in
+from sysprof.analysis.diagnosis.subject import Subject
+from sysprof.trace.view import View, looked_up
+
+_PARTS = 8
+_FEWEST_RISES = 4
+_LEAST_GROWTH_BYTES = 32 << 20
+_LEAST_GROWTH_SHARE = 0.1  # of the size at the start
+_LEAST_RISE_SHARE = 0.02  # of the growth
+_KEPT_SHARE = 0.9  # of the highest floor
+_SHORTEST_NS = 500_000_000
+_LEAST_SHARE_OF_TIME = 0.25
+# Runtimes free everything on their way out.
+_EXIT_SHARE = 0.05
+_LEAST_FUNCTION_SHARE = 0.05
+_MOST_FINDINGS = 3
+
+
+def memory_growth(view: View, subject: Subject, wall_ns: int) -> list[Finding]:
+    """`view` is the range, for all threads."""
+    grown = _grown(view, subject, max(_SHORTEST_NS, int(_LEAST_SHARE_OF_TIME * wall_ns)))
+    return [_finding(view, **row) for row in grown.head(_MOST_FINDINGS).iter_rows(named=True)]
+
+
+def _grown(view: View, subject: Subject, shortest_ns: int) -> pl.DataFrame:
+    """Processes whose floor, the least size in each eighth of their readings' span, kept rising to the end."""
+    time, size = pl.col("time_ns"), pl.col("resident_bytes")
+    rows = view.scan("memory").filter(looked_up(subject.members, "who_id"), size > 0)
+    rows = rows.select(*view.who("process_key"), time, size)
+    spans = rows.group_by("process_key").agg(
+        start_ns=time.min(), last_ns=time.max(), range_bytes=size.max() - size.min()
+    )
+    spans = spans.filter(pl.col("range_bytes") >= _LEAST_GROWTH_BYTES)
+    spans = spans.join(view.store.scan("processes").select("process_key", exit_ns="end_ns"), "process_key")
+    # A reading holds until the next one, and a size that stays the same may have none.
+    span = pl.min_horizontal("exit_ns", view.end_ns) - pl.col("start_ns")
+    judged = pl.when(pl.col("exit_ns") <= view.end_ns).then(span * (1 - _EXIT_SHARE)).otherwise(span)
+    spans = spans.with_columns(part_ns=(judged / _PARTS).cast(pl.Int64)).filter(span >= shortest_ns)
+
+    part = pl.col("part")
+    rows = rows.join(spans, "process_key", maintain_order="left")
+    rows = rows.with_columns(part=(time - pl.col("start_ns")) // pl.col("part_ns")).filter(part < _PARTS)
+    seen = rows.group_by("process_key", "part").agg(floor=size.min(), last=size.last(), its_ns=time.last())
+    parts = spans.join(pl.LazyFrame({"part": range(_PARTS)}), how="cross").join(seen, ("process_key", "part"), "left")
+    carried = pl.col("last").forward_fill().shift().over("process_key")
+    parts = parts.sort("process_key", "part").with_columns(floor=pl.min_horizontal("floor", carried))
+
+    floor = pl.col("floor")
+    growth = floor.last() - floor.first()
+    rises = floor.diff() >= _LEAST_RISE_SHARE * growth
+    processes = parts.group_by("process_key").agg(
+        pl.col("start_ns").first(),
+        end_ns=pl.col("its_ns").max(),
+        first_bytes=floor.first(),
+        last_bytes=pl.col("last").drop_nulls().last(),
+        grows=(rises.sum() >= _FEWEST_RISES)
+        & rises.tail(2).any()
+        & (floor.last() >= _KEPT_SHARE * floor.max())
+        & (growth >= _LEAST_GROWTH_BYTES)
+        & (growth >= _LEAST_GROWTH_SHARE * floor.first()),
+    )
+    return (
+        processes.filter("grows")
+        .drop("grows")
+        .sort(pl.col("first_bytes") - pl.col("last_bytes"), "process_key")
+        .collect()
+    )
+
+
+def _finding(view: View, process_key: int, start_ns: int, end_ns: int, first_bytes: int, last_bytes: int) -> Finding:
+    store, own = view.store, view.who("process_key")[0] == process_key
+    who = store.frame("processes").filter(pl.col("process_key") == process_key).row(0, named=True)
+    span_ns = max(end_ns - start_ns, 1)
+    summary = (
+        f"{process_name(who)} kept growing, from {text.size(first_bytes)} to {text.size(last_bytes)} resident in "
+        f"{text.duration(span_ns)} ({text.size((last_bytes - first_bytes) / span_ns * 1e9)}/s)"
+    )
+    faults = view.scan("page_faults").filter(own, pl.col("hard").ne_missing(True)).drop_nulls("stack_id").collect()
+    touching = places(store, calling_frames(store, faults["stack_id"]), faults["weight"])
+    touching = [place for place in touching if place.share >= _LEAST_FUNCTION_SHARE]
+    if touching:
+        names = " and ".join(f"{place} ({place.share:.0%})" for place in touching)
+        summary += (
+            f", and touched most of its new memory in {names}; touched is not leaked, so check which of it is kept."
+        )
+    else:
+        summary += "; record page faults with stacks to see where new memory is touched."
+
+    threads = store.frame("identities").with_row_index("who_id").filter(pl.col("process_key") == process_key)
+    whole = threads.drop_nulls("thread_key").unique("thread_key")
+    samples = samples_in(
+        view, whole.select("who_id", activity=pl.lit("cpu"), start_ns=pl.lit(start_ns, pl.Int64), end_ns=end_ns)
+    )
+    in_faults = samples.filter(entered_like(store, faults["stack_id"]))
+    return Finding(
+        cause="memory_growth",
+        summary=summary,
+        cost_ns=min(int(in_faults["cpu_ns"].sum()), span_ns),
+        pid=who["pid"],
+        process=who["process"],
+        process_key=process_key,
+        function=touching[0].function if touching else None,
+        start_ns=start_ns,
+        end_ns=end_ns,
+    )
