@@ -15,10 +15,11 @@ Columns: TypeAlias = dict[str, Array]
 
 
 def with_room(values: Array, rows: int) -> Array:
-    """`values`, or a zero-padded copy that has at least `rows` rows. Doubling keeps repeated growth linear."""
+    """`values`, or a zero-padded copy that has at least `rows` rows. Growth by a factor keeps the work linear."""
     if rows <= len(values):
         return values
-    grown = np.zeros((max(rows, 2 * len(values)), *values.shape[1:]), values.dtype)
+    # The zeros take no memory until they are touched, so a large step is cheaper than more copies.
+    grown = np.zeros((max(rows, (4 if values.nbytes < 1 << 26 else 2) * len(values)), *values.shape[1:]), values.dtype)
     grown[: len(values)] = values
     return grown
 

@@ -11,11 +11,14 @@ import numpy as np
 
 from sysprof_parsers.arrays import Array, Int32s, Int64s, UInt64s, positions_of, starts_of, with_room
 from sysprof_parsers.compiled import compiled
+from sysprof_parsers.reads import prefetch
 
 FIRST_MARKER = 2**64 - 4095
 KERNEL_FRAMES = 2**64 - 128
 USER_FRAMES = 2**64 - 512
 TRUNCATED = 2**64 - 4094
+
+_ROWS_AHEAD = _WORDS_PER_LINE = 8
 
 
 def signed(word: int) -> int:
@@ -60,6 +63,11 @@ class Chains:
     def words(self) -> UInt64s:
         return self._words.view(np.uint64)
 
+    @property
+    def storage(self) -> tuple[Int64s, Int64s]:
+        """For compiled loops: all the words, and where each chain starts."""
+        return self._words, self._starts
+
     def extents(self, ids: Array) -> tuple[Int64s, Int64s]:
         """Where each chain begins in `words`, and its length."""
         begins = self._starts[np.maximum(ids, 0)]
@@ -84,22 +92,29 @@ def _rehash(old_slots: Int64s, slots: Int64s) -> None:
 def _intern(
     words: Int64s, starts: Int64s, kept: Int64s, kept_starts: Int64s, slots: Int64s, count: int, ids: Int32s
 ) -> int:
-    # Hashing is a loop of its own, so that the cache misses of neighbouring look-ups overlap.
+    mask, last_row = len(slots) - 1, len(ids) - 1
     for row in range(len(ids)):
         mixed = 0
         for word in words[starts[row] : starts[row + 1]]:
             mixed = (mixed ^ (mixed >> 29) ^ word) * 0x5851F42D4C957F2D
         ids[row] = (mixed >> 33) & 0x7FFFFFFF
-    mask = len(slots) - 1
     for row in range(len(ids)):
+        # A look-up is three cache misses in a row. Each is started a few rows ahead of the next.
+        prefetch(slots, ids[min(row + 3 * _ROWS_AHEAD, last_row)] & mask)
+        prefetch(kept_starts, (slots[ids[min(row + 2 * _ROWS_AHEAD, last_row)] & mask] & 0xFFFFFFFF) - 1)
+        soon = slots[ids[min(row + _ROWS_AHEAD, last_row)] & mask] & 0xFFFFFFFF
+        if soon:
+            for at in range(kept_starts[soon - 1], kept_starts[soon] + _WORDS_PER_LINE - 1, _WORDS_PER_LINE):
+                prefetch(kept, at)
         begin, length, hashed = starts[row], starts[row + 1] - starts[row], np.int64(ids[row])
-        found, slot = -1, hashed & mask
+        chain, found, slot = words[begin : begin + length], -1, hashed & mask
         while length > 0 and found < 0:
             entry = slots[slot]
             if entry == 0:
                 at = kept_starts[count]
-                for index in range(length):
-                    kept[at + index] = words[begin + index]
+                place = kept[at : at + length]
+                for index in range(min(len(place), len(chain))):
+                    place[index] = chain[index]
                 found, count = count, count + 1
                 kept_starts[count] = at + length
                 slots[slot] = hashed << 32 | count
@@ -108,8 +123,9 @@ def _intern(
                 at = kept_starts[other]
                 if kept_starts[other + 1] - at == length:
                     difference = 0
-                    for index in range(length):
-                        difference |= kept[at + index] ^ words[begin + index]
+                    place = kept[at : at + length]
+                    for index in range(min(len(place), len(chain))):
+                        difference |= place[index] ^ chain[index]
                     found = -1 if difference else other
             slot = (slot + 1) & mask
         ids[row] = found

@@ -1,63 +1,71 @@
 """The decorators for the few loops that are sequential by nature.
 
-numba bakes globals into the code that it caches. So a compiled function takes the offsets and constants of other
-modules as arguments. It may call another file's `helper`: that file's text is part of the cache's key.
+numba compiles such a function once. Later processes load the cached machine code without numba, whose start-up
+takes longer than reading most traces. The price: a compiled function takes arrays, numbers and tuples of them,
+returns integers or flags, and allocates nothing.
 """
 
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from importlib import import_module
-from pathlib import Path
+import functools
+import threading
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core import event
-from numba.extending import register_jitable
+from sysprof_parsers.native.cache import COMPILED_MARK, CacheEntry
+from sysprof_parsers.native.calling import Entry, MachineCode, flatten
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_HELPER_MARK = "is_compiled_helper"
+_unregistered: list[Callable[..., object]] = []
+_listeners: list[Callable[[], None]] = []
+_compiling = threading.RLock()
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use: bounds-checked, without the GIL, and cached on disk where a folder is writable."""
-    try:
-        dispatcher = numba.njit(cache=True, nogil=True, boundscheck=True)(function)
-    except RuntimeError:
-        return cast(Function, numba.njit(nogil=True, boundscheck=True)(function))
-    with suppress(AttributeError, OSError):
-        index = dispatcher._cache._cache_file
-        index._source_stamp = (index._source_stamp, _helper_checksums(function.__module__))
-    return cast(Function, dispatcher)
+    """Runs as bounds-checked machine code, without the GIL. It is compiled on first use for each choice of types."""
+    entries: dict[Hashable, Entry] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        words: list[int] = []
+        types = flatten(arguments, words)
+        if types not in entries:
+            with _compiling:
+                if types not in entries:
+                    entries[types] = Entry(_machine_code(function, arguments, types))
+        return entries[types](words)
+
+    setattr(call, COMPILED_MARK, True)
+    _unregistered.append(call)
+    return cast(Function, call)
 
 
 def helper(function: Function) -> Function:
-    """For a function that only compiled code calls. It compiles much faster, having no entry from Python."""
-    setattr(function, _HELPER_MARK, True)
-    return cast(Function, register_jitable(boundscheck=True)(function))
+    """For a function that only compiled code calls."""
+    _unregistered.append(primitive(function))
+    return function
+
+
+def primitive(function: Function) -> Function:
+    """For a function whose compiled form is written out in `native.intrinsics`."""
+    setattr(function, COMPILED_MARK, True)
+    return function
 
 
 def on_compiling(tell: Callable[[], None]) -> None:
     """Call `tell` whenever a function is not in the cache."""
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _event: Any) -> None:
-            tell()
-
-        def on_end(self, _event: Any) -> None:
-            pass
-
-    event.register("numba:compile", Listener())
+    _listeners.append(tell)
 
 
-@cache
-def _helper_checksums(module_name: str) -> tuple[object, ...]:
-    """Of the other files whose helpers this module has imported, and of theirs in turn."""
-    values = vars(import_module(module_name)).values()
-    homes = {value.__module__ for value in values if callable(value) and _HELPER_MARK in getattr(value, "__dict__", ())}
-    return tuple(
-        (zlib.crc32(Path(import_module(home).__file__ or "").read_bytes()), _helper_checksums(home))
-        for home in sorted(homes - {module_name})
-    )
+def _machine_code(function: Callable[..., object], arguments: tuple[object, ...], types: Hashable) -> MachineCode:
+    cached = CacheEntry(function, types)
+    if code := cached.load():
+        return code
+    for tell in _listeners:
+        tell()
+    from sysprof_parsers.native import compiling
+
+    while _unregistered:
+        compiling.register_helper(_unregistered.pop())
+    code = compiling.machine_code(function, arguments, f"entry_{cached.key}")
+    cached.save(code)
+    return code

@@ -1,48 +1,41 @@
 """Bounds-checked little-endian reads at any alignment, for compiled loops. All return int64."""
 
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
-
-from sysprof_parsers.arrays import Bytes
-from sysprof_parsers.compiled import helper
+from sysprof_parsers.arrays import Array, Bytes
+from sysprof_parsers.compiled import helper, primitive
 
 
-def _unchecked_load(bits: int) -> Any:
-    def load(_typing_context: Any, data: Any, _offset: Any) -> Any:
-        if not (isinstance(data, types.Array) and data.dtype == types.uint8 and data.layout == "C"):
-            return None
-
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            array = context.make_array(signature.args[0])(context, builder, arguments[0])
-            pointer = builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(bits).as_pointer())
-            value = builder.load(pointer, align=1)
-            return value if bits == 64 else builder.zext(value, ir.IntType(64))
-
-        return types.int64(data, types.int64), generate
-
-    return intrinsic(load)
+@primitive
+def load16(data: Bytes, offset: int) -> int:
+    return int.from_bytes(data[offset : offset + 2].tobytes(), "little")
 
 
-_load16, _load32, _load64 = _unchecked_load(16), _unchecked_load(32), _unchecked_load(64)
+@primitive
+def load32(data: Bytes, offset: int) -> int:
+    return int.from_bytes(data[offset : offset + 4].tobytes(), "little")
+
+
+@primitive
+def load64(data: Bytes, offset: int) -> int:
+    return int.from_bytes(data[offset : offset + 8].tobytes(), "little", signed=True)
+
+
+@primitive
+def prefetch(values: Array, index: int) -> None:
+    """Ask the CPU for an element that will soon be needed. Any index is harmless."""
 
 
 @helper
 def u16(data: Bytes, offset: int) -> int:
     if offset < 0 or offset > len(data) - 2:
         raise IndexError("read outside the buffer")
-    value: int = _load16(data, offset)
-    return value
+    return load16(data, offset)
 
 
 @helper
 def u32(data: Bytes, offset: int) -> int:
     if offset < 0 or offset > len(data) - 4:
         raise IndexError("read outside the buffer")
-    value: int = _load32(data, offset)
-    return value
+    return load32(data, offset)
 
 
 @helper
@@ -50,5 +43,4 @@ def i64(data: Bytes, offset: int) -> int:
     """Signed, because numba turns a mix of signed and unsigned 64-bit integers into a float."""
     if offset < 0 or offset > len(data) - 8:
         raise IndexError("read outside the buffer")
-    value: int = _load64(data, offset)
-    return value
+    return load64(data, offset)

@@ -3,16 +3,13 @@
 import numpy as np
 import polars as pl
 
-from sysprof.backends.capture import FOREIGN, KERNEL, NO_ADDRESS
+from sysprof.backends import stack_tree_loop as loop
 from sysprof.backends.interning import PairIds
-from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps
-from sysprof_parsers.arrays import Array, Bools, Int32s, Int64s, with_room
-from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES, Chains, signed
-from sysprof_parsers.compiled import compiled
+from sysprof.symbols.address_maps import AddressMaps
+from sysprof_parsers.arrays import Array, Bools, Int32s, with_room
+from sysprof_parsers.chains import Chains
 
-_KERNEL_FLAG, _RETURN_FLAG = 1, 2
-_ABOVE_WHOLE_ROOT, _ABOVE_TRUNCATED_ROOT = -1, -2
-_MARKERS = tuple(signed(word) for word in (FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES, TRUNCATED))
+_RECENT_FRAMES = 1 << 15
 
 
 class StackTree:
@@ -25,32 +22,39 @@ class StackTree:
         self._placements = placed
         first_alike = placed.with_row_index().select(pl.col("index").first().over(placed.columns)).to_series()
         self._placement_of = np.append(np.where(maps.module_keys >= 0, first_alike.to_numpy().astype(np.int64), -1), -1)
-        self._frames, self._nodes, self._situations = PairIds(), PairIds(), PairIds()
-        self._stack_of_situation = np.zeros(0, np.int32)
-        self._truncated_situations = np.zeros(0, np.bool_)
+        self._frames, self._recent = PairIds(), np.zeros((_RECENT_FRAMES, 3), np.int64)
+        self._nodes = loop.Nodes(*(np.zeros(1 << 10, np.int32) for _ in loop.Nodes._fields))
+        self._counts = np.zeros(3, np.int64)
+        self._known, self._path = np.zeros(0, np.int32), np.zeros(0, np.int64)
+        self._is_stack = np.zeros(0, np.bool_)
 
     def frame_ids(self, addresses: Array, spaces: Array, user_roots: Int32s, kernel_roots: Int32s) -> Int32s:
         """The frames of sampled addresses; -1 where there is none."""
-        present = spaces != NO_ADDRESS
-        roots = np.where(spaces == KERNEL, kernel_roots, np.where(spaces == FOREIGN, EMPTY_ROOT, user_roots))
-        ids = np.full(len(spaces), -1, np.int32)
-        flags = (spaces[present] == KERNEL) * _KERNEL_FLAG
-        ids[present] = self._frame_ids(addresses[present].view(np.int64), roots[present], flags)
+        ids = np.empty(len(spaces), np.int32)
+        addresses, spaces = np.require(addresses, requirements="CW").view(np.int64), np.require(spaces, np.int8, "CW")
+        loop.resolve_addresses(
+            self._frames_with_room(len(ids)), self._counts, addresses, spaces, (user_roots, kernel_roots), ids
+        )
         return ids
 
     def stack_ids(self, chain_ids: Array, user_roots: Int32s, kernel_roots: Int32s) -> tuple[Int32s, Bools]:
-        """Each chain's stack, or -1, and whether it is truncated. A chain is resolved once per state of its maps."""
-        known = self._situations.count
-        situations = self._situations.ids(chain_ids, user_roots.astype(np.int64) << 32 | kernel_roots)
-        self._stack_of_situation = with_room(self._stack_of_situation, self._situations.count)
-        self._truncated_situations = with_room(self._truncated_situations, self._situations.count)
-        if self._situations.count > known:
-            new = slice(known, self._situations.count)
-            self._stack_of_situation[new], self._truncated_situations[new] = self._resolve(self._situations.pairs[new])
-        return self._stack_of_situation[situations], self._truncated_situations[situations]
+        """Each chain's stack, or -1, and whether it is truncated."""
+        chain_ids, roots = np.require(chain_ids, np.int32, "CW"), (user_roots, kernel_roots)
+        ids, truncated = np.full(len(chain_ids), -1, np.int32), np.zeros(len(chain_ids), np.bool_)
+        self._known = with_room(self._known, 4 * self._chains.count)
+        done = length = 0
+        while done < len(ids):
+            self._path = with_room(self._path, length)
+            tables = self._frames_with_room(length), self._nodes_with_room(length), self._counts
+            done, length = loop.resolve_chains(
+                *tables, self._chains.storage, self._known, self._path, chain_ids, roots, done, ids, truncated
+            )
+        self._is_stack = with_room(self._is_stack, self._counts[loop.NODES] + 1)
+        self._is_stack[ids + 1] = True
+        return ids, truncated
 
     def frames(self) -> pl.DataFrame:
-        addresses, details = self._frames.pairs.T
+        addresses, details = self._frames.table[: self._counts[loop.FRAMES]].T
         placements = pl.Series(details >> 2)
         placed = self._placements.select(pl.all().gather(placements.set(placements < 0, None)))
         offsets = pl.Series(addresses - placed["bias"].fill_null(0).to_numpy())
@@ -59,74 +63,41 @@ class StackTree:
             "function",
             address=pl.Series(addresses.view(np.uint64)),
             module_offset=pl.when("has_offset").then(offsets),
-            kernel=pl.Series(details & _KERNEL_FLAG != 0),
-            is_return=pl.Series(details & _RETURN_FLAG != 0),
+            kernel=pl.Series(details & loop.KERNEL_FLAG != 0),
+            is_return=pl.Series(details & loop.RETURN_FLAG != 0),
         )
 
     def nodes(self) -> pl.DataFrame:
-        parents, frame_ids = self._nodes.pairs.T.astype(np.int32)
-        stacks = self._stack_of_situation[: self._situations.count]
-        is_stack = np.zeros(len(parents), np.bool_)
-        is_stack[stacks[stacks >= 0]] = True
-        truncated = parents == _ABOVE_TRUNCATED_ROOT
+        """Ends the tree's life."""
+        count = self._counts[loop.NODES]
+        parents, frame_ids = self._nodes.parents[:count], self._nodes.frame_ids[:count]
+        truncated = parents == loop.ABOVE_TRUNCATED_ROOT
         if truncated.any():
-            truncated = truncated[_roots_of(parents)]
-        return pl.DataFrame(
-            {"parent": np.maximum(parents, -1), "frame_id": frame_ids, "is_stack": is_stack, "truncated": truncated}
-        )
+            truncated = _as_their_roots(truncated, parents)
+            np.maximum(parents, -1, out=parents)
+        columns = {"parent": parents, "frame_id": frame_ids, "is_stack": self._is_stack[1 : count + 1]}
+        return pl.DataFrame({**columns, "truncated": truncated})
 
-    def _frame_ids(self, addresses: Int64s, roots: Int32s, flags: Array) -> Int32s:
-        placements = self._placement_of[self._maps.changes_at(roots, addresses)]
-        return self._frames.ids(addresses, placements << 2 | flags)
+    def _frames_with_room(self, more: int) -> loop.Frames:
+        frames, maps = self._frames, self._maps
+        frames.count = int(self._counts[loop.FRAMES])
+        frames.reserve(more)
+        return loop.Frames(maps.bounds, maps.nodes, self._placement_of, frames.table, frames.slots, self._recent)
 
-    def _resolve(self, situations: Int64s) -> tuple[Int32s, Bools]:
-        begins, lengths = self._chains.extents(situations[:, 0])
-        most = int(lengths.sum())
-        addresses, roots, flags = np.empty(most, np.int64), np.empty(most, np.int32), np.empty(most, np.int8)
-        starts, truncated = np.zeros(len(begins) + 1, np.int64), np.zeros(len(begins), np.bool_)
-        words, both_roots = self._chains.words.view(np.int64), situations[:, 1].copy()
-        _spell_out(words, begins, lengths, both_roots, _MARKERS, addresses, roots, flags, starts, truncated)
-        used = starts[-1]
-        frame_ids = self._frame_ids(addresses[:used], roots[:used], flags[:used])
-        above_roots = np.where(truncated, _ABOVE_TRUNCATED_ROOT, _ABOVE_WHOLE_ROOT)
-        stack_ids = np.maximum(self._nodes.path_ends(above_roots, frame_ids, starts), -1)
-        return stack_ids, truncated & (stack_ids >= 0)
+    def _nodes_with_room(self, more: int) -> loop.Nodes:
+        parents, frame_ids, slots = self._nodes
+        most = self._counts[loop.NODES] + more
+        self._nodes = loop.Nodes(with_room(parents, most), with_room(frame_ids, most), slots)
+        if 2 * self._counts[loop.BRANCHES] >= len(slots):
+            self._nodes = self._nodes._replace(slots=np.zeros(4 * len(slots), np.int32))
+            loop.index_branches(self._nodes, slots)
+        return self._nodes
 
 
-def _roots_of(parents: Int32s) -> Array:
-    above = np.where(parents < 0, np.arange(len(parents), dtype=np.int32), parents)
+def _as_their_roots(flags: Bools, parents: Int32s) -> Bools:
+    """Works on runs of nodes that each follow their parent, which are far fewer than the nodes."""
+    firsts = np.flatnonzero((parents < 0) | (parents != np.arange(-1, len(parents) - 1, dtype=np.int32)))
+    above = np.where(parents[firsts] < 0, np.arange(len(firsts)), np.searchsorted(firsts, parents[firsts], "right") - 1)
     while not np.array_equal(higher := above[above], above):
         above = higher
-    return above
-
-
-@compiled
-def _spell_out(
-    words: Int64s,
-    begins: Int64s,
-    lengths: Int64s,
-    both_roots: Int64s,
-    markers: tuple[int, ...],
-    addresses: Int64s,
-    roots: Int32s,
-    flags: Array,
-    starts: Int64s,
-    truncated: Bools,
-) -> None:
-    first_marker, kernel_marker, user_marker, truncated_marker = markers
-    used = 0
-    for chain in range(len(begins)):
-        user_root, kernel_root = both_roots[chain] >> 32, both_roots[chain] & 0xFFFFFFFF
-        root, flag = user_root, 0
-        for position in range(begins[chain], begins[chain] + lengths[chain]):
-            word = words[position]
-            if not first_marker <= word < 0:
-                addresses[used], roots[used], flags[used] = word, root, flag
-                used, flag = used + 1, flag | _RETURN_FLAG
-            elif word == truncated_marker:
-                truncated[chain] = True
-            elif word == kernel_marker:
-                root, flag = kernel_root, _KERNEL_FLAG
-            else:
-                root, flag = user_root if word == user_marker else 0, 0
-        starts[chain + 1] = used
+    return np.repeat(flags[firsts[above]], np.diff(firsts, append=len(parents)))

@@ -1,0 +1,159 @@
+"""The compiled loops of StackTree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sysprof.backends.capture import FOREIGN, KERNEL, NO_ADDRESS
+from sysprof.backends.interning import pair_hash, pair_id
+from sysprof.symbols.address_maps import EMPTY_ROOT, change_at
+from sysprof_parsers.arrays import Array, Bools, Int32s, Int64s
+from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES, signed
+from sysprof_parsers.compiled import compiled, helper
+from sysprof_parsers.reads import prefetch
+
+KERNEL_FLAG, RETURN_FLAG = 1, 2
+ABOVE_WHOLE_ROOT, ABOVE_TRUNCATED_ROOT = -1, -2
+FRAMES, NODES, BRANCHES = range(3)
+"""Places in the array of counts."""
+
+_FIRST_MARKER, _KERNEL_FRAMES, _USER_FRAMES, _TRUNCATED = map(
+    signed, (FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES, TRUNCATED)
+)
+_ANY_ROOT = -1
+_ROWS_AHEAD = 16
+
+
+class Frames(NamedTuple):
+    """A frame is a pair: its address, and its placement << 2 | flags."""
+
+    bounds: Int64s
+    map_nodes: Int32s
+    placement_of_change: Int64s
+    table: Int64s
+    slots: Int32s
+    recent: Int64s
+    """Rows of address, root << 2 | flags, and frame id + 1. They spare most look-ups in the maps."""
+
+
+class Nodes(NamedTuple):
+    """A new stack adds a run of nodes, each the child of the one before. Only the first of a run is in `slots`."""
+
+    parents: Int32s
+    frame_ids: Int32s
+    slots: Int32s
+
+
+@helper
+def _frame_id(frames: Frames, counts: Int64s, address: int, root: int, flags: int) -> int:
+    recent, context = frames.recent, root << 2 | flags
+    row = pair_hash(address, context) & (len(recent) - 1)
+    if recent[row, 0] != address or recent[row, 1] != context or not recent[row, 2]:
+        placement = frames.placement_of_change[change_at(frames.bounds, frames.map_nodes, root, address)]
+        frame_id = pair_id(frames.table, frames.slots, counts[FRAMES], address, placement << 2 | flags)
+        counts[FRAMES] += frame_id == counts[FRAMES]
+        recent[row, 0], recent[row, 1], recent[row, 2] = address, context, frame_id + 1
+    return int(recent[row, 2] - 1)
+
+
+@compiled
+def resolve_addresses(
+    frames: Frames, counts: Int64s, addresses: Int64s, spaces: Array, roots: tuple[Int32s, Int32s], ids: Int32s
+) -> None:
+    for row in range(len(ids)):
+        space = spaces[row]
+        root = np.int64(EMPTY_ROOT if space == FOREIGN else roots[1 if space == KERNEL else 0][row])
+        flags = np.int64(KERNEL_FLAG if space == KERNEL else 0)
+        ids[row] = -1 if space == NO_ADDRESS else _frame_id(frames, counts, addresses[row], int(root), int(flags))
+
+
+@helper
+def _slot_of(nodes: Nodes, parent: int, frame_id: int) -> int:
+    mask = len(nodes.slots) - 1
+    slot = pair_hash(parent, frame_id) & mask
+    while nodes.slots[slot]:
+        node = nodes.slots[slot] - 1
+        if nodes.parents[node] == parent and nodes.frame_ids[node] == frame_id:
+            break
+        slot = (slot + 1) & mask
+    return slot
+
+
+@compiled
+def index_branches(nodes: Nodes, old_slots: Int32s) -> None:
+    for entry in old_slots:
+        if entry:
+            nodes.slots[_slot_of(nodes, np.int64(nodes.parents[entry - 1]), np.int64(nodes.frame_ids[entry - 1]))] = (
+                entry
+            )
+
+
+@helper
+def _leaf_of(nodes: Nodes, counts: Int64s, path: Int64s, depth: int, above_root: int) -> int:
+    """The node of the stack `path[:depth]`, leaf first, which is added if it is new."""
+    parents, frame_ids, node, count = nodes.parents, nodes.frame_ids, above_root, counts[NODES]
+    while depth:
+        frame_id, following = path[depth - 1], node + 1
+        if not (0 < following < count and parents[following] == node and frame_ids[following] == frame_id):
+            slot = _slot_of(nodes, node, frame_id)
+            following = nodes.slots[slot] - 1
+            if following < 0:
+                nodes.slots[slot] = count + 1
+                counts[BRANCHES] += 1
+                break
+        node, depth = following, depth - 1
+    for level in range(depth - 1, -1, -1):
+        parents[count], frame_ids[count] = node, path[level]
+        node, count = count, count + 1
+    counts[NODES] = count
+    return max(node, -1)
+
+
+@compiled
+def resolve_chains(
+    frames: Frames,
+    nodes: Nodes,
+    counts: Int64s,
+    chains: tuple[Int64s, Int64s],
+    known: Int32s,
+    path: Int64s,
+    chain_ids: Int32s,
+    roots: tuple[Int32s, Int32s],
+    first_row: int,
+    stack_ids: Int32s,
+    truncated: Bools,
+) -> tuple[int, int]:
+    """Goes on until a chain may not fit, and then returns its row and length.
+
+    `known` remembers each chain's last result: user root, kernel root + 1, stack id, and whether it is truncated.
+    """
+    words, starts = chains
+    for row in range(first_row, len(chain_ids)):
+        prefetch(known, 4 * chain_ids[min(row + _ROWS_AHEAD, len(chain_ids) - 1)])
+        if chain_ids[row] < 0:
+            continue
+        chain, user_root, kernel_root = np.int64(chain_ids[row]), np.int64(roots[0][row]), np.int64(roots[1][row])
+        at = 4 * chain
+        if known[at + 1] != kernel_root + 1 or (known[at] != user_root and known[at] != _ANY_ROOT):
+            length = starts[chain + 1] - starts[chain]
+            room = min(len(path), len(frames.table) - counts[FRAMES], len(nodes.parents) - counts[NODES])
+            if length > room or 2 * counts[BRANCHES] >= len(nodes.slots):
+                return row, length
+            root, flags, depth, is_cut, has_user_frames = user_root, np.int64(0), np.int64(0), False, False
+            for position in range(starts[chain], starts[chain + 1]):
+                word = words[position]
+                if not _FIRST_MARKER <= word < 0:
+                    path[depth] = _frame_id(frames, counts, word, root, flags)
+                    has_user_frames |= not flags & KERNEL_FLAG
+                    depth, flags = depth + 1, flags | RETURN_FLAG
+                elif word == _TRUNCATED:
+                    is_cut = True
+                elif word == _KERNEL_FRAMES:
+                    root, flags = kernel_root, np.int64(KERNEL_FLAG)
+                else:
+                    root, flags = user_root if word == _USER_FRAMES else np.int64(EMPTY_ROOT), np.int64(0)
+            leaf = _leaf_of(nodes, counts, path, depth, ABOVE_TRUNCATED_ROOT if is_cut else ABOVE_WHOLE_ROOT)
+            known[at], known[at + 1] = user_root if has_user_frames else _ANY_ROOT, kernel_root + 1
+            known[at + 2], known[at + 3] = leaf, is_cut and leaf >= 0
+        stack_ids[row], truncated[row] = known[at + 2], known[at + 3] != 0
+    return len(chain_ids), 0
