@@ -1,0 +1,86 @@
+"""The events of a recording, as arguments of `perf record`. docs/recording.md says what each is for."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.recorder.request import Request
+
+_STACK_COPY_BYTES = 16 << 10
+"""perf's default of 8 KiB cuts off a sixth of a compiler's stacks."""
+_FAULTS_PER_SAMPLE = 509
+"""A prime, so that it does not keep step with a loop."""
+_SUBMISSIONS = ("block:block_io_start", "block:block_getrq", "block:block_rq_insert")
+_PLAIN = (
+    "sched:sched_wakeup_new", "sched:sched_process_exec", "syscalls:sys_enter_exit_group", "block:block_rq_issue",
+    "block:block_rq_complete", "block:block_rq_requeue",
+)  # fmt: skip
+_SYNCS = ("fsync", "fdatasync", "sync_file_range", "syncfs", "sync", "msync")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """How much to ask the kernel for."""
+
+    system_wide: bool
+    kernel: bool
+    tracefs: Path | None = None
+    """Set if tracepoints are to be recorded."""
+
+
+def frequency_hz(request: Request) -> int:
+    """One thread of perf compresses the stack copies of every CPU, so large machines are sampled more slowly."""
+    cpus = os.cpu_count() or 1
+    usual = 499 if request.stacks != "dwarf" else 199 if cpus <= 16 else 99 if cpus <= 64 else 49
+    return request.frequency_hz or min(usual, procfs.setting("perf_event_max_sample_rate") or usual)
+
+
+def event_arguments(request: Request, scope: Scope, probes: Sequence[str], watcher_tid: int | None) -> list[str]:
+    def software(name: str, rate: str, stacks: str) -> list[str]:
+        label, modifier = (name, "") if scope.kernel else (f"'{name}:u'", "u")
+        return ["-e", f"{name}/name={label},{rate},{_stack_terms(stacks)}/{modifier}"]
+
+    # The timer needs no PMU, which virtual machines often lack, and its samples are exact amounts of time.
+    arguments = software("cpu-clock", f"freq={frequency_hz(request)}", request.stacks)
+    if not request.cpu_only:
+        arguments += software("minor-faults", f"period={_FAULTS_PER_SAMPLE}", request.stacks)
+        arguments += software("major-faults", "period=1", request.cheap_stacks)
+        if scope.tracefs:
+            arguments += _tracepoints(request, scope.tracefs, watcher_tid)
+    if not scope.tracefs and (not request.cpu_only or not scope.kernel):
+        arguments.append("--switch-events")
+    for probe in probes:
+        arguments += [*_tracepoint(probe, request.cheap_stacks), "--exclude-perf"]
+    return [*arguments, "--sample-cpu", *(() if scope.kernel else ["--user-callchains"])]
+
+
+def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> Iterator[str]:
+    def format_of(name: str) -> bytes:
+        return procfs.read_whole(f"{tracefs}/events/{name.replace(':', '/')}/format")
+
+    # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch.
+    yield from _tracepoint("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
+    yield from _tracepoint("sched:sched_switch", "none", "prev_pid == 0")
+    yield from _tracepoint("sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp")
+    if submission := next(filter(format_of, _SUBMISSIONS), None):
+        yield from _tracepoint(submission, request.stacks_of_waits)
+    syncs = (f"syscalls:sys_{side}_{call}" for call in _SYNCS for side in ("enter", "exit"))
+    for name in filter(format_of, (*_PLAIN, *syncs)):
+        yield from _tracepoint(name, "none")
+    # Opens are worth their cost only where the kernel records the path.
+    if b"__filename_val" in format_of("syscalls:sys_enter_openat"):
+        not_ours = f"common_pid != {watcher_tid}" if watcher_tid else None
+        yield from _tracepoint("syscalls:sys_enter_openat", "none", not_ours)
+        yield from _tracepoint("syscalls:sys_exit_openat", "none", not_ours)
+
+
+def _tracepoint(name: str, stacks: str, condition: str | None = None) -> list[str]:
+    event = name if stacks == "none" else f"{name}/{_stack_terms(stacks)}/"
+    return ["-e", event, *(["--filter", condition] if condition else [])]
+
+
+def _stack_terms(stacks: str) -> str:
+    terms = {"none": "call-graph=no", "fp": "call-graph=fp"}
+    return terms.get(stacks, f"call-graph=dwarf,stack-size={_STACK_COPY_BYTES}")

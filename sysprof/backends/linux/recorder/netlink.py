@@ -1,0 +1,236 @@
+"""The proc connector and taskstats.
+
+pyroute2 builds the requests and declares the layouts. Its sockets wait without a time limit, and its decoder would cost
+a busy build several percent, so messages are read from plain sockets and unpacked straight from those declarations.
+"""
+
+import errno
+import os
+import select
+import socket
+import struct
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pyroute2 import netlink
+from pyroute2.netlink import taskstats
+from pyroute2.netlink.connector import cn_proc
+
+from sysprof.backends.linux.recorder import procfs
+
+_HEADER, _ATTRIBUTE, _ERROR = struct.Struct("IHHII"), struct.Struct("HH"), struct.Struct("i")
+_GENERIC_HEADER_BYTES = 4
+_THREAD_ATTRIBUTE, _STATS_ATTRIBUTE = 4, 3  # TASKSTATS_TYPE_AGGR_PID, TASKSTATS_TYPE_STATS
+_SO_RCVBUFFORCE, _BUFFER_BYTES = 33, 16 << 20
+_REPLY_TIMEOUT_S = 1.0
+_MOST_AT_ONCE = 10_000
+"""A storm of events must not keep the reader from its other work."""
+
+
+def _layout(fields: Sequence[tuple[str, str]], *wanted: str) -> struct.Struct:
+    """Unpacks the wanted fields, which must be named in their order, and skips the others."""
+    codes, offset = [], 0
+    for name, code in fields[: [name for name, _ in fields].index(wanted[-1]) + 1]:
+        size = struct.calcsize(code)
+        padding = -offset % size if code in "HIQ" else 0
+        codes.append(f"{padding}x{code}" if name in wanted else f"{padding + size}x")
+        offset += padding + size
+    return struct.Struct("=" + "".join(codes))
+
+
+class Fork(NamedTuple):
+    time_ns: int
+    parent_pid: int
+    tid: int
+    pid: int
+
+
+class Exec(NamedTuple):
+    time_ns: int
+    pid: int
+
+
+class Exit(NamedTuple):
+    time_ns: int
+    tid: int
+    pid: int
+    wait_status: int
+
+
+class Usage(NamedTuple):
+    """Of one thread, since it began."""
+
+    cpu_delay_ns: int
+    disk_delay_ns: int
+    tid: int
+    peak_resident_kib: int
+    read_bytes: int
+    dirtied_bytes: int
+
+
+def _event(message: Any, *wanted: str) -> struct.Struct:
+    # The event follows a connector header of 20 bytes, with no padding.
+    return _layout(message.fields[len(cn_proc.cn_msg.fields) :], *wanted)
+
+
+_EVENT_OFFSET = _HEADER.size + sum(struct.calcsize(code) for _, code in cn_proc.cn_msg.fields)
+_WHAT = _event(cn_proc.proc_event_base, "what")
+_EVENTS: dict[int, tuple[type[Fork | Exec | Exit], struct.Struct]] = {
+    cn_proc.PROC_EVENT_FORK: (
+        Fork, _event(cn_proc.proc_event_fork, "timestamp_ns", "parent_tgid", "child_pid", "child_tgid")
+    ),
+    cn_proc.PROC_EVENT_EXEC: (Exec, _event(cn_proc.proc_event_exec, "timestamp_ns", "process_tgid")),
+    cn_proc.PROC_EVENT_EXIT: (
+        Exit, _event(cn_proc.proc_event_exit, "timestamp_ns", "process_pid", "process_tgid", "exit_code")
+    ),
+}  # fmt: skip
+_USAGE_FIELDS = ("cpu_delay_total", "blkio_delay_total", "ac_pid", "hiwater_rss", "read_bytes", "write_bytes")
+_USAGE = _layout(taskstats.TStatsBase.tstats_vB.fields, *_USAGE_FIELDS)
+_USAGE_V15 = _layout(taskstats.TStatsBase.tstats_v15.fields, *_USAGE_FIELDS)
+
+
+class _Socket:
+    def __init__(self, protocol: int, groups: int = 0) -> None:
+        self.overflows = 0
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, protocol)
+        try:
+            for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
+                with suppress(OSError):
+                    self._socket.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
+            self._socket.bind((0, groups))
+        except OSError:
+            self._socket.close()
+            raise
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def send(self, message: Any, message_type: int, flags: int = 0) -> None:
+        message["header"].update(type=message_type, flags=flags)
+        message.encode()
+        self._socket.sendto(message.data, (0, 0))
+
+    def pending(self) -> Iterator[bytes]:
+        for _ in range(_MOST_AT_ONCE):
+            try:
+                data, (sender, _) = self._socket.recvfrom(8192)
+            except BlockingIOError:
+                return
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+                self.overflows += 1
+            else:
+                if sender == 0:  # the kernel
+                    yield data
+
+    def reply(self) -> bytes:
+        deadline_s, poller = time.monotonic() + _REPLY_TIMEOUT_S, select.poll()
+        poller.register(self._socket, select.POLLIN)
+        while (data := next(self.pending(), None)) is None:
+            if not poller.poll(max(deadline_s - time.monotonic(), 0) * 1000):
+                raise TimeoutError(errno.ETIMEDOUT, "the kernel does not answer")
+        if _HEADER.unpack_from(data)[1] == netlink.NLMSG_ERROR and (code := -_ERROR.unpack_from(data, _HEADER.size)[0]):
+            raise OSError(code, os.strerror(code))
+        return data
+
+
+class ProcConnector:
+    """Every fork, exec and exit. Raises OSError where the kernel refuses or ignores us."""
+
+    def __init__(self) -> None:
+        self.socket = _Socket(netlink.NETLINK_CONNECTOR, cn_proc.CN_IDX_PROC)
+        try:
+            self._control(cn_proc.PROC_CN_MCAST_LISTEN)
+            reply = self.socket.reply()
+            if _WHAT.unpack_from(reply, _EVENT_OFFSET)[0] == cn_proc.PROC_EVENT_NONE:
+                details_at = _EVENT_OFFSET + _event(cn_proc.proc_event_base, "timestamp_ns").size
+                if code := _ERROR.unpack_from(reply, details_at)[0]:
+                    raise OSError(code, os.strerror(code))
+        except OSError:
+            self.socket.close()
+            raise
+
+    def events(self) -> Iterator[Fork | Exec | Exit]:
+        for data in self.socket.pending():
+            if known := _EVENTS.get(_WHAT.unpack_from(data, _EVENT_OFFSET)[0]):
+                yield known[0](*known[1].unpack_from(data, _EVENT_OFFSET))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._control(cn_proc.PROC_CN_MCAST_IGNORE)
+        self.socket.close()
+
+    def _control(self, action: int) -> None:
+        message = cn_proc.proc_event_control()
+        message.update(idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, len=4, action=action)
+        self.socket.send(message, netlink.NLMSG_DONE)
+
+
+class Taskstats:
+    """Each thread's counters, on request and as it exits. Raises OSError without CAP_NET_ADMIN."""
+
+    def __init__(self) -> None:
+        self.socket = _Socket(netlink.NETLINK_GENERIC)
+        self._cpus = (
+            procfs.read("/sys/devices/system/cpu/possible").decode().strip() or f"0-{(os.cpu_count() or 1) - 1}"
+        )
+        try:
+            self._queries = _Socket(netlink.NETLINK_GENERIC)
+        except OSError:
+            self.socket.close()
+            raise
+        try:
+            self._family = self._find_family()
+            self._request(self.socket, "REGISTER_CPUMASK", self._cpus, netlink.NLM_F_ACK)
+            self.socket.reply()
+        except OSError:
+            self._queries.close()
+            self.socket.close()
+            raise
+
+    def of_thread(self, tid: int) -> Usage | None:
+        try:
+            self._request(self._queries, "PID", tid)
+            return _usage(self._queries.reply())
+        except OSError:
+            return None
+
+    def exits(self) -> Iterator[Usage]:
+        return filter(None, map(_usage, self.socket.pending()))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._request(self.socket, "DEREGISTER_CPUMASK", self._cpus)
+        self._queries.close()
+        self.socket.close()
+
+    def _find_family(self) -> int:
+        request = netlink.ctrlmsg()
+        request.update(cmd=netlink.CTRL_CMD_GETFAMILY, version=1, attrs=[["CTRL_ATTR_FAMILY_NAME", "TASKSTATS"]])
+        self._queries.send(request, netlink.GENL_ID_CTRL, netlink.NLM_F_REQUEST)
+        reply = netlink.ctrlmsg(self._queries.reply())
+        reply.decode()
+        return int(reply.get_attr("CTRL_ATTR_FAMILY_ID"))
+
+    def _request(self, channel: _Socket, attribute: str, value: int | str, flags: int = 0) -> None:
+        request = taskstats.tcmd()
+        request.update(cmd=taskstats.TASKSTATS_CMD_GET, version=1, attrs=[[f"TASKSTATS_CMD_ATTR_{attribute}", value]])
+        channel.send(request, self._family, netlink.NLM_F_REQUEST | flags)
+
+
+def _usage(data: bytes) -> Usage | None:
+    at = _HEADER.size + _GENERIC_HEADER_BYTES
+    while _HEADER.unpack_from(data)[1] != netlink.NLMSG_ERROR and at + _ATTRIBUTE.size <= len(data):
+        size, kind = _ATTRIBUTE.unpack_from(data, at)
+        if kind == _STATS_ATTRIBUTE:
+            at += _ATTRIBUTE.size
+            layout = _USAGE_V15 if _ATTRIBUTE.unpack_from(data, at)[0] == 15 else _USAGE
+            return Usage(*layout.unpack_from(data, at)) if at + layout.size <= len(data) else None
+        at += _ATTRIBUTE.size if kind == _THREAD_ATTRIBUTE else max(size + 3 & ~3, _ATTRIBUTE.size)
+    return None

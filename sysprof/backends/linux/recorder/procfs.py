@@ -1,0 +1,139 @@
+"""Reads /proc. A process can vanish at any moment, so each reader has an answer for that."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sysprof.backends.recorder.request import command_line as joined
+
+_KERNEL_THREAD = 0x00200000
+_MAX_COMMAND_LINE_BYTES = 32 << 10
+_CODE_MAPPING = re.compile(rb"^(\w+)-(\w+) ..x. \w+ (\S+ [1-9]\d*) +(/.*)$", re.MULTILINE)
+
+
+class Status(NamedTuple):
+    name: str
+    parent_pid: int
+    ended: bool
+    kernel_thread: bool
+    cpu_ticks: int
+
+
+class CodeFile(NamedTuple):
+    identity: bytes
+    """Device and inode."""
+    path: str
+    """As the process sees it."""
+    link: str
+    """Leads to the mapped file itself, for root."""
+
+
+def read(path: str, most_bytes: int = 4096) -> bytes:
+    """Empty if it cannot be read. Several times faster than a file object, which counts at this rate."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        return os.read(descriptor, most_bytes)
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
+
+
+def read_whole(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            return file.read()
+    except OSError:
+        return b""
+
+
+def setting(name: str) -> int | None:
+    """A number under `sysctl kernel`."""
+    try:
+        return int(read(f"/proc/sys/kernel/{name}"))
+    except ValueError:
+        return None
+
+
+def numbered(folder: str) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(folder) if name.isdecimal()]  # noqa: PTH208
+    except OSError:
+        return []
+
+
+def status(pid: int) -> Status | None:
+    head, _, tail = read(f"/proc/{pid}/stat").rpartition(b") ")
+    fields = tail.split()
+    if len(fields) < 18:
+        return None
+    # A main thread that has ended is a zombie while the other threads run on.
+    ended = fields[0] in b"ZX" and int(fields[17]) <= 1
+    name = head.partition(b"(")[2].decode(errors="replace")
+    return Status(name, int(fields[1]), ended, bool(int(fields[6]) & _KERNEL_THREAD), int(fields[11]) + int(fields[12]))
+
+
+def status_field(pid: int | str, name: str) -> list[str]:
+    found = re.search(rf"^{name}:(.*)$", read_whole(f"/proc/{pid}/status").decode(errors="replace"), re.MULTILINE)
+    return found[1].split() if found else []
+
+
+def is_running(pid: int) -> bool:
+    found = status(pid)
+    return found is not None and not found.ended
+
+
+def command_line(pid: int) -> str | None:
+    content = read(f"/proc/{pid}/cmdline", _MAX_COMMAND_LINE_BYTES)
+    words = content.removesuffix(b"\0").decode(errors="replace").split("\0")
+    if not any(words[1:]) and (" " in words[0] or len(words) != 2):
+        return words[0].strip() or None  # a title such as "nginx: worker process", padded with NULs
+    return joined(words) + (" …" if len(content) == _MAX_COMMAND_LINE_BYTES else "")
+
+
+def resident_pages(pid: int) -> int:
+    fields = read(f"/proc/{pid}/statm").split()
+    return int(fields[1]) if fields else 0
+
+
+def code_files(pid: int) -> list[CodeFile]:
+    return [
+        CodeFile(identity, os.fsdecode(path), f"/proc/{pid}/map_files/{int(start, 16):x}-{int(end, 16):x}")
+        for start, end, identity, path in _CODE_MAPPING.findall(read_whole(f"/proc/{pid}/maps"))
+    ]
+
+
+def descendants(roots: Iterable[int]) -> list[int]:
+    children = defaultdict(list)
+    for pid in numbered("/proc"):
+        if (found := status(pid)) and not found.ended:
+            children[found.parent_pid].append(pid)
+    family = [child for root in roots for child in children.pop(root, ())]
+    for pid in family:
+        family += children.pop(pid, ())
+    return family
+
+
+def may_inspect(pid: int) -> bool:
+    """The kernel applies the same test to this link as to perf."""
+    try:
+        return bool(os.readlink(f"/proc/{pid}/exe"))  # noqa: PTH115
+    except OSError:
+        return False
+
+
+def switch_counts() -> tuple[int, int]:
+    """Context switches since the boot, and the threads that can run now."""
+    counts = dict(re.findall(rb"^(ctxt|procs_running) (\d+)", read_whole("/proc/stat"), re.MULTILINE))
+    return int(counts.get(b"ctxt", 0)), int(counts.get(b"procs_running", 0))
+
+
+def device_names() -> dict[int, str]:
+    """By the kernel's own dev_t, which block events carry."""
+    rows = re.findall(rb"^ *(\d+) +(\d+) +(\S+)", read_whole("/proc/diskstats"), re.MULTILINE)
+    return {int(major) << 20 | int(minor): name.decode(errors="replace") for major, minor, name in rows}

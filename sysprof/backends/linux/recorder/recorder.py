@@ -1,0 +1,237 @@
+"""Records on Linux: the widest `perf record` that the machine allows, and a watcher beside it."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.recorder.access import SUDO, Access
+from sysprof.backends.linux.recorder.events import Scope, event_arguments
+from sysprof.backends.linux.recorder.keepsakes import Keepsakes, keep_kernel_symbols
+from sysprof.backends.linux.recorder.netlink import ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.perf import INSTALL, Perf, PerfMissingError, PerfRun, buffer_sizes
+from sysprof.backends.linux.recorder.probes import Probes, removal_advice
+from sysprof.backends.linux.recorder.watcher import Watcher
+from sysprof.backends.recorder.checks import Check
+from sysprof.backends.recorder.journal import Journal, create_private
+from sysprof.backends.recorder.request import Request
+from sysprof.errors import Error
+
+_BALLAST_BYTES = 4 << 20
+"""Held back for the end of the files, in case something else fills the disk."""
+_DISTORTING_SWITCHES_PER_S = 20_000
+"""For each thread that can run."""
+
+
+class RefusedError(Error):
+    def __init__(self, check: Check) -> None:
+        super().__init__(check.message)
+        self.check = check
+
+
+class PerfRecorder:
+    def __init__(self, request: Request, folder: Path, journal: Journal) -> None:
+        try:
+            self.perf = Perf()
+        except PerfMissingError as error:
+            raise RefusedError(Check("perf", "perf", False, str(error), INSTALL, essential=True)) from error
+        self.access = Access(self.perf)
+        self.checks: list[Check] = []
+        self.gaps: list[Check] = []
+        self._request, self._folder, self._journal = request, folder, journal
+        self._data, self._ballast = folder / "perf.data", folder / "ballast"
+        self._keepsakes = Keepsakes(folder, journal)
+        self._watcher = Watcher(journal, self._keepsakes)
+        self._sockets = ExitStack()
+        self._probes: Probes | None = None
+        self._run: PerfRun | None = None
+        self._arguments: list[str] = []
+        self._switches = (time.monotonic(), procfs.switch_counts()[0])
+        self._counts_switches = False
+
+    def start(self, launcher_tid: int | None) -> None:
+        request = self._request
+        self._check_request()
+        if request.calls:
+            self._place_probes()
+        with suppress(OSError), os.fdopen(create_private(self._ballast), "wb") as ballast:
+            os.posix_fallocate(ballast.fileno(), 0, _BALLAST_BYTES)
+        names_kept = keep_kernel_symbols(self._folder)
+        for number, name in procfs.device_names().items():
+            self._journal.write("device", value=number, name=name)
+        roots = [request.pid, *procfs.descendants([request.pid])] if request.pid else []
+        scope, complaint = self._start_perf(launcher_tid, roots)
+        self._counts_switches = scope.system_wide and not request.cpu_only
+        self.checks = self.access.checks(scope, complaint)
+        if scope.kernel:
+            self.checks.append(self.access.kernel_symbols(names_kept))
+        self._journal.write("system_wide", value=int(scope.system_wide))
+        self._watch(roots, everyone=scope.system_wide or not (request.command or request.pid))
+        unwanted = "tracepoints" if request.cpu_only else None
+        self.gaps = [check for check in self.checks if not check.ok and check.code != unwanted]
+
+    def tick(self) -> int:
+        if self._run:
+            self._run.flush()
+        try:
+            return self._data.stat().st_size
+        except OSError:
+            return 0
+
+    def failure(self) -> str | None:
+        if self._run is None or self._run.is_running():
+            return None
+        # perf ends with the last process that it is attached to, a moment before /proc shows it.
+        if self._request.pid:
+            time.sleep(0.2)
+            if not procfs.is_running(self._request.pid):
+                return None
+        return f"perf stopped: {self._run.complaint()}."
+
+    def distortion(self) -> str | None:
+        then_s, before = self._switches
+        if not self._counts_switches or time.monotonic() - then_s < 1:
+            return None
+        switches, runnable = procfs.switch_counts()
+        rate = (switches - before) / (time.monotonic() - then_s)
+        self._switches = (time.monotonic(), switches)
+        if rate < _DISTORTING_SWITCHES_PER_S * min(max(runnable - 1, 1), os.cpu_count() or 1):
+            return None
+        return f"Threads switch {rate:,.0f} times a second, and recording each switch slows them. Try --cpu-only."
+
+    def is_running(self, pid: int) -> bool:
+        return procfs.is_running(pid)
+
+    def descendants(self, pid: int) -> list[int]:
+        return procfs.descendants([pid])
+
+    def stop(self) -> None:
+        with ExitStack() as steps:  # last to first, whichever fails
+            steps.callback(self._remove_probes)
+            steps.callback(self._finish_perf)
+            steps.callback(self._sockets.close)
+            steps.callback(self._watcher.stop)
+            steps.callback(self._ballast.unlink, missing_ok=True)
+            if self._run:
+                self._run.ask_to_stop()
+
+    def close(self) -> None:
+        self.stop()
+        self._keepsakes.keep(self._watcher.pids_seen)
+
+    def _check_request(self) -> None:
+        wanted_hz, most_hz = self._request.frequency_hz, procfs.setting("perf_event_max_sample_rate")
+        if wanted_hz and most_hz and wanted_hz > most_hz:
+            raise Error(f"{wanted_hz:,} Hz is above kernel.perf_event_max_sample_rate, {most_hz:,}. Lower -F.")
+        pid = self._request.pid
+        if pid and (group := procfs.status_field(pid, "Tgid")) and int(group[0]) != pid:
+            raise Error(f"{pid} is a thread of process {group[0]}. Give that id.")
+
+    def _place_probes(self) -> None:
+        from sysprof.backends.linux.recorder.probe_targets import find_targets
+
+        targets = find_targets(self._request)
+        if not (uprobes := self.access.uprobes()).ok or not self.access.tracefs:
+            raise RefusedError(uprobes)
+        self._probes = Probes(self.access.tracefs)
+        self._probes.place(targets)
+
+    def _remove_probes(self) -> None:
+        probes, self._probes = self._probes, None
+        if probes:
+            probes.remove()
+            advice = removal_advice(sorted({event.partition(":")[0] for event in probes.events}))
+            self._journal.problem("probes_left", len(probes.events), f"Another tool is using our probes. {advice}")
+
+    def _start_perf(self, launcher_tid: int | None, roots: list[int]) -> tuple[Scope, str | None]:
+        complaint = None
+        for scope in self.access.scopes():
+            if self._probes and not scope.tracefs:
+                raise Error(f"Calls cannot be counted: perf says: {complaint}.")
+            events = event_arguments(
+                self._request, scope, self._probes.events if self._probes else (), self._watcher.tid
+            )
+            refusal = self._try([*self._target(scope, launcher_tid, roots), *events])
+            if refusal is None:
+                return scope, complaint
+            complaint = refusal
+        raise RefusedError(self.access.refusal(complaint or ""))
+
+    def _target(self, scope: Scope, launcher_tid: int | None, roots: list[int]) -> list[str]:
+        if scope.system_wide:
+            return ["-a"]
+        if launcher_tid:
+            return ["-t", str(launcher_tid), "--inherit"]
+        if roots and not procfs.may_inspect(roots[0]):
+            raise Error(f"Process {roots[0]} is another user's, or protected. {SUDO}")
+        return ["-p", ",".join(str(pid) for pid in roots or procfs.numbered("/proc") if procfs.may_inspect(pid))]
+
+    def _try(self, arguments: list[str]) -> str | None:
+        """Start perf, asking for less as long as that may help. Gives its complaint if nothing does."""
+        sizes, build_ids = buffer_sizes(self.access.may_lock_memory), self.perf.has("--buildid-mmap")
+        while True:
+            self._arguments = [*self._options(build_ids), "-m", str(sizes[0]), *arguments]
+            self._data.unlink(missing_ok=True)
+            with os.fdopen(create_private(self._data), "wb") as output:
+                run = self._run = PerfRun(self.perf, self._arguments, output.fileno())
+            if run.began():
+                self._keepsakes.by_build_id = build_ids
+                self._journal.write("recorder_tree", pid=run.pid, time_ns=time.monotonic_ns())
+                return None
+            self._run = None
+            run.stop()
+            complaint = run.complaint()
+            if build_ids and "build id" in complaint:  # kernels before 5.12
+                build_ids = False
+            elif len(sizes) > 1 and ("mapping pages" in complaint or "mmap" in complaint):
+                del sizes[0]
+            else:
+                return complaint
+
+    def _options(self, build_ids: bool) -> Iterator[str]:
+        yield from ("-k", "mono", "--no-buildid-cache")
+        yield from (option for option in ("--no-bpf-event", "--compression-level") if self.perf.has(option))
+        if build_ids:
+            yield "--buildid-mmap"
+        if self.perf.has("--max-size"):
+            # We stop first, unless we are suspended.
+            yield f"--max-size={min(self._request.max_size_bytes + (64 << 20), 2**62):.0f}B"
+
+    def _watch(self, roots: list[int], everyone: bool) -> None:
+        connector = taskstats = None
+        try:
+            if self.access.in_container:
+                raise OSError(0, "it does not answer in a container")
+            connector = self._sockets.enter_context(closing(ProcConnector()))
+            self.checks.append(self.access.connector(None))
+        except OSError as error:
+            self.checks.append(self.access.connector(error.strerror))
+        try:
+            taskstats = self._sockets.enter_context(closing(Taskstats()))
+            self.checks.append(self.access.taskstats(None))
+        except OSError as error:
+            self.checks.append(self.access.taskstats(error.strerror))
+        self._watcher.begin(set(roots), everyone, connector, taskstats)
+
+    def _finish_perf(self) -> None:
+        run, self._run = self._run, None
+        if run is None:
+            return
+        run.stop()
+        from sysprof.backends.linux.recorder import repair
+
+        with suppress(OSError), self._data.open("r+b") as data:
+            if repair.is_unfinished(data):
+                # In memory, since the disk may be full. Whom perf was attached to may be gone.
+                with os.fdopen(os.memfd_create("perf.data"), "r+b") as twin:
+                    twin_run = PerfRun(self.perf, _attached_to_us(self._arguments), twin.fileno())
+                    twin_run.began()
+                    twin_run.stop()
+                    repair.finish(data, twin)
+
+
+def _attached_to_us(arguments: list[str]) -> list[str]:
+    pairs = zip(["", *arguments], arguments, strict=False)
+    return [str(os.getpid()) if option in ("-p", "-t") else word for option, word in pairs]

@@ -1,0 +1,265 @@
+"""Follows processes while perf records: command lines, exit codes, resident sizes, counters and binaries."""
+
+import mmap
+import os
+import select
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.recorder.accounting import Accounting
+from sysprof.backends.linux.recorder.keepsakes import Keepsakes
+from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
+from sysprof.backends.recorder.journal import Journal
+
+_FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
+_REST_PER_WORK = 100
+"""Sweeps slow down so that each kind takes about 1% of a CPU, however many processes there are."""
+_NEWBORN_NS = 20_000_000
+"""Until its exec, a child shows its parent's memory."""
+_FORK_LAG_NS = 1_000_000
+"""perf stamps a fork a little later than the connector does."""
+_LONGEST_BETWEEN_LOOKS_NS = 10_000_000_000
+
+
+@dataclass(slots=True)
+class _Process:
+    in_family: bool
+    """The subject, or a descendant of it."""
+    seen_ns: int
+    readable_ns: int = 0
+    name: str | None = None
+    command_line: str | None = None
+    cpu_ticks: int = 0
+    next_look_ns: int = 0
+    pages: int = 0
+    unchanged_at_ns: int = 0
+
+
+class Watcher:
+    """Its thread exists before `begin`, so that perf can be told to leave out that thread's own reading."""
+
+    def __init__(self, journal: Journal, keepsakes: Keepsakes) -> None:
+        self.pids_seen: set[int] = set()
+        self._journal, self._keepsakes = journal, keepsakes
+        self._processes: dict[int, _Process] = {}
+        self._family: dict[int, _Process] = {}
+        self._passed_over: set[int] = set()
+        self._roots: Collection[int] = ()
+        self._everyone = False
+        self._connector: ProcConnector | None = None
+        self._taskstats: Taskstats | None = None
+        self._go, self._ready, self._stopping = (threading.Event() for _ in range(3))
+        self._thread = threading.Thread(target=self._run, name="sysprof-watcher", daemon=True)
+        self._thread.start()
+
+    @property
+    def tid(self) -> int | None:
+        return self._thread.native_id
+
+    def begin(
+        self, roots: Collection[int], everyone: bool, connector: ProcConnector | None, taskstats: Taskstats | None
+    ) -> None:
+        """The family is `roots` and our own children, with all that they start. Returns after a first full sweep."""
+        self._roots, self._everyone, self._connector, self._taskstats = roots, everyone, connector, taskstats
+        self._go.set()
+        self._ready.wait()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._go.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        self._go.wait()
+        try:
+            if not self._stopping.is_set():
+                self._watch()
+        except OSError as error:
+            message = f"Reading about processes failed ({error}): later command lines, sizes and counters are missing."
+            self._journal.problem("watching_failed", 1, message)
+        finally:
+            self._ready.set()
+
+    def _watch(self) -> None:
+        # A command line can be read only while its process lives, which may be a millisecond.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -15)
+        self._discover()
+        accounting = Accounting(self._taskstats, self._journal, list(self._processes)) if self._taskstats else None
+        self._sweep_others()
+        self._sweep_family()
+        self._ready.set()
+        poller = select.poll()
+        if self._connector:
+            poller.register(self._connector.socket, select.POLLIN)
+        family_due_ns = time.monotonic_ns() + _FAMILY_EVERY_NS
+        others_due_ns = time.monotonic_ns() + _OTHERS_EVERY_NS
+        while not self._stopping.is_set():
+            if poller.poll(min(max(family_due_ns - time.monotonic_ns(), 0), _FAMILY_EVERY_NS) / 1e6):
+                self._follow_events()
+            if time.monotonic_ns() >= family_due_ns:
+                family_due_ns = _paced(self._sweep_family, _FAMILY_EVERY_NS)
+                if accounting:
+                    accounting.note_exits()
+            if time.monotonic_ns() >= others_due_ns:
+                others_due_ns = _paced(self._sweep_others, _OTHERS_EVERY_NS)
+        self._finish(accounting)
+
+    def _finish(self, accounting: Accounting | None) -> None:
+        self._follow_events()
+        for process in self._processes.values():
+            process.next_look_ns = 0
+        self._sweep_family()
+        self._sweep_others()
+        if accounting:
+            accounting.finish(list(self._processes))
+        for pid in list(self._processes):
+            self._forget(pid)
+        self._journal.problem(
+            "lost_process_events",
+            self._connector.socket.overflows if self._connector else 0,
+            "Processes came and went faster than they could be followed, so some lack an exit code, or show their "
+            "parent's command line.",
+        )
+
+    def _follow_events(self) -> None:
+        for event in self._connector.events() if self._connector else ():
+            if isinstance(event, Fork):
+                if event.tid == event.pid:
+                    self._forked(event)
+            elif process := self._processes.get(event.pid):
+                if isinstance(event, Exec):
+                    self._executed(event, process)
+                else:
+                    self._exited(event)
+
+    def _forked(self, fork: Fork) -> None:
+        parent = self._processes.get(fork.parent_pid)
+        if fork.pid in self._processes or fork.parent_pid in self._passed_over:
+            return
+        if process := self._add(fork.pid, fork.parent_pid):
+            process.readable_ns = fork.time_ns + _NEWBORN_NS
+            # Our own child is about to become the command, and never is what we are.
+            process.command_line = parent.command_line if parent and fork.parent_pid != os.getpid() else None
+            if process.command_line:
+                self._note_command_line(fork.pid, fork.time_ns + _FORK_LAG_NS, process.command_line)
+
+    def _executed(self, event: Exec, process: _Process) -> None:
+        process.command_line = procfs.command_line(event.pid)
+        self._note_command_line(event.pid, event.time_ns, process.command_line)
+        process.seen_ns, process.readable_ns, process.next_look_ns = event.time_ns, 0, 0
+        if process.command_line:
+            self._keepsakes.hold_program(event.pid)
+
+    def _exited(self, event: Exit) -> None:
+        # A process that outlives its main thread gets its code from a later one.
+        if event.tid == event.pid or event.wait_status:
+            with suppress(ValueError):
+                code = os.waitstatus_to_exitcode(event.wait_status)
+                self._journal.write("exit", pid=event.pid, time_ns=event.time_ns, value=code)
+        if event.tid == event.pid and not procfs.is_running(event.pid):
+            self._forget(event.pid)
+
+    def _discover(self) -> None:
+        living = set(procfs.numbered("/proc"))
+        self._follow_events()  # the last words of those that are gone, and the first of the new
+        self._passed_over &= living
+        for pid in self._processes.keys() - living:
+            if not procfs.is_running(pid):
+                self._forget(pid)
+        for pid in sorted(living - self._processes.keys() - self._passed_over):
+            status = procfs.status(pid)
+            if status and not status.kernel_thread and not status.ended and (new := self._add(pid, status.parent_pid)):
+                new.cpu_ticks = status.cpu_ticks
+                self._read_command_line(pid, new, status.name)
+            else:
+                self._passed_over.add(pid)
+
+    def _add(self, pid: int, parent_pid: int) -> _Process | None:
+        ours = parent_pid == os.getpid()
+        in_family = pid in self._roots or parent_pid in self._family or (ours and self._ready.is_set())
+        if not (in_family or ours or self._everyone or pid == os.getpid()):
+            return None
+        process = self._processes[pid] = _Process(in_family, time.monotonic_ns())
+        self._passed_over.discard(pid)
+        self.pids_seen.add(pid)
+        if in_family:
+            self._family[pid] = process
+        return process
+
+    def _forget(self, pid: int) -> None:
+        self._family.pop(pid, None)
+        self._note_plateau(pid, self._processes.pop(pid))
+
+    def _sweep_family(self) -> None:
+        if not self._connector:
+            self._discover()
+        for pid, process in list(self._family.items()):
+            if not self._connector:
+                self._check_name(pid, process, procfs.status(pid))
+            self._read_size(pid, process)
+            self._look_at_files(pid, process)
+
+    def _sweep_others(self) -> None:
+        self._discover()
+        for pid, process in list(self._processes.items()):
+            if not process.in_family and (status := procfs.status(pid)):
+                if not self._connector:
+                    self._check_name(pid, process, status)
+                self._read_size(pid, process)
+                # What has not run has no samples to name.
+                if status.cpu_ticks != process.cpu_ticks:
+                    process.cpu_ticks = status.cpu_ticks
+                    self._look_at_files(pid, process)
+
+    def _check_name(self, pid: int, process: _Process, status: procfs.Status | None) -> None:
+        """Without the connector, a new name is the one sign of an exec."""
+        young = time.monotonic_ns() - process.seen_ns < _OTHERS_EVERY_NS
+        if status and not status.ended and (status.name != process.name or young):
+            self._read_command_line(pid, process, status.name)
+
+    def _read_command_line(self, pid: int, process: _Process, name: str) -> None:
+        line = procfs.command_line(pid)
+        if line and (name, line) != (process.name, process.command_line):
+            process.name, process.command_line = name, line
+            self._note_command_line(pid, time.monotonic_ns(), line, None if self._connector else name)
+
+    def _note_command_line(self, pid: int, time_ns: int, line: str | None, name: str | None = None) -> None:
+        self._journal.write("command_line", pid=pid, time_ns=time_ns, text=line, name=name)
+
+    def _read_size(self, pid: int, process: _Process) -> None:
+        now_ns = time.monotonic_ns()
+        if now_ns < process.readable_ns or not (pages := procfs.resident_pages(pid)):
+            return
+        if pages == process.pages:
+            process.unchanged_at_ns = now_ns
+        else:
+            self._note_plateau(pid, process)
+            process.pages = pages
+            self._journal.write("resident", pid=pid, time_ns=now_ns, value=pages * mmap.PAGESIZE)
+
+    def _note_plateau(self, pid: int, process: _Process) -> None:
+        """Of a run of equal readings, the first and the last say it all."""
+        if process.unchanged_at_ns:
+            size_bytes = process.pages * mmap.PAGESIZE
+            self._journal.write("resident", pid=pid, time_ns=process.unchanged_at_ns, value=size_bytes)
+            process.unchanged_at_ns = 0
+
+    def _look_at_files(self, pid: int, process: _Process) -> None:
+        """Most libraries are loaded early, so the looks grow rarer with age."""
+        now_ns = time.monotonic_ns()
+        if now_ns >= max(process.next_look_ns, process.readable_ns):
+            process.next_look_ns = now_ns + min(2 * (now_ns - process.seen_ns), _LONGEST_BETWEEN_LOOKS_NS)
+            self._keepsakes.hold_mapped(pid)
+
+
+def _paced(sweep: Callable[[], None], shortest_ns: int) -> int:
+    """Sweep, and say when to do so again."""
+    began_ns = time.thread_time_ns()
+    sweep()
+    work_ns = time.thread_time_ns() - began_ns
+    return time.monotonic_ns() + min(max(shortest_ns, _REST_PER_WORK * work_ns), 20 * shortest_ns)

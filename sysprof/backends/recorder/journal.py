@@ -1,0 +1,46 @@
+"""Writes the recorder's notes: one JSON object a line, so that a kill costs only the last moments."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+NOTES = "notes.jsonl"
+VERSION = 1
+
+
+def create_private(path: Path) -> int:
+    """The descriptor of a new file that only its owner can read."""
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600)
+
+
+class Journal:
+    """Any thread may write. What a full disk refuses waits in memory for the next flush."""
+
+    def __init__(self, folder: Path) -> None:
+        self.size_bytes = 0
+        self._descriptor = create_private(folder / NOTES)
+        self._pending = bytearray()
+        self._lock = threading.Lock()
+        self.write("version", value=VERSION)
+
+    def write(self, kind: str, **fields: int | str | None) -> None:
+        """`notes.COLUMNS` lists the kinds and their fields."""
+        line = json.dumps({"kind": kind, **fields}, ensure_ascii=False).encode(errors="replace") + b"\n"
+        with self._lock:
+            self._pending += line
+            self.size_bytes += len(line)
+
+    def problem(self, code: str, count: int, message: str) -> None:
+        if count:
+            self.write("problem", name=code, value=count, text=message)
+
+    def flush(self) -> None:
+        with self._lock, suppress(OSError):
+            while self._pending:
+                del self._pending[: os.write(self._descriptor, self._pending)]
+
+    def close(self) -> None:
+        self.flush()
+        os.close(self._descriptor)

@@ -1,0 +1,81 @@
+"""Reads the recorder's notes back. They may come with a stranger's trace, or be cut short by a kill."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from sysprof.backends.recorder.journal import NOTES, VERSION
+from sysprof.trace.schema import INT, TEXT, Schema
+from sysprof.trace.store import Store
+
+COLUMNS: Schema = {
+    # version, system_wide: value.  problem: name (the code), value (the count), text.  device: value (dev_t), name.
+    # subject: pid, text (the command).  recorder: pid.  recorder_tree: pid, of a helper whose children are ours too.
+    # command_line: pid, text (null if it was missed), name (if it holds only under that process name).
+    # exit: pid, value.  resident: pid, value (bytes).  usage: tid, and the counters.
+    "kind": TEXT, "time_ns": INT, "pid": INT, "tid": INT, "name": TEXT, "text": TEXT, "value": INT,
+    "read_bytes": INT, "dirtied_bytes": INT, "peak_resident_bytes": INT, "cpu_delay_ns": INT, "disk_delay_ns": INT,
+}  # fmt: skip
+_MOST_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Notes:
+    rows: pl.DataFrame
+    flaw: str | None = None
+
+    def of(self, kind: str) -> pl.DataFrame:
+        return self.rows.filter(pl.col("kind") == kind)
+
+
+def read_notes(folder: Path | None) -> Notes | None:
+    path = folder / NOTES if folder else None
+    if path is None or path.is_symlink() or not path.is_file():
+        return None
+    nothing = pl.DataFrame(schema=COLUMNS)
+    try:
+        with path.open("rb") as file:
+            content = file.read(min(path.stat().st_size, _MOST_BYTES))
+        whole_lines = content[: content.rfind(b"\n") + 1]
+        notes = Notes(pl.read_ndjson(whole_lines, schema=COLUMNS) if whole_lines.startswith(b"{") else nothing)
+    except (OSError, pl.exceptions.PolarsError):
+        return Notes(nothing, "is damaged")
+    versions = notes.of("version")["value"].to_list()
+    if versions != [VERSION]:
+        return Notes(nothing, "is from a newer sysprof" if versions else "is damaged")
+    return notes if whole_lines == content else replace(notes, flaw="is cut short")
+
+
+def apply_common(notes: Notes, store: Store) -> None:
+    """The facts and problems that need no process look-up."""
+    if notes.flaw:
+        message = f"The recorder's {NOTES} {notes.flaw}, so command lines, sizes and counters may be missing."
+        store.problems.add("recorder_notes", 1, message)
+    problems = notes.of("problem").filter(pl.col("value") > 0).select("name", "value", "text").drop_nulls()
+    for code, count, message in problems.iter_rows():
+        store.problems.add(code, count, message)
+    if not notes.of("recorder").is_empty():
+        store.info = replace(store.info, command_line=next(iter(notes.of("subject")["text"]), None))
+    for system_wide in notes.of("system_wide")["value"].drop_nulls().head(1):
+        store.info = replace(store.info, system_wide=bool(system_wide))
+
+
+def with_roles(processes: pl.DataFrame, subjects: pl.Series, own: pl.Series, helpers: pl.Series) -> pl.DataFrame:
+    """The three are process keys. `own` is sysprof's process, whose other children are not the recorder's."""
+    children = defaultdict(list)
+    for key, parent_key in processes.select("process_key", "parent_key").drop_nulls().iter_rows():
+        children[parent_key].append(key)
+
+    def tree(roots: pl.Series) -> list[int]:
+        members: list[int] = roots.to_list()
+        for key in members:
+            members += children.pop(key, ())
+        return members
+
+    # A script may record itself, or the shell that it runs in.
+    recorder = [*tree(helpers), *(set(own) - set(subjects))]
+    key = pl.col("process_key")
+    role = pl.when(key.is_in(recorder)).then(pl.lit("recorder")).when(key.is_in(tree(subjects))).then(pl.lit("command"))
+    return processes.with_columns(role=role)
