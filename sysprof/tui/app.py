@@ -1,0 +1,174 @@
+"""The explorer: from the start screen or a file, through a progress bar, to the tabs.
+
+polars and the tabs are imported by the worker that loads, so the first screen is up at once.
+"""
+
+import os
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from textual.screen import Screen
+
+import sysprof
+from sysprof.tui.base_app import BaseApp
+from sysprof.tui.jobs import explained
+from sysprof.tui.screens.start import FORM_CSS, OpenDialog, RecordDialog, Recording, StartScreen, expanded
+from sysprof.tui.screens.waiting import WaitingScreen
+
+if TYPE_CHECKING:
+    from sysprof.trace.trace import Trace
+
+MakeScreen = Callable[[], Screen[Any]]
+
+
+@dataclass(frozen=True)
+class FirstSelection:
+    pid: Sequence[int] = ()
+    process: Sequence[str] = ()
+    event: str | None = None
+    from_ns: int | None = None
+    to_ns: int | None = None
+
+
+class Explorer(BaseApp):
+    CSS = FORM_CSS
+
+    def __init__(
+        self,
+        path: str | None = None,
+        *,
+        load: "Callable[[str], Trace] | None" = None,
+        name: str | None = None,
+        first: FirstSelection | None = None,
+    ) -> None:
+        super().__init__()
+        self._path, self._shown_name, self._first = path, name, first or FirstSelection()
+        self._load = load or (lambda path: sysprof.open(path))
+        self.failure: Exception | None = None
+        """Why the file that it was started with did not open."""
+
+    def on_mount(self) -> None:
+        if self._path is None:
+            self.push_screen(StartScreen())
+        else:
+            self._open(self._path, self._give_up, self._shown_name, self._first)
+
+    def _give_up(self, error: Exception | None) -> None:
+        self.failure = error
+        self.exit()
+
+    def _wait_for(
+        self,
+        title: str,
+        work: Callable[[], MakeScreen],
+        failed: Callable[[Exception | None], object],
+        stop: threading.Event | None = None,
+    ) -> None:
+        def finished(make_screen: MakeScreen | None, error: Exception | None) -> None:
+            self.pop_screen()
+            if make_screen is None:
+                failed(error)
+                return
+            while len(self.screen_stack) > 1:
+                self.pop_screen()
+            self.push_screen(make_screen())
+
+        self.push_screen(WaitingScreen(title, work, finished, stop))
+
+    def _open(
+        self,
+        path: str,
+        failed: Callable[[Exception | None], object],
+        name: str | None = None,
+        first: FirstSelection | None = None,
+    ) -> None:
+        name = name or ("stdin" if path == "-" else Path(path).name or path)
+        self._wait_for(
+            f"Opening {name}", lambda: self._prepare(self._load(path), path, name, first or FirstSelection()), failed
+        )
+
+    def _prepare(self, trace: "Trace", path: str, name: str, first: FirstSelection) -> MakeScreen:
+        """Runs in the worker."""
+        from sysprof.trace.matching import event_name
+        from sysprof.tui.contents import survey
+        from sysprof.tui.history import Place
+        from sysprof.tui.host import Key
+        from sysprof.tui.queries import Source
+        from sysprof.tui.screens.trace import TraceScreen, filtered, ranged
+        from sysprof.tui.selection import Selection
+
+        selection = ranged(Selection(trace.info.duration_ns), first.from_ns, first.to_ns)
+        place = Place(filtered(selection, trace, first.pid, first.process))
+        if first.event:
+            place = place.showing("cpu").choosing({"event": event_name(trace, first.event)})
+        keys = [
+            Key("o", self.action_open, title="Open another trace"),
+            Key("r", self.action_record, "record", 7, title="Record a new trace"),
+        ]
+        return partial(TraceScreen, Source(trace, path), name, survey(trace), place, keys)
+
+    def action_open(self, typed: str = "", failure: str = "") -> None:
+        def chosen(path: str | None) -> None:
+            if path:
+                self._open(path, lambda error: error and self.action_open(path, explained(error)))
+
+        self.push_screen(OpenDialog(typed, failure), chosen)
+
+    def action_demo(self) -> None:
+        from sysprof.backends.demo import demo_path
+
+        path = str(demo_path())
+        self._open(path, lambda error: error and self.action_open(path, explained(error)), "demo")
+
+    def action_record(self, typed: tuple[str, str, str] = ("", "", ""), failure: str = "") -> None:
+        def chosen(recording: Recording | None) -> None:
+            if recording:
+                stop, subject = threading.Event(), recording.typed[0] or "the whole machine"
+                work = partial(self._record, recording, stop)
+                self._wait_for(
+                    f"Recording {subject}",
+                    work,
+                    lambda error: error and self.action_record(recording.typed, explained(error)),
+                    stop,
+                )
+
+        self.push_screen(RecordDialog(typed, failure), chosen)
+
+    def _record(self, recording: Recording, stop: threading.Event) -> MakeScreen:
+        from sysprof.backends.recording import free_name, record
+
+        output = expanded(recording.output) if recording.output else free_name(recording.command, recording.pid)
+        # The terminal is ours, so the command has none.
+        silence = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        trace = record(
+            recording.command or None,
+            output=output,
+            duration_s=recording.duration_s,
+            pid=recording.pid,
+            stop=stop,
+            **silence,
+        )  # type: ignore[arg-type]
+        return self._prepare(trace, os.fspath(output), output.name, FirstSelection())
+
+
+def run(
+    path: str | None = None,
+    *,
+    load: "Callable[[str], Trace] | None" = None,
+    name: str | None = None,
+    pid: Sequence[int] = (),
+    process: Sequence[str] = (),
+    event: str | None = None,
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+) -> None:
+    """Explore `path`, or show the start screen. The filters make the first selection. Raises what opening raised."""
+    explorer = Explorer(path, load=load, name=name, first=FirstSelection(pid, process, event, from_ns, to_ns))
+    explorer.run_in_terminal()
+    if explorer.failure:
+        raise explorer.failure

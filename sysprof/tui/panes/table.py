@@ -1,0 +1,217 @@
+"""A table of any length that sorts and searches. Of a lazy one, only a page around the view is ever fetched."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+from rich.segment import Segment
+
+from sysprof.text import counted
+from sysprof.tui.cells import Line, fit
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host, Key
+from sysprof.tui.jobs import Request
+from sysprof.tui.panes.columns import GAP, Column, laid_out
+from sysprof.tui.panes.listing import MARGIN, Drill, Listing
+from sysprof.tui.panes.pane import Row, Title
+from sysprof.tui.queries import Query, Search, Sort, Source
+
+_PAGE_ROWS = 2_000
+_MEASURED_ROWS = 500
+_CURSORS_KEPT = 200
+
+
+@dataclass(frozen=True)
+class Page:
+    query: Query
+    rows: pl.DataFrame
+    first: int
+    total: int
+    needs: dict[str, int]
+    """The cells that each column's text takes, or 0 if it has no value at all."""
+
+    def row(self, index: int) -> Row | None:
+        return self.rows.row(index - self.first, named=True) if 0 <= index - self.first < self.rows.height else None
+
+    def index_of(self, wanted: Row) -> int:
+        rows, values = self.rows.select(*wanted).rows(), tuple(wanted.values())
+        return self.first + rows.index(values) if values in rows else 0
+
+
+def fetch_page(source: Source, query: Query, first: int) -> Page:
+    if query.is_lazy:
+        rows = source.rows(query).slice(first, _PAGE_ROWS).collect()
+        total = rows.height if rows.height < _PAGE_ROWS and not first else source.count(query)
+    else:
+        rows = source.rows(query).collect()
+        total = rows.height
+    needs = {column.name: 0 for column in rows if column.null_count() == rows.height}
+    # Bytes, because no character takes more cells than bytes.
+    if (lengths := rows.head(_MEASURED_ROWS).select(pl.col(pl.String).str.len_bytes().max().fill_null(1))).width:
+        needs = lengths.row(0, named=True) | needs
+    return Page(query, rows.rechunk(), first, total, needs)
+
+
+Rows: TypeAlias = Callable[[Place, Row | None], Query | None]
+"""Makes a table's query from the place and, for a table of details, from the leading row."""
+Columns: TypeAlias = Sequence[Column] | Callable[[Page], Sequence[Column]]
+
+
+class Table(Listing[Page]):
+    """The choice `at`, pairs of a column and a value, puts the cursor on the row that has them."""
+
+    heading_rows = 1
+
+    def __init__(
+        self,
+        host: Host,
+        id: str,
+        title: Title,
+        rows: Rows,
+        columns: Columns,
+        drill: Drill | None = None,
+        *,
+        empty: str = "Nothing in this selection.",
+    ) -> None:
+        super().__init__(host, id, title, drill)
+        self._make_query, self._columns, self._empty = rows, columns, empty
+        self.layout: list[tuple[Column, int]] = []
+        self._all_columns: Sequence[Column] = () if callable(columns) else columns
+        self._shown: tuple[Query, Hashable] | None = None
+        self._cursors: dict[Hashable, int] = {}
+        self._page_first = 0
+
+    @property
+    def total(self) -> int:
+        return self.data.total if self.data else 0
+
+    @property
+    def current(self) -> Row | None:
+        return self.data.row(self.cursor) if self.data else None
+
+    def table_query(self) -> Query | None:
+        if (query := self._make_query(self.place, self.led_by)) is None:
+            return None
+        text = self.choice("search")
+        searched = tuple(column.name for column in self._all_columns if column.searched)
+        return query.then(Search(searched, text) if text and searched else None, self.choice("sort"))
+
+    def request(self) -> Request | None:
+        if (query := self.table_query()) is None:
+            return None
+        if query.is_lazy:
+            shown = query, self.choice("at")
+            top = self.top if shown == self._shown else self._cursors.get(shown, 0)
+            if not self._page_first <= top <= self._page_first + _PAGE_ROWS - self.rows:
+                self._page_first = max(top - _PAGE_ROWS // 2, 0)
+        return Request(fetch_page, (query, self._page_first))
+
+    def once_listed(self, move: Callable[[], object]) -> Callable[[], object]:
+        paging = self._shown and self._shown[0] == self.table_query()
+        return move if paging else super().once_listed(move)
+
+    def adapt(self, data: Page) -> None:
+        self._all_columns = self._columns(data) if callable(self._columns) else self._columns
+        if (shown := (data.query, at := self.choice("at"))) != self._shown:
+            self._remember_cursor()
+            if self._shown and self._shown[0] != data.query:
+                self.top = 0
+            self._shown = shown
+            self.cursor = self._cursors.pop(shown, 0) or (data.index_of(dict(at)) if at else 0)
+        self.layout = laid_out(self._all_columns, self.width - MARGIN - GAP, data.needs)
+        self.place_cursor(self.cursor)
+
+    def _remember_cursor(self) -> None:
+        """So that Esc comes back to the row that it left."""
+        if self._shown and self.cursor:
+            self._cursors[self._shown] = self.cursor
+            if len(self._cursors) > _CURSORS_KEPT:
+                del self._cursors[next(iter(self._cursors))]
+
+    def draw(self) -> list[Line]:
+        return (
+            self.note(self._empty) if self.data is None and not (self.is_loading or self.feed.error) else super().draw()
+        )
+
+    def paint(self, data: Page) -> list[Line]:
+        if not data.total:
+            searched = self.choice("search")
+            return self.note(f"Nothing matches “{searched}”. Esc goes back." if searched else self._empty)
+        lines = [self.with_cursor(self._line(data.row(index)), index == self.cursor) for index in self.rows_in_view]
+        return [self._heading(), *self.with_scroll_bar(lines)]
+
+    def _heading(self) -> Line:
+        line = [Segment(" " * MARGIN)]
+        for column, width in self.layout:
+            line += [self.heading_cell(column, width), Segment(" " * GAP)]
+        return line
+
+    def heading_cell(self, column: Column, width: int) -> Segment:
+        sort = self.choice("sort")
+        arrow = "▴▾"[sort.descending] if sort and sort.column == column.name else ""
+        title = fit(column.title + arrow, width, right=column.right)
+        return Segment(title, self.palette.ink("accent" if arrow else "muted", bold=True))
+
+    def cell(self, column: Column, row: Row, width: int) -> Line:
+        return column.cell(row, width, self.palette)
+
+    def _line(self, row: Row | None) -> Line:
+        if row is None:
+            return [Segment("…", self.palette.ink("faint"))]
+        gap = Segment(" " * GAP)
+        return [segment for column, width in self.layout for segment in (*self.cell(column, row, width), gap)]
+
+    def _sortable(self) -> dict[str, Column]:
+        schema = self.data.rows.schema if self.data else pl.Schema()
+        return {column.name: column for column, _ in self.layout if column.name in schema and column.title}
+
+    def point_at(self, x: int, y: int) -> bool:
+        if y >= 0:
+            return super().point_at(x, y)
+        for column, width in self.layout:
+            x -= width + GAP
+            if x < MARGIN:
+                if (sort := self.choice("sort")) and sort.column == column.name:
+                    self._reverse()
+                elif column.name in self._sortable():
+                    self._sort_by(column)
+                break
+        return False
+
+    def _sort_by(self, column: Column | None) -> None:
+        # Figures start with the largest, names with A.
+        self.host.go(self.chosen({"sort": column and Sort(column.name, not column.searched), "at": None}), "sort")
+
+    def _sort_by_next(self) -> None:
+        """Each column in turn, then the table's own order again."""
+        columns, sort = self._sortable(), self.choice("sort")
+        names = list(columns)
+        following = names.index(sort.column) + 1 if sort and sort.column in names else 0
+        self._sort_by(columns[names[following]] if following < len(names) else None)
+
+    def _reverse(self) -> None:
+        if sort := self.choice("sort"):
+            self.host.go(self.chosen({"sort": Sort(sort.column, not sort.descending)}), "sort")
+        else:
+            self._sort_by_next()
+
+    def legend(self) -> list[Line]:
+        search = self.choice("search")
+        found = [[Segment(fit(f"/{search}", min(len(search) + 1, 24)), self.palette.ink("purple"))]] if search else []
+        return found + [[Segment(counted(self.total, "row"), self.palette.ink("muted"))]] * (self.total > self.rows)
+
+    def status(self) -> str:
+        if (row := self.current) is None:
+            return ""
+        # The names in full, which the columns may have cut.
+        names = dict.fromkeys(row[column.name] for column in self._all_columns if column.grow and column.searched)
+        return " · ".join([f"{self.cursor + 1:,} of {self.total:,}", *(str(name) for name in names if name)])
+
+    def commands(self) -> list[Key]:
+        return [
+            *super().commands(),
+            self.search_key(),
+            Key("s", self._sort_by_next, "sort", 5, title="Sort by the next column"),
+            Key("S", self._reverse, title="Reverse the order"),
+        ]

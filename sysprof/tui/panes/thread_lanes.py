@@ -1,0 +1,240 @@
+"""A lane for each thread, coloured by state, with the critical path drawn over them."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+
+from sysprof import analysis, text
+from sysprof.tui.cells import Line, clipped, fit, joined
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host, Key
+from sysprof.tui.jobs import Feed, Request
+from sysprof.tui.panes.lanes import Lanes
+from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.thread_data import PathCell, Threads, fetch_interval, fetch_path, fetch_states, fetch_threads
+from sysprof.tui.queries import Query
+from sysprof.tui.selection import named
+
+ID = "lanes"
+_LEAST_PART_OF_RANGE = 40
+
+
+class Look(NamedTuple):
+    glyph: str
+    role: str
+
+
+STATE_LOOKS = {
+    "running": Look("▆", "green"),
+    "runnable": Look("▒", "amber"),
+    "blocked": Look("═", "red"),
+    "sleeping": Look("─", "muted"),
+    "unknown": Look("·", "faint"),
+}
+ACTIVITY_LOOKS = {
+    "cpu": STATE_LOOKS["running"],
+    "cpu_queue": STATE_LOOKS["runnable"],
+    "disk": STATE_LOOKS["blocked"],
+    "paging": STATE_LOOKS["blocked"],
+    "network": Look("~", "accent"),
+    "sleep": STATE_LOOKS["sleeping"],
+    "outside": STATE_LOOKS["sleeping"],
+    "unknown": STATE_LOOKS["unknown"],
+}
+_LOOKS = STATE_LOOKS | {"woke briefly": Look("▂", "green")}
+
+
+@dataclass(frozen=True)
+class At:
+    """Where the cursor goes: to the thread that has this value in this column, and to this moment."""
+
+    column: str
+    value: int
+    time_ns: int | None = None
+
+
+def showing_thread(place: Place, at: At) -> Place:
+    return place.showing("waits", "threads").choosing({f"{ID}.at": at, f"{ID}.search": None})
+
+
+def showing_span(place: Place, thread_key: int | None, start_ns: int, duration_ns: int) -> Place:
+    """That thread at the span's last moment, among all threads, in a range where the span can be seen."""
+    selection = place.selection.everyone()
+    wide_enough = duration_ns * _LEAST_PART_OF_RANGE >= selection.span_ns
+    if not (wide_enough and selection.holds(selection.between(start_ns, start_ns + duration_ns))):
+        selection = selection.around(start_ns, duration_ns)
+    at = At("thread_key", -1 if thread_key is None else thread_key, start_ns + duration_ns - 1)
+    return showing_thread(place.selecting(selection), at)
+
+
+class ThreadLanes(Lanes[Threads]):
+    heading_rows = 2
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host, ID, "Threads", Drill("go to the waker", self._follow))
+        self._states: Feed[dict[int, list[str | None]]] = Feed(host, self.reload)
+        self._path: Feed[list[PathCell | None]] = Feed(host, self.reload)
+        self._interval: Feed[Row] = Feed(host, self.reload)
+        self.side_feeds += [self._states, self._path, self._interval]
+        self._adapted: Threads | None = None
+        self._at: At | None = None
+
+    @property
+    def total(self) -> int:
+        return len(self.data.keys) if self.data else 0
+
+    @property
+    def thread(self) -> Row | None:
+        return self.data.rows.row(self.cursor, named=True) if self.data and self.cursor < self.total else None
+
+    @property
+    def current(self) -> Row | None:
+        return self._interval.value
+
+    @property
+    def has_current(self) -> bool:
+        return not (self.is_loading or self._interval.is_loading)
+
+    def table_query(self) -> Query:
+        return Query.of(self.selection, analysis.state_times, by="thread")
+
+    def request(self) -> Request:
+        # Asked for before the threads arrive, so that the two queries overlap.
+        self._path.want(Request(fetch_path, (self.selection, self.axis().columns)))
+        return Request(fetch_threads, (self.selection, self.choice("search")))
+
+    def adapt(self, data: Threads) -> None:
+        if (old := self._adapted) is not data:
+            self._adapted = data
+            kept = old.keys[self.cursor] if old and self.cursor < len(old.keys) and self.cursor else None
+            self.cursor = data.index_of("thread_key", kept) or 0
+        if (at := self.choice("at")) != self._at:
+            self._at = at
+            if at:
+                self._go_to(data, at)
+        self.place_cursor(self.cursor)
+        axis, near, thread = self.axis(), self.rows_near_view, self.thread
+        keys = tuple(data.keys[near.start : near.stop])
+        self._states.want(Request(fetch_states, (self.selection, keys, axis.columns)) if keys else None)
+        start_ns, end_ns = axis.time_at(self.column), axis.time_at(self.column + 1)
+        if self._at and self.time_ns is not None and self.time_ns == self._at.time_ns and self._in_range(self.time_ns):
+            start_ns, end_ns = self.time_ns, self.time_ns
+        whole = self.selection.everyone().whole_time()
+        cell = whole, thread and thread["thread_key"], start_ns, max(end_ns, start_ns + 1)
+        self._interval.want(Request(fetch_interval, cell) if thread else None)
+
+    def _in_range(self, time_ns: int) -> bool:
+        return self.selection.start_ns <= time_ns <= self.selection.end_ns
+
+    def _go_to(self, data: Threads, at: At) -> None:
+        self.time_ns = at.time_ns
+        if (index := data.index_of(at.column, at.value)) is not None:
+            self.cursor = index
+        elif at.value >= 0:
+            self.host.say("That thread's own states are not in this trace.")
+
+    def _follow(self, place: Place, interval: Row) -> Place:
+        return showing_span(place, interval["waker_key"], interval["start_ns"], interval["duration_ns"])
+
+    def drill(self) -> None:
+        if not (interval := self.current):
+            return
+        here = self.chosen({"at": At("thread_key", interval["thread_key"], self.time_ns)})
+        if interval["waker_key"] is not None:
+            self.host.go(self._follow(self.place, interval), leaving=here)
+            self.host.say(f"{named(interval['waker'], interval['waker_tid'])} woke {_name(interval)} here.")
+        elif interval["state"] == "running":
+            ran = self.selection.between(interval["start_ns"], interval["start_ns"] + interval["duration_ns"])
+            ran = ran.thread(interval["thread_key"], interval["thread"], interval["tid"])
+            self.host.go(self.place.selecting(ran).showing("cpu", "flame"), leaving=here)
+        else:
+            self.host.say("The trace names no thread that ended this: it may have been a timer or a device.")
+
+    def commands(self) -> list[Key]:
+        label = "what it ran" if self.current and self.current["state"] == "running" else "go to the waker"
+        keys = [key._replace(label=label) if key.keys == "enter" else key for key in super().commands()]
+        return [*keys, self.search_key("part of a name, a PID or a TID")]
+
+    def paint(self, data: Threads) -> list[Line]:
+        if not data.keys:
+            return self.note("No thread matches." if self.choice("search") else "No thread lived in this selection.")
+        # A cell that is out of date says nothing, once it has been so for long enough to be read.
+        states = (self._states.fresh if self.is_slow else self._states.value) or {}
+        path = (self._path.fresh if self.is_slow else self._path.value) or []
+        lanes = [self._lane(index, data.rows.row(index, named=True), states, path) for index in self.rows_in_view]
+        return [self.heading(), self._path_lane(path), *self.with_scroll_bar(lanes)]
+
+    def _lane(self, index: int, thread: Row, states: dict[int, list[str | None]], path: list[PathCell | None]) -> Line:
+        palette, key = self.palette, thread["thread_key"]
+        on_path = {column for column, cell in enumerate(path) if cell and cell.thread_key == key}
+        looks = {(state, on): self._cell(look, on) for state, look in _LOOKS.items() for on in (False, True)}
+        row = enumerate(states.get(key, ()))
+        cells = joined(looks[state, column in on_path] if state else (" ", None) for column, state in row)
+        tid = f" {thread['tid']}"
+        label = [
+            Segment(fit(thread["thread"] or "unnamed", self.label_width - len(tid) - 1)),
+            Segment(tid, palette.ink("muted")),
+            Segment("◆" if on_path else " ", palette.ink("purple")),
+        ]
+        return self.lane(index, label, cells)
+
+    def _cell(self, look: Look, on_path: bool) -> tuple[str, Style]:
+        palette = self.palette
+        if not on_path:
+            return look.glyph, palette.ink(look.role)
+        glyph = "█" if palette.plain and look == STATE_LOOKS["running"] else look.glyph
+        return glyph, palette.ink(look.role, bold=True) + palette.tint("purple", 0.55)
+
+    def _path_lane(self, path: list[PathCell | None]) -> Line:
+        palette = self.palette
+        line = [Segment(fit("  Critical path", self.axis().left - 2) + "◆ ", palette.ink("purple"))]
+        if self._path.error:
+            return [*line, Segment(clipped(str(self._path.error), self.axis().columns), palette.ink("red"))]
+        if self._path.is_loading and not path:
+            return [*line, Segment("Working…" if self.is_slow else "", palette.ink("muted"))]
+        for cell, run in groupby(path):
+            look = ACTIVITY_LOOKS.get(cell.activity, STATE_LOOKS["unknown"]) if cell else Look(" ", "faint")
+            label = f"{cell.thread or ''} {cell.activity.replace('_', ' ')}".strip() if cell else ""
+            line.append(_labelled(label, look.glyph, len(list(run)), palette.ink(look.role)))
+        return line
+
+    def legend(self) -> list[Line]:
+        palette = self.palette
+        return [
+            [Segment(look.glyph, palette.ink(look.role)), Segment(f" {state}", palette.ink("muted"))]
+            for state, look in _LOOKS.items()
+        ]
+
+    def status(self) -> str:
+        if not (thread := self.thread):
+            return ""
+        if not self.has_current or not (interval := self.current):
+            return f"{_name(thread)} of {named(thread['process'], thread['pid'])}"
+        return describe(interval)
+
+
+def describe(interval: Row) -> str:
+    words = f"{_name(interval)} {interval['state']} for {text.duration(interval['duration_ns'])}"
+    if interval["state"] == "running" and interval["cpu"] is not None:
+        words += f" on CPU {interval['cpu']}"
+    if interval["reason"]:
+        words += f" ({interval['reason']})"
+    if interval["waker_tid"] is not None:
+        words += f", woken by {named(interval['waker'], interval['waker_tid'])}"
+    return words
+
+
+def _name(thread: Row) -> str:
+    return named(thread["thread"], thread["tid"])
+
+
+def _labelled(label: str, glyph: str, cells: int, ink: Style) -> Segment:
+    """A run of one glyph, with the label inside where it fits."""
+    label = clipped(label, cells)
+    room = cells - cell_len(label) - 3
+    return Segment(f"{glyph} {label} {glyph * room}" if label and room > 0 else glyph * cells, ink)

@@ -1,0 +1,156 @@
+"""A table on screen, as a use of the public interface that can be both run and spelled out as code."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Protocol
+
+import polars as pl
+
+from sysprof.trace.schema import PUBLIC
+from sysprof.trace.trace import Trace
+from sysprof.tui.selection import Selection
+
+_RESULTS_KEPT = 32
+
+
+class Step(Protocol):
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame: ...
+
+    def code(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Where:
+    sql: str
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.filter(pl.sql_expr(self.sql))
+
+    def code(self) -> str:
+        return f".filter(pl.sql_expr({self.sql!r}))"
+
+
+@dataclass(frozen=True)
+class Equals:
+    column: str
+    value: str | int | bool | None
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.filter(pl.col(self.column).eq_missing(self.value))
+
+    def code(self) -> str:
+        return f".filter(pl.col({self.column!r}).eq_missing({self.value!r}))"
+
+
+@dataclass(frozen=True)
+class Fields:
+    """An event's own fields as columns. One that shares its name with a column of `events` starts with `fields_`."""
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        renamed = pl.col("fields").name.map_fields(lambda name: f"fields_{name}" if name in PUBLIC["events"] else name)
+        return rows.with_columns(renamed).unnest("fields")
+
+    def code(self) -> str:
+        rename = 'lambda name: f"fields_{name}" if name in trace.events.collect_schema() else name'
+        return f'.with_columns(pl.col("fields").name.map_fields({rename}))\n    .unnest("fields")'
+
+
+@dataclass(frozen=True)
+class Search:
+    columns: tuple[str, ...]
+    text: str
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        found = pl.col(self.columns).cast(pl.String).str.contains(self._pattern)
+        return rows.filter(pl.any_horizontal(found))
+
+    def code(self) -> str:
+        found = f"pl.col({list(self.columns)!r}).cast(pl.String).str.contains({self._pattern!r})"
+        return f".filter(pl.any_horizontal({found}))"
+
+    @property
+    def _pattern(self) -> str:
+        return "(?i)" + pl.escape_regex(self.text)
+
+
+@dataclass(frozen=True)
+class Sort:
+    column: str
+    descending: bool
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.sort(self.column, descending=self.descending, nulls_last=True, maintain_order=True)
+
+    def code(self) -> str:
+        return f".sort({self.column!r}, descending={self.descending}, nulls_last=True, maintain_order=True)"
+
+
+@dataclass(frozen=True)
+class Query:
+    selection: Selection
+    origin: Callable[..., Any] | str
+    """A function of `sysprof.analysis`, or the name of a table of Trace or of its method `payload`."""
+    keywords: tuple[tuple[str, Hashable], ...] = ()
+    steps: tuple[Step, ...] = ()
+
+    @classmethod
+    def of(cls, selection: Selection, origin: Callable[..., Any] | str, **keywords: Hashable) -> "Query":
+        """A keyword that is None is left to its default."""
+        return cls(selection, origin, tuple(item for item in keywords.items() if item[1] is not None))
+
+    def then(self, *steps: Step | None) -> "Query":
+        return replace(self, steps=self.steps + tuple(step for step in steps if step))
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the rows may be too many to hold."""
+        return isinstance(self.origin, str)
+
+    def code(self, path: str) -> str:
+        keywords = [f"{keyword}={value!r}" for keyword, value in self.keywords]
+        if isinstance(self.origin, str):
+            rows = f"trace.{self.origin}" + (f"({', '.join(keywords)})" if keywords else "")
+        else:
+            rows = f"sysprof.analysis.{self.origin.__name__}({', '.join(['trace', *keywords])})"
+        calls = [step.code() for step in self.steps] + [".collect()"] * self.is_lazy
+        if calls:
+            rows = "(\n" + "".join(f"    {line}\n" for line in (rows, *calls)) + ")"
+        opening = f"trace = sysprof.open({path!r}){self.selection.code()}"
+        return f"import polars as pl\nimport sysprof\n\n{opening}\ntable = {rows}\n"
+
+
+class Source:
+    """An open trace. It keeps the latest results, so that sorting, searching and going back compute nothing again."""
+
+    def __init__(self, trace: Trace, path: str) -> None:
+        self.trace = trace
+        self.path = path
+        self._result = lru_cache(_RESULTS_KEPT)(self.compute)
+        self._whole_time_result = lru_cache(_RESULTS_KEPT)(self.compute)
+        self.count = lru_cache(_RESULTS_KEPT)(self._count)
+
+    def analyse(self, selection: Selection, analysis: Callable[..., Any], **keywords: Hashable) -> pl.DataFrame:
+        result: pl.DataFrame = self._kept(Query.of(selection, analysis, **keywords))
+        return result
+
+    def _kept(self, query: Query) -> Any:
+        # The whole trace's results cost the most and are returned to, so a long pan must not push them out.
+        return (self._whole_time_result if query.selection.is_whole_time else self._result)(query)
+
+    def rows(self, query: Query) -> pl.LazyFrame:
+        rows: pl.LazyFrame = self._kept(replace(query, steps=())).lazy()
+        for step in query.steps:
+            rows = step.apply(rows)
+        return rows
+
+    def _count(self, query: Query) -> int:
+        unsorted = replace(query, steps=tuple(step for step in query.steps if not isinstance(step, Sort)))
+        return int(self.rows(unsorted).select(pl.len()).collect().item())
+
+    def compute(self, query: Query) -> Any:
+        trace, keywords = query.selection.narrow(self.trace), dict(query.keywords)
+        if not isinstance(query.origin, str):
+            return query.origin(trace, **keywords)
+        member = getattr(trace, query.origin)
+        return member(**keywords) if keywords else member

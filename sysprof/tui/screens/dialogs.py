@@ -1,0 +1,89 @@
+"""Text in a box over the screen: the help, and the code behind a table."""
+
+from typing import ClassVar
+
+from rich.table import Table
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from sysprof.text import printable
+from sysprof.tui.theme import Palette
+
+HELP = {
+    "Get around": {
+        "1 … 7": "Go to a tab",
+        "v  V": "Next or previous view of the tab",
+        "tab": "Next pane of the view",
+        "↑ ↓  pgup pgdn": "Move; also j and k, home and end, and the mouse",
+        "enter": "Drill into what the cursor is on; also a double click",
+        "esc": "Back one step",
+    },
+    "Select, for all tabs": {
+        "drag": "Select a range of time, on any chart",
+        "[  ]": "Move the start or the end of the range, with ← and →",
+        "+  -": "Zoom in or out; also the wheel on a chart, ctrl+wheel on lanes",
+        ",  .": "Pan; also ← and →, except in lanes and flame graphs",
+        "t  0": "Type a range; go back to the whole trace",
+        "p  a": "Choose processes by name or PID; go back to all",
+    },
+    "Tables and flame graphs": {
+        "/": "Search",
+        "s  S": "Sort by the next column; reverse. Also a click on a heading",
+        "i  b": "Invert the flame graph; split it by process",
+        "f": "Find the flame graph's function in the table",
+        "n": "Show inlined functions (↳) and source lines. Reads debug information",
+        "x": "Choose the event that the CPU tab counts",
+        "space  T": "Show the threads of this process, or of all",
+        "w": "Filter the events by a SQL condition",
+        "e  c": "Export the table; copy polars code that reproduces it",
+    },
+    "The rest": {
+        "o  r": "Open another trace; record one",
+        "!": "Problems in the data",
+        "d": "Light or dark",
+        "ctrl+p": "Command palette",
+        "q": "Quit",
+    },
+}
+
+
+class Dialog(ModalScreen[None]):
+    DEFAULT_CSS = """
+    Dialog { align: center middle; }
+    Dialog > VerticalScroll {
+        width: 96; max-width: 100%; height: auto; max-height: 100%; padding: 0 1; scrollbar-size-vertical: 1;
+        border: round $primary; border-title-style: bold; background: $background;
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q,question_mark,backspace", "dismiss")]
+
+    def __init__(self, title: str, content: Text | Table) -> None:
+        super().__init__()
+        self._title, self._content = title, content
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll() as box:
+            box.border_title, box.border_subtitle = self._title, "↑↓ scroll · esc close"
+            yield Static(self._content)
+
+
+def help_dialog(palette: Palette) -> Dialog:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for number, (section, keys) in enumerate(HELP.items()):
+        if number:
+            table.add_row()
+        table.add_row("", Text(section, palette.ink("amber", bold=True)))
+        for key, meaning in keys.items():
+            table.add_row(Text(key, palette.ink("accent", bold=True), justify="right"), Text(meaning))
+    return Dialog("Keys", table)
+
+
+def code_dialog(code: str, palette: Palette) -> Dialog:
+    note = Text("Sent to the clipboard. If your terminal does not allow that, select it with shift and the mouse.\n\n")
+    note.stylize(palette.ink("muted"))
+    return Dialog("This table in polars", note.append("\n".join(map(printable, code.splitlines()))))

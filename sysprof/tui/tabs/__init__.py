@@ -1,0 +1,1 @@
+"""The seven tabs: which analyses each shows, and where Enter leads."""

@@ -1,0 +1,194 @@
+"""Tab 2: what ran on each CPU, the flame graph, functions with their callers, hot lines, and probed calls."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from sysprof import analysis
+from sysprof.tui.contents import Contents
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host, Key
+from sysprof.tui.layout import Layout, Part, Room, Tab, View, columns, rows
+from sysprof.tui.panes import columns as column
+from sysprof.tui.panes.flame import Flame
+from sysprof.tui.panes.lanes import CpuLanes
+from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.pane import Pane, Row
+from sysprof.tui.panes.source_code import SourceCode
+from sysprof.tui.panes.table import Table
+from sysprof.tui.queries import Equals, Query
+from sysprof.tui.tabs.shared import PLACE, absent, alone, flame, inlined_key, selected, time_amount
+
+
+def build(host: Host, contents: Contents) -> Tab:
+    lanes = CpuLanes(host, "cpus", "CPUs")
+    views = []
+    if contents.has("samples"):
+        views += [_flame_view(host, contents, lanes), _functions_view(host, contents), _lines_view(host)]
+    else:
+        views += [absent(host, contents, "samples", "flame", "Flame graph")]
+    if contents.has("samples") or contents.has("thread_states"):
+        views.append(View("cpus", "CPUs", alone(lanes)))
+    if contents.has("calls"):
+        views.insert(len(views) * contents.has("samples"), _calls_view(host))
+    if contents.has("samples") and contents.event_names > 1:
+        views.append(_event_view(host))
+    return Tab("cpu", "CPU", tuple(views), is_empty=len(views) == 1)
+
+
+def _titled(contents: Contents, title: str) -> Callable[[Place, Row | None], str]:
+    return lambda place, _row: f"{title} · {place.choices.get('event', contents.primary_event)}"
+
+
+def _event_key(pane: Pane[Any], contents: Contents) -> list[Key]:
+    choose = partial(pane.host.go, pane.place.showing("cpu", "event"))
+    label = "event" * (len(contents.sampled_events) > 1)
+    return [Key("x", choose, label, 4, title="Choose the event to count")] * (contents.event_names > 1)
+
+
+def _showing_function(place: Place, row: Row) -> Place:
+    at = ("function", row["function"]), ("module", row["module"])
+    return place.showing("cpu", "functions").choosing({"functions.at": at, "functions.search": None})
+
+
+def _flame_view(host: Host, contents: Contents, lanes: CpuLanes) -> View:
+    def keys(pane: Flame) -> list[Key]:
+        find = pane.once_current(lambda: pane.current and host.go(_showing_function(host.place, pane.current)))
+        return [Key("f", find, "callers", 4, title="Find this function in the table"), *_event_key(pane, contents)]
+
+    graph = flame(host, "cpu_flame", _titled(contents, "Flame graph"), "cpu", time_amount).with_keys(keys)
+    few = (host.source.trace.info.cpus or 0) <= 2
+
+    def layout(room: Room) -> Layout:
+        return rows(Part(lanes, snug=True) if room.tall or few else None, Part(graph, 2))
+
+    return View("flame", "Flame graph", layout, graph)
+
+
+def _chosen(place: Place) -> dict[str, Any]:
+    return {"event": place.choices.get("event"), "inlined": place.choices.get("inlined")}
+
+
+def _functions_view(host: Host, contents: Contents) -> View:
+    def showing_lines(place: Place, row: Row) -> Place:
+        return place.showing("cpu", "lines").choosing({"lines.of": (row["function"], row["module"])})
+
+    table = Table(
+        host,
+        "functions",
+        _titled(contents, "Functions"),
+        lambda place, _row: Query.of(place.selection, analysis.top_functions, **_chosen(place)),
+        [
+            column.share("self_share", "Self", bar=8),
+            column.duration("self_ns", "Time", spare=3),
+            column.share("total_share", "Total"),
+            column.duration("total_ns", "Time", spare=4),
+            column.count("self_samples", "Samples", spare=5),
+            column.function(),
+            column.module(),
+        ],
+        Drill("source lines", showing_lines),
+    ).with_keys(lambda pane: [inlined_key(pane), *_event_key(pane, contents)])
+    callers = _neighbours(table, analysis.callers, "Callers", "It has no recorded caller.")
+    callees = _neighbours(table, analysis.callees, "Callees", "No sample was in a callee.")
+
+    def layout(room: Room) -> Layout:
+        if room.wide:
+            return columns(Part(table, 5), Part(rows(callers, callees), 3))
+        return rows(Part(table, 5), Part(columns(callers, callees), 3))
+
+    return View("functions", "Functions", layout)
+
+
+def _neighbours(functions: Table, relation: Callable[..., Any], title: str, empty: str) -> Table:
+    def query(place: Place, row: Row | None) -> Query | None:
+        return (
+            row
+            and Query.of(place.selection, relation, function=row["function"], module=row["module"], **_chosen(place))
+        ) or None
+
+    return Table(
+        functions.host,
+        title.lower(),
+        lambda _place, row: f"{title} of {row['function']}" if row else title,
+        query,
+        [
+            column.share("total_share", "Total"),
+            column.duration("total_ns", "Time", spare=1),
+            column.function(),
+            column.module(),
+        ],
+        Drill("go to it", _showing_function),
+        empty=empty,
+    ).following(functions)
+
+
+def _lines_view(host: Host) -> View:
+    def query(place: Place, _row: Row | None) -> Query:
+        function, module = place.choices.get("lines.of", (None, None))
+        return Query.of(
+            place.selection, analysis.top_lines, function=function, module=module, event=place.choices.get("event")
+        )
+
+    def keys(pane: Table) -> list[Key]:
+        return [Key("f", partial(host.go, pane.chosen({"of": None})), "all functions", 2)] * bool(pane.choice("of"))
+
+    lines = Table(
+        host,
+        "lines",
+        lambda place, _row: (
+            "Hot lines" + (f" of {place.choices['lines.of'][0]}" if "lines.of" in place.choices else "")
+        ),
+        query,
+        [
+            column.share("self_share", "Self", bar=8),
+            column.duration("self_ns", "Time", spare=4),
+            PLACE,
+            column.function(),
+            column.words("inlined_function", "Inlined", spare=2, role="green"),
+            column.module(spare=3),
+        ],
+        empty="No source lines here. They come from debug information: build with -g, or pass --symbols.",
+    ).with_keys(keys)
+    code = SourceCode(host, "source").following(lines)
+    return View("lines", "Source lines", lambda _room: rows(Part(lines, 2, snug=True), Part(code, 3)))
+
+
+def _calls_view(host: Host) -> View:
+    figures = [column.count("calls", "Calls"), *column.latencies(), column.count("unfinished", "Unfinished", spare=7)]
+    probed = Table(host, "calls", "Probed functions", selected(analysis.call_summary), [column.function(), *figures])
+
+    def of_function(origin: Callable[..., Any] | str, place: Place, row: Row | None, **keywords: Any) -> Query | None:
+        return Query.of(place.selection, origin, **keywords).then(Equals("function", row["function"])) if row else None
+
+    callers = Table(
+        host,
+        "call_sites",
+        lambda _place, row: f"Who called {row['function']}" if row else "Callers",
+        partial(of_function, analysis.call_summary, by=("function", "caller", "process")),
+        [column.function("Caller", name="caller"), column.words("process", "Process", spare=4), *figures],
+    ).following(probed)
+    return View("calls", "Calls", lambda _room: rows(Part(probed, snug=True), callers))
+
+
+def _event_view(host: Host) -> View:
+    def choose(place: Place, row: Row) -> Place:
+        return place.showing("cpu", "flame").choosing(
+            {"event": not row["primary"] and row["name"], "cpu_flame.under": None}
+        )
+
+    shown = [
+        column.words("name", "Event", 20),
+        column.words("kind", "Kind", role="muted"),
+        column.count("count", "Count"),
+        column.figure("primary", "", lambda primary: "default" * primary),
+    ]
+    table = Table(
+        host,
+        "event_choice",
+        "The event to count",
+        selected(analysis.event_counts),
+        shown,
+        Drill("count this event", choose),
+    )
+    return View("event", "Event", alone(table))

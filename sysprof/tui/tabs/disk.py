@@ -1,0 +1,145 @@
+"""Tab 4: traffic and latency over time; who caused it, in which files; the slowest requests."""
+
+from collections.abc import Callable
+from functools import partial
+
+from sysprof import analysis, text
+from sysprof.tui.contents import Contents
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host, Key
+from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows, with_details
+from sysprof.tui.panes import columns as column
+from sysprof.tui.panes.charts import Charts, HeatMap, Series
+from sysprof.tui.panes.columns import Column
+from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.table import Table
+from sysprof.tui.queries import Equals, Query, Sort
+from sysprof.tui.tabs.shared import absent, alone, selected, stack_of, with_process
+from sysprof.tui.times import rate
+
+
+def _decimal(value: float | None) -> str:
+    return (
+        text.MISSING
+        if value is None
+        else f"{value:,.0f}"
+        if value >= 100
+        else f"{value:.3g}"
+        if value >= 0.1
+        else f"{value:.2f}"
+    )
+
+
+_SERIES = (
+    Series("Rate", "bytes_per_s", rate, "amber"),
+    Series("IOPS", "iops", _decimal, "accent"),
+    Series("Queue", "queue_depth", _decimal, "purple"),
+)
+_TRAFFIC = (
+    column.duration("total_ns", "Time"),
+    column.figure("requests", "Requests", "{:,}".format),
+    column.size("read_bytes", "Read", spare=1),
+    column.size("written_bytes", "Written", spare=1),
+    column.duration("p50_ns", "Median", spare=4),
+    column.duration("p99_ns", "p99", spare=2),
+    column.duration("max_ns", "Max", spare=3),
+    column.figure("bytes_per_s", "Rate", rate, 10, spare=5),
+    column.figure("iops", "IOPS", _decimal, 7, spare=6),
+    column.figure("queue_depth", "Queue", _decimal, 6, spare=7),
+)
+
+
+def build(host: Host, contents: Contents) -> Tab:
+    operations = [_requests_view(host, "file_io", "operations", "File operations")] * contents.has("file_io")
+    if not contents.has("disk_io"):
+        views = (absent(host, contents, "disk_io", title="Requests"), *operations)
+        return Tab("disk", "Disk", views, is_empty=not operations)
+    charts = Charts(
+        host,
+        "traffic",
+        "Throughput, requests per second and queue depth",
+        lambda place, _row, buckets: Query.of(place.selection, analysis.disk_over_time, buckets=buckets),
+        _SERIES,
+    )
+    heat_map = HeatMap(host, "latency", "Latency")
+    processes = _summary(
+        host, "process", "By process", [column.process(), column.identifier("pid", "PID", spare=2)], _of_process
+    )
+    devices = _summary(host, "device", "By device", [column.words("device", "Device")], partial(_of_value, "device"))
+    files = _summary(host, "path", "By file", [column.path("path", "File", 24)], partial(_of_value, "path"))
+
+    def activity(room: Room) -> Layout:
+        if room.tall:
+            return rows(Part(charts, 11), Part(heat_map, 9), Part(devices, 5, snug=True), Part(processes, 9))
+        return rows(Part(charts, 8), Part(processes, 7))
+
+    views = (
+        View("activity", "Activity", activity, processes),
+        View("latency", "Latency", lambda _room: rows(Part(heat_map, 2), Part(devices, snug=True)), devices),
+        View("processes", "Processes", alone(processes)),
+        View("files", "Files", alone(files)),
+        _requests_view(host, "disk_io", "slowest", "Slowest"),
+        *operations,
+    )
+    return Tab("disk", "Disk", views)
+
+
+def _summary(host: Host, by: str, title: str, names: list[Column], move: Callable[[Place, Row], Place]) -> Table:
+    query = selected(analysis.disk_summary, by=by)
+    return Table(
+        host,
+        f"disk_by_{by}",
+        title,
+        query,
+        [*names, *_TRAFFIC],
+        Drill("slowest requests", move),
+        empty="No request in this selection.",
+    )
+
+
+def _of_process(place: Place, row: Row) -> Place:
+    if row["process_key"] is None:
+        return _of_value("process_key", place, row)
+    return with_process(place, row).showing("disk", "slowest").choosing({"disk_io.only": None})
+
+
+def _of_value(name: str, place: Place, row: Row) -> Place:
+    return place.showing("disk", "slowest").choosing({"disk_io.only": Equals(name, row[name])})
+
+
+def _requests_view(host: Host, table: str, id: str, name: str) -> View:
+    def title(place: Place, _row: Row | None) -> str:
+        only = place.choices.get(f"{table}.only")
+        noun = "Requests" if table == "disk_io" else "File operations"
+        return f"{noun}, slowest first" + (f" · {only.value or 'of unknown origin'}" if only else "")
+
+    def zoom(place: Place, row: Row) -> Place:
+        return place.selecting(place.selection.everyone().around(row["start_ns"], row["duration_ns"] or 0))
+
+    def keys(pane: Table) -> list[Key]:
+        return [Key("f", partial(host.go, pane.chosen({"only": None})), "all requests", 2)] * bool(pane.choice("only"))
+
+    device = [column.words("device", "Device", 7, spare=3)] * (table == "disk_io")
+    requests = Table(
+        host,
+        table,
+        title,
+        lambda place, _row: Query.of(place.selection, table).then(
+            place.choices.get(f"{table}.only"), Sort("duration_ns", True)
+        ),
+        [
+            column.duration("duration_ns", "Latency"),
+            column.moment("start_ns", "Start (s)", spare=4),
+            column.words("op", "Op", 5),
+            column.size("size_bytes", "Size"),
+            column.process(),
+            column.identifier("pid", "PID", spare=5),
+            *device,
+            column.path("path", "File", spare=1),
+        ],
+        Drill("zoom to it", zoom),
+        empty="No request in this selection.",
+    ).with_keys(keys)
+    stack = stack_of(requests)
+    return View(id, name, lambda room: with_details(requests, stack, room))

@@ -1,0 +1,159 @@
+"""Tab 7: every event, with its payload and stack, filtered by name or by a SQL condition."""
+
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from sysprof import analysis
+from sysprof.errors import Error
+from sysprof.tui.contents import Contents
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host, Key, Question
+from sysprof.tui.jobs import Request, explained
+from sysprof.tui.layout import Layout, Part, Room, Tab, View, columns, rows
+from sysprof.tui.panes import columns as column
+from sysprof.tui.panes.entries import Entries, Entry
+from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.side_table import Side, SideTable, side_column
+from sysprof.tui.panes.table import Table
+from sysprof.tui.queries import Fields, Query, Source, Where
+from sysprof.tui.selection import Selection, named
+from sysprof.tui.tabs.shared import absent, alone, selected, stack_of, with_thread
+
+_MOST_VALUE_CHARACTERS = 2_000
+_EventKey = tuple[int, str, int]
+"""`event_id`, `name` and `time_ns`."""
+
+
+def build(host: Host, contents: Contents) -> Tab:
+    if not contents.has("events"):
+        return Tab("events", "Events", (absent(host, contents, "events"),), is_empty=True)
+    shown = [
+        column.moment("time_ns", "Time (s)"),
+        column.figure("cpu", "CPU", lambda cpu: "–" if cpu is None else str(cpu), 3, spare=2),
+        column.words("process", "Process", 10),
+        column.identifier("tid", "TID", spare=3),
+        column.words("name", "Event", 18, grow=2, role="accent"),
+        side_column("Payload", 14, spare=1),
+    ]
+    table = SideTable(
+        host, "events", _title, _query, shown, Drill("select its thread", with_thread), empty="No event matches."
+    )
+    table.beside(Side(_key, _fetch_summaries)).with_keys(_keys)
+    payload = Entries(
+        host,
+        "payload",
+        "Payload",
+        lambda _place, row: Request(_fetch_entries, (tuple((name, row[name]) for name in _SHOWN),)) if row else None,
+    ).following(table)
+    stack = stack_of(table)
+
+    def layout(room: Room) -> Layout:
+        return rows(Part(table, 3), Part(columns(payload, stack), 2))
+
+    def choose(place: Place, row: Row) -> Place:
+        return place.showing("events", "list").choosing(
+            {"events.name": row["name"], "events.where": None, "events.search": None}
+        )
+
+    counted = [
+        column.count("count", "Count"),
+        column.words("name", "Event", 20),
+        column.words("kind", "Kind", role="muted"),
+    ]
+    names = Table(
+        host, "event_names", "Events by name", selected(analysis.event_counts), counted, Drill("list these", choose)
+    )
+    return Tab("events", "Events", (View("list", "List", layout), View("names", "By name", alone(names))))
+
+
+def _title(place: Place, _row: Row | None) -> str:
+    where = place.choices.get("events.where")
+    return str(place.choices.get("events.name", "All events")) + (f" where {where}" if where else "")
+
+
+def _query(place: Place, _row: Row | None) -> Query:
+    name, where = place.choices.get("events.name"), place.choices.get("events.where")
+    query = (
+        Query.of(place.selection, "payload", name=name).then(Fields()) if name else Query.of(place.selection, "events")
+    )
+    return query.then(Where(where) if where else None)
+
+
+def _keys(table: SideTable) -> list[Key]:
+    host, name = table.host, table.choice("name")
+
+    def filter_by(sql: str) -> None:
+        place = table.chosen({"where": sql})
+        try:
+            host.source.rows(_query(place, None)).collect_schema()
+        except pl.exceptions.PolarsError as error:
+            advice = "" if name else " An event's own fields work after f has chosen its name."
+            raise Error(f"{explained(error).partition(': ')[2].partition(';')[0].rstrip('.')}.{advice}") from error
+        host.go(place)
+
+    def toggle_name() -> None:
+        row = table.current
+        host.go(table.chosen({"name": None if name or not row else row["name"], "where": None}))
+
+    question = Question("Where", filter_by, table.choice("where", ""), "SQL, such as cpu = 0 AND process LIKE 'py%'")
+    return [
+        Key(
+            "f",
+            table.once_current(toggle_name),
+            "all names" if name else "only this name",
+            1,
+            title="Filter by this event's name, or stop",
+        ),
+        Key("w", partial(host.ask, question), "where (SQL)", 1, title="Filter the events by a SQL condition"),
+    ]
+
+
+def _key(row: Row) -> _EventKey:
+    return row["event_id"], row["name"], row["time_ns"]
+
+
+def _payloads(source: Source, events: tuple[_EventKey, ...]) -> dict[int, Row]:
+    """The fields of each event, by its id."""
+    found: dict[int, Row] = {}
+    for name in {event[1] for event in events}:
+        ids, _, times_ns = zip(*(event for event in events if event[1] == name), strict=True)
+        rows = source.trace.between(min(times_ns), max(times_ns) + 1).payload(name)
+        found |= dict(rows.filter(pl.col("event_id").is_in(ids)).select("event_id", "fields").collect().iter_rows())
+    return found
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value[:_MOST_VALUE_CHARACTERS].hex(" ")
+    # Only addresses and masks are this large.
+    return hex(value) if isinstance(value, int) and value >= 1 << 46 else str(value)[:_MOST_VALUE_CHARACTERS]
+
+
+def _fetch_summaries(
+    source: Source, _selection: Selection, events: tuple[_EventKey, ...], _width: int
+) -> dict[_EventKey, str]:
+    payloads = _payloads(source, events)
+    return {
+        event: " ".join(
+            f"{name}={_value(value)}" for name, value in (payloads.get(event[0]) or {}).items() if value is not None
+        )
+        for event in events
+    }
+
+
+_SHOWN = ("event_id", "name", "time_ns", "thread", "tid", "process", "pid", "weight", "duration_ns")
+
+
+def _fetch_entries(source: Source, items: tuple[tuple[str, Any], ...]) -> list[Entry]:
+    row = dict(items)
+    fields = _payloads(source, (_key(row),)).get(row["event_id"]) or {}
+    who = (
+        f"{named(row['thread'], row['tid'])} of {named(row['process'], row['pid'])}" if row["tid"] is not None else None
+    )
+    common = {"thread": who, "weight": row["weight"], "duration_ns": row["duration_ns"], "time_ns": row["time_ns"]}
+    return [Entry(name, _value(value), "accent") for name, value in fields.items() if value is not None] + [
+        Entry(name, str(value)) for name, value in common.items() if value is not None
+    ]

@@ -1,0 +1,119 @@
+"""Tab 6: resident size over time, where memory was first touched, and hard faults."""
+
+from sysprof import analysis, text
+from sysprof.tui.cells import bars
+from sysprof.tui.contents import Contents
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host
+from sysprof.tui.layout import Part, Tab, View, rows, with_details
+from sysprof.tui.panes import columns as column
+from sysprof.tui.panes.charts import Charts, Series
+from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.side_table import Side, SideTable, side_column
+from sysprof.tui.panes.table import Table
+from sysprof.tui.queries import Equals, Query, Source, Where
+from sysprof.tui.selection import Selection, named
+from sysprof.tui.tabs.shared import absent, alone, flame, selected, stack_of, with_process
+
+
+def build(host: Host, contents: Contents) -> Tab:
+    views = []
+    if contents.has("memory"):
+        views.append(_resident_view(host))
+    if contents.has("page_faults"):
+        touched = flame(host, "memory_flame", "Where memory was first touched: page faults", "page_faults", _faults)
+        views += [View("touched", "First touched", alone(touched)), _processes_view(host), _hard_view(host)]
+    is_empty = not views
+    if not contents.has("memory"):
+        views.append(absent(host, contents, "memory", "resident", "Resident size"))
+    if not contents.has("page_faults"):
+        views.append(absent(host, contents, "page_faults", "touched", "Page faults"))
+    return Tab("memory", "Memory", tuple(views), is_empty)
+
+
+def _faults(node: Row, part: str) -> str:
+    return text.counted(node[f"{part}_weight"] or 0, "fault")
+
+
+def _showing_faults(place: Place, row: Row) -> Place:
+    return with_process(place, row).showing("memory", "touched").choosing({"memory_flame.under": None})
+
+
+def _growth(size_bytes: int | None) -> str:
+    return ("+" if size_bytes and size_bytes > 0 else "") + text.size(size_bytes)
+
+
+def _resident_view(host: Host) -> View:
+    shown = [
+        column.process(),
+        column.identifier("pid", "PID", spare=2),
+        column.size("peak_bytes", "Peak"),
+        column.size("first_bytes", "First", spare=4),
+        column.size("last_bytes", "Last", spare=3),
+        column.figure("growth_bytes", "Growth", _growth, 9),
+        side_column(width=20),
+    ]
+    drill = Drill("where it was touched", _showing_faults)
+    table = SideTable(host, "resident", "By process", selected(analysis.memory_summary), shown, drill)
+    table.beside(Side(lambda row: row["process_key"], _fetch_size_charts))
+
+    def over_time(place: Place, row: Row | None, buckets: int) -> Query | None:
+        return Query.of(with_process(place, row).selection, analysis.memory_over_time, buckets=buckets) if row else None
+
+    chart = Charts(
+        host,
+        "resident_size",
+        lambda _place, row: "Resident size" + (f" of {named(row['process'], row['pid'])}" if row else ""),
+        over_time,
+        [Series("Resident", "resident_bytes", text.size, "purple")],
+    ).following(table)
+    return View("resident", "Resident size", lambda _room: rows(Part(chart, 4), Part(table, 5)), table)
+
+
+def _fetch_size_charts(source: Source, selection: Selection, keys: tuple[int, ...], width: int) -> dict[int, str]:
+    """Each is as high as its own peak."""
+    cells = source.analyse(selection.among("process_key", keys), analysis.memory_over_time, by="process", buckets=width)
+    charts: dict[int, list[int]] = {}
+    for key, bucket, size_bytes in cells.select("process_key", "bucket", "resident_bytes").iter_rows():
+        charts.setdefault(key, [0] * width)[bucket] = size_bytes or 0
+    return {key: bars(sizes, max(sizes))[0] for key, sizes in charts.items()}
+
+
+_HARD = column.count("hard_faults", "Hard faults"), column.duration("hard_ns", "Time", spare=1)
+
+
+def _processes_view(host: Host) -> View:
+    shown = [column.process(), column.identifier("pid", "PID"), column.count("faults", "Faults"), *_HARD]
+    drill = Drill("where it was touched", _showing_faults)
+    return View(
+        "faults",
+        "Faults",
+        alone(Table(host, "faults", "Page faults by process", selected(analysis.fault_summary), shown, drill)),
+    )
+
+
+def _hard_view(host: Host) -> View:
+    def of_file(place: Place, row: Row | None) -> Query | None:
+        return (
+            Query.of(place.selection, "page_faults").then(Equals("hard", True), Equals("path", row["path"]))
+            if row
+            else None
+        )
+
+    files = Table(
+        host,
+        "hard_faults",
+        "Hard faults by file: pages that had to be read",
+        selected(analysis.fault_summary, Where("hard_faults > 0"), by="path"),
+        [*_HARD, column.path("path", "File")],
+        empty="No hard fault in this selection.",
+    )
+    shown = [column.moment("time_ns", "Time (s)"), column.duration("duration_ns", "Took", spare=1), column.process()]
+    faults = Table(host, "file_faults", "Its faults", of_file, shown, empty="").following(files)
+    stack = stack_of(faults)
+    return View(
+        "hard",
+        "Hard faults",
+        lambda room: rows(Part(files, snug=True), with_details(faults, stack, room) if room.tall else faults),
+    )

@@ -1,0 +1,168 @@
+"""Tab 5: the process tree, with lifetimes, exit codes and command lines."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+
+from rich.segment import Segment
+
+from sysprof import analysis, text
+from sysprof.tui.cells import Line, fit
+from sysprof.tui.contents import Contents
+from sysprof.tui.history import Place
+from sysprof.tui.host import Host, Key
+from sysprof.tui.jobs import Request
+from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows
+from sysprof.tui.panes import columns as column
+from sysprof.tui.panes.columns import Column
+from sysprof.tui.panes.entries import Entries, Entry
+from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.side_table import Side, SideTable, side_column
+from sysprof.tui.queries import Query, Source, Where
+from sysprof.tui.selection import Selection, named
+from sysprof.tui.tabs.shared import absent, showing_its_work, with_thread
+from sysprof.tui.theme import Palette, style
+
+_ALL = "all"
+_LARGEST_PLAIN_CODE = 0xFFFF
+
+
+def build(host: Host, contents: Contents) -> Tab:
+    if not contents.has("processes"):
+        return Tab("processes", "Processes", (absent(host, contents, "processes"),), is_empty=True)
+    shown = [
+        Column("process", "Name", 18, grow=2, searched=True, draw=partial(_draw_name, host), extra=14),
+        Column("pid", "ID", 7, right=True, searched=True, draw=_draw_id),
+        Column("exit_code", "Exit", 5, right=True, spare=1, searched=True, draw=_draw_exit),
+        column.duration("cpu_ns", "CPU", spare=1),
+        column.duration("wait_ns", "Wait", spare=2),
+        column.size("disk_read_bytes", "Read", spare=4),
+        column.size("disk_written_bytes", "Written", spare=3),
+        Column("command_line", "Command line", 24, grow=2, spare=5, role="muted", searched=True),
+        side_column(width=14),
+    ]
+    drill = Drill("drill in", lambda place, row: showing_its_work(with_thread(place, row), contents))
+    tree = SideTable(host, "tree", "Process tree", _query, shown, drill, empty="No process lived in this selection.")
+    tree.beside(Side(lambda row: (row["start_ns"], row["end_ns"], row["thread_key"] is None), _lifetime_bars))
+    tree.with_keys(_keys)
+    details = Entries(
+        host,
+        "process",
+        lambda _place, row: _name(row) if row else "Details",
+        lambda _place, row: Request(_details, (tuple(row.items()),)) if row else None,
+    ).following(tree)
+
+    def layout(room: Room) -> Layout:
+        return rows(Part(tree, 4 if room.tall else 2), details)
+
+    return Tab("processes", "Processes", (View("tree", "Tree", layout),))
+
+
+def _query(place: Place, _row: Row | None) -> Query:
+    opened = place.choices.get("tree.threads")
+    query = Query.of(place.selection, analysis.process_tree, threads=bool(opened) or None)
+    if opened and opened != _ALL:
+        return query.then(Where(f"thread_key IS NULL OR process_key IN ({', '.join(map(str, sorted(opened)))})"))
+    return query
+
+
+def _keys(tree: SideTable) -> list[Key]:
+    def show_threads(opened: Hashable) -> None:
+        at = tree.current and (("process_key", tree.current["process_key"]),)
+        tree.host.go(tree.chosen({"threads": opened, "at": at}), "threads")
+
+    def toggle() -> None:
+        if row := tree.current:
+            opened = tree.choice("threads", frozenset())
+            show_threads(None if opened == _ALL else opened ^ {row["process_key"]})
+
+    return [
+        Key("space", tree.once_current(toggle), "threads", 1, title="Show or hide this process's threads"),
+        Key("T", lambda: show_threads(None if tree.choice("threads") else _ALL), title="Show or hide all threads"),
+    ]
+
+
+def _name(row: Row) -> str:
+    return (
+        named(row["process"], row["pid"]) if row["thread_key"] is None else f"Thread {named(row['thread'], row['tid'])}"
+    )
+
+
+def _draw_name(host: Host, row: Row, width: int, palette: Palette) -> Line:
+    depth = 0 if {"tree.sort", "tree.search"} & host.place.choices.keys() else row["depth"]
+    most = max(width - 12, 2) // 2
+    guides = "│ " * depth if depth <= most else "⋯ " + "│ " * (most - 1)
+    is_thread = row["thread_key"] is not None
+    name = fit(row["thread" if is_thread else "process"] or "unnamed", width - len(guides) - 2)
+    return [
+        Segment(guides, palette.ink("faint")),
+        Segment("◦ " if is_thread else "● ", style(palette.process_color(row["process_key"]))),
+        Segment(name, palette.ink("muted" if is_thread else "foreground")),
+    ]
+
+
+def _draw_id(row: Row, width: int, palette: Palette) -> Line:
+    return [
+        Segment(
+            fit(str(row["pid"] if row["thread_key"] is None else row["tid"]), width, right=True), palette.ink("muted")
+        )
+    ]
+
+
+def _exit_code(code: int) -> str:
+    """Windows' status codes are known in hexadecimal."""
+    return str(code) if abs(code) <= _LARGEST_PLAIN_CODE else f"0x{code & 0xFFFFFFFF:08X}"
+
+
+def _draw_exit(row: Row, width: int, palette: Palette) -> Line:
+    code = row["exit_code"]
+    shown = fit("" if code is None else _exit_code(code), width, right=True, keep_end=True)
+    return [Segment(shown, palette.ink("red", bold=True) if code else palette.ink("muted"))]
+
+
+def _lifetime_bars(
+    _source: Source, selection: Selection, lives: tuple[tuple[int | None, int | None, bool], ...], width: int
+) -> dict[Hashable, str]:
+    """An arrowhead marks a life that goes on beyond the range."""
+    drawn: dict[Hashable, str] = {}
+    for life in lives:
+        start_ns, end_ns, is_process = life
+        before, after = start_ns is None or start_ns < selection.start_ns, end_ns is None or end_ns > selection.end_ns
+        first = 0 if before else min(selection.column_of(start_ns or 0, width), width - 1)
+        last = width - 1 if after else min(selection.column_of(end_ns or 0, width), width - 1)
+        cells = ["━" if is_process else "─"] * max(last - first + 1, 1)
+        cells[0] = "◂" if before else cells[0]
+        cells[-1] = "▸" if after else cells[-1]
+        drawn[life] = " " * first + "".join(cells)
+    return drawn
+
+
+def _details(_source: Source, items: tuple[tuple[str, Hashable], ...]) -> list[Entry]:
+    row: Row = dict(items)
+
+    def listed(show: Callable[[float], str], **words: str) -> str:
+        return ", ".join(f"{show(row[name])} {word}" for name, word in words.items() if row[name])
+
+    start = "Began before the trace" if row["start_ns"] is None else f"From {row['start_ns'] / 1e9:.6f} s"
+    end = "outlived it" if row["end_ns"] is None else f"ended at {row['end_ns'] / 1e9:.6f} s"
+    code = "" if row["exit_code"] is None else f", exit code {_exit_code(row['exit_code'])}"
+    parent = "" if row["parent_pid"] is None else f"; child of {row['parent_pid']}"
+    family = {"tree_cpu_ns": "CPU with its descendants"} if row["children"] else {}
+    facts = {
+        "Command": row["command_line"],
+        "Life": f"{start}, {end}{code}{parent}",
+        "Time": listed(
+            text.duration,
+            cpu_ns="CPU",
+            runnable_ns="runnable",
+            blocked_ns="blocked",
+            sleeping_ns="sleeping",
+            unknown_ns="unknown",
+            **family,
+        ),
+        "Disk": listed(text.size, disk_read_bytes="read", disk_written_bytes="written"),
+        "Whole life": listed(
+            text.size, read_bytes="read", written_bytes="written", peak_resident_bytes="resident at most"
+        ),
+    }
+    return [Entry(label, value) for label, value in facts.items() if value]

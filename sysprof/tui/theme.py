@@ -1,0 +1,118 @@
+"""Colours. Hues follow the Okabe-Ito set, which colour-blind people can tell apart; glyphs repeat what they say."""
+
+import zlib
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+from rich.style import Style
+from textual.color import Color
+from textual.theme import BUILTIN_THEMES, Theme
+
+_ON_COLOUR = "#14171c"
+_PROCESS_HUES = (
+    "#6cb8ec", "#eab04a", "#4cc6a0", "#d994bb", "#e3d962", "#a5a0f0", "#ef8f62", "#74d0d6", "#a9cb73", "#c2ab94",
+)  # fmt: skip
+_FLAME_HUES = {
+    "user": ("#f2a65a", "#f0b860", "#ee9562", "#f3c96e", "#eb8a6c", "#f5b27e"),
+    "kernel": ("#7db7e8", "#8fc4ee", "#74a9de", "#9bcbe6"),
+    "inlined": ("#8fd3b0", "#a2dbb4", "#7fcab0"),
+    "unnamed": ("#aab0ba", "#b9bec7", "#9da4b0"),
+}
+
+
+@cache
+def style(color: str | None = None, on: str | None = None, **attributes: bool) -> Style:
+    """Styles are shared, because Rich caches what it derives from each."""
+    return Style(color=color, bgcolor=on, **attributes)  # type: ignore[arg-type]
+
+
+@cache
+def blend(first: str, second: str, fraction: float) -> str:
+    return Color.parse(first).blend(Color.parse(second), fraction).hex6
+
+
+@dataclass(frozen=True)
+class Palette:
+    name: str
+    dark: bool
+    background: str
+    panel: str
+    foreground: str
+    muted: str
+    faint: str
+    accent: str
+    green: str
+    amber: str
+    red: str
+    purple: str
+    plain: bool = False
+    """NO_COLOR is set: colours are dropped, so only glyphs, bold, underline and reverse video show."""
+
+    @cached_property
+    def base(self) -> Style:
+        return style("default", "default") if self.plain else style(self.foreground, self.background)
+
+    @cached_property
+    def bar(self) -> Style:
+        return self.base if self.plain else style(self.foreground, self.panel)
+
+    @cached_property
+    def stale(self) -> Style:
+        return style(dim=True) if self.plain else style(self.faint, self.background)
+
+    def ink(self, role: str, **attributes: bool) -> Style:
+        """Text in one of the colours above, by its name."""
+        return style(getattr(self, role), **attributes)
+
+    def cursor(self, focused: bool) -> Style:
+        if self.plain:
+            return style(reverse=True) if focused else style(underline=True)
+        return style(on=blend(self.background, self.accent, 0.3 if focused else 0.1))
+
+    def filled(self, color: str) -> Style:
+        """A solid box with readable text on it."""
+        return style(reverse=True) if self.plain else style(_ON_COLOUR, color)
+
+    @cached_property
+    def inverse(self) -> Style:
+        return style(reverse=True, bold=True) if self.plain else style(self.background, self.accent, bold=True)
+
+    def tint(self, role: str, fraction: float = 0.3) -> Style:
+        """A background that leaves the glyphs on it readable."""
+        return style(underline=True) if self.plain else style(on=blend(self.background, getattr(self, role), fraction))
+
+    def process_color(self, process_key: int) -> str:
+        hue = _PROCESS_HUES[process_key % len(_PROCESS_HUES)]
+        return hue if self.dark else blend(hue, "#000000", 0.15)
+
+    def frame_color(self, kind: str, name: str) -> str:
+        hues = _FLAME_HUES[kind]
+        return hues[zlib.crc32(name.encode(errors="replace")) % len(hues)]
+
+    def change_color(self, change: float) -> str:
+        """From blue at -1, through grey, to red at +1."""
+        return blend("#c9cdd4", "#f2705f" if change > 0 else "#559ff0", round(min(abs(change), 1), 1))
+
+    def theme(self) -> Theme:
+        if self.plain:
+            ansi = BUILTIN_THEMES["ansi-dark"]
+            reverse = {"input-cursor-text-style": "reverse", "block-cursor-text-style": "reverse"}
+            return replace(ansi, name=self.name, variables={**ansi.variables, **reverse})
+        return Theme(
+            name=self.name, dark=self.dark, primary=self.accent, secondary=self.purple, accent=self.accent,
+            warning=self.amber, error=self.red, success=self.green, foreground=self.foreground,
+            background=self.background, surface=self.background, panel=self.panel,
+        )  # fmt: skip
+
+
+DARK = Palette(
+    "sysprof-dark", dark=True, background="#14171c", panel="#222731", foreground="#dde2ea", muted="#8d97a8",
+    faint="#434b5a", accent="#6cb8ec", green="#4cc6a0", amber="#eab04a", red="#f07f5c", purple="#d994bb",
+)  # fmt: skip
+LIGHT = Palette(
+    "sysprof-light", dark=False, background="#fcfcfa", panel="#e8ebef", foreground="#1f2630", muted="#5d6776",
+    faint="#bcc3cd", accent="#0a6cb0", green="#00896a", amber="#b07400", red="#c74e12", purple="#a8487f",
+)  # fmt: skip
+PLAIN = replace(DARK, name="sysprof-plain", plain=True)
+
+PALETTES = {palette.name: palette for palette in (DARK, LIGHT, PLAIN)}

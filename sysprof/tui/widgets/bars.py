@@ -1,0 +1,77 @@
+"""The single lines around the panes: tabs, views, titles and the footer."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from rich.segment import Segment
+from rich.style import Style
+
+from sysprof.tui.cells import Line, clipped, width_of
+from sysprof.tui.host import Key
+from sysprof.tui.layout import Tab, View
+from sysprof.tui.theme import Palette
+from sysprof.tui.widgets.canvas import Buttons
+
+
+def filled_to(buttons: Buttons, width: int, background: Style) -> Buttons:
+    buttons.line = list(Segment.apply_style(Segment.adjust_line_length(buttons.line, width), background))
+    return buttons
+
+
+def tab_bar(tabs: Sequence[Tab], current: Tab, show: Callable[[Tab], object], palette: Palette, width: int) -> Buttons:
+    buttons = Buttons()
+    gap = " " * min(max((width - 1 - sum(len(tab.title) + 4 for tab in tabs)) // len(tabs), 0), 2)
+    buttons.add([Segment(" ")])
+    for number, tab in enumerate(tabs, 1):
+        if tab is current:
+            label = [Segment(f" {number} {tab.title} ", palette.inverse)]
+        else:
+            name = palette.ink("muted", dim=True) if tab.is_empty else palette.ink("foreground")
+            label = [Segment(f" {number} ", palette.ink("accent")), Segment(f"{tab.title} ", name)]
+        buttons.add(label, partial(show, tab))
+        buttons.add([Segment(gap)])
+    return buttons
+
+
+def view_bar(
+    views: Sequence[View], current: View, show: Callable[[View], object], palette: Palette, width: int
+) -> Buttons:
+    """Where they do not all fit, it starts late enough to show the current one."""
+    buttons, first = Buttons(), 0
+    while first < views.index(current) and sum(len(view.title) + 3 for view in views[first:]) + 4 > width:
+        first += 1
+    buttons.add([Segment(" v", palette.ink("accent", bold=True)), Segment("…" if first else " ")])
+    for view in views[first:]:
+        chosen = palette.cursor(True) + palette.ink("foreground", bold=True)
+        buttons.add(
+            [Segment(f" {view.title} ", chosen if view is current else palette.ink("muted"))], partial(show, view)
+        )
+        buttons.add([Segment(" ")])
+    return buttons
+
+
+def title_rule(title: str, legend: list[Line], focused: bool, palette: Palette, width: int) -> Line:
+    rule = palette.ink("faint")
+    ink = palette.ink("accent", bold=True) if focused else palette.ink("muted", bold=not palette.plain)
+    left = [Segment(" ─ ", rule), Segment(clipped(title, width - 6), ink), Segment(" ")]
+    right: Line = []
+    for item in legend:
+        if width_of(left) + width_of(right) + width_of(item) + 6 > width:
+            break
+        right += [Segment("  " if right else " "), *item]
+    right += [Segment(" ─ " if right else " ", rule)]
+    return [*left, Segment("─" * (width - width_of(left) - width_of(right)), rule), *right]
+
+
+def footer(keys: Sequence[Key], press: Callable[[Key], object], palette: Palette, width: int) -> Buttons:
+    shown = [key for key in keys if key.label]
+    while shown and sum(len(key.cap) + len(key.label) + 3 for key in shown) > width:
+        shown.remove(max(reversed(shown), key=lambda key: key.spare))
+    buttons = Buttons()
+    for key in shown:
+        label = [
+            Segment(f" {key.cap} ", palette.ink("accent", bold=True)),
+            Segment(f"{key.label} ", palette.ink("muted")),
+        ]
+        buttons.add(label, partial(press, key))
+    return filled_to(buttons, width, palette.bar)

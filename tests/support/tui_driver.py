@@ -1,0 +1,147 @@
+"""Drives the TUI as a user would, with keys and the mouse, and reads what the screen shows."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from functools import wraps
+
+from rich.cells import cell_len
+from textual import events
+
+from sysprof.tui.app import Explorer
+from sysprof.tui.screens.waiting import WaitingScreen
+
+SMALL, LARGE = (80, 24), (160, 48)
+_PATIENCE_S = 300
+
+
+def synchronous(test):
+    """Lets pytest run an `async def` test."""
+
+    @wraps(test)
+    def run(*arguments, **keywords):
+        return asyncio.run(test(*arguments, **keywords))
+
+    return run
+
+
+@asynccontextmanager
+async def driving(app, size=SMALL):
+    async with app.run_test(size=size) as pilot:
+        user = User(app, pilot)
+        await user.settle()
+        yield user
+
+
+def exploring(trace, size=SMALL, name="trace", **keywords):
+    """The TUI on a Trace that is already open."""
+    return driving(Explorer(name, load=lambda _path: trace, **keywords), size)
+
+
+class User:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    async def drain(self):
+        """Until the messages that are on their way have been handled."""
+        for pump in (self.app, self.app.screen, *self.app.screen.walk_children(), self.app.screen, self.app):
+            handled = asyncio.Event()
+            if pump.is_running and pump.call_later(handled.set):
+                await asyncio.wait([asyncio.ensure_future(handled.wait()), pump._task], return_when="FIRST_COMPLETED")
+                handled.set()
+
+    async def until(self, condition):
+        deadline = time.monotonic() + _PATIENCE_S
+        while not condition():
+            assert time.monotonic() < deadline, f"still waiting, at\n{self.text}"
+            await asyncio.sleep(0.003)
+
+    async def settle(self):
+        """Until every query has come back."""
+
+        def is_idle():
+            if self.app._exit:
+                return True
+            screen = self.app.screen
+            return screen.size.area and not isinstance(screen, WaitingScreen) and not getattr(screen, "is_busy", False)
+
+        while not self.app._exit:
+            await self.until(is_idle)
+            await self.drain()
+            if is_idle():
+                break
+
+    def send(self, *keys):
+        """Without waiting for anything, as over a slow link."""
+        for key in keys:
+            character = key if len(key) == 1 else " " if key == "space" else None
+            name = events._character_to_key(key) if len(key) == 1 and not key.isalnum() else key
+            self.app.post_message(events.Key(name, character))
+
+    async def press(self, *keys):
+        for key in keys:
+            self.send(key)
+            await self.drain()
+            await self.settle()
+
+    async def type(self, text):
+        self.send(*text)
+        await self.drain()
+        await self.settle()
+
+    async def answer(self, key, text):
+        """Open a prompt, and replace its text."""
+        await self.press(key, "ctrl+u")
+        await self.type(text)
+        await self.press("enter")
+
+    async def mouse(self, kind, x, y, **keywords):
+        self.app.post_message(kind(None, x, y, 0, 0, 1, False, False, keywords.get("ctrl", False), x, y))
+        await self.drain()
+        await self.settle()
+
+    async def drag(self, start, end):
+        await self.mouse(events.MouseDown, *start)
+        await self.mouse(events.MouseMove, *end)
+        await self.mouse(events.MouseUp, *end)
+
+    async def click(self, target, times=1):
+        """On a cell, or on the first place where a text shows."""
+        await self.pilot.click(offset=self.find(target) if isinstance(target, str) else target, times=times)
+        await self.settle()
+
+    @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.strips]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    @property
+    def status(self):
+        return self.lines[-2].strip()
+
+    def line_with(self, text):
+        return self.lines[self.find(text)[1]]
+
+    def find(self, text):
+        for y, line in enumerate(self.lines):
+            if text in line:
+                return cell_len(line[: line.index(text)]), y
+        raise AssertionError(f"{text!r} does not show in\n{self.text}")
+
+    def style_at(self, text):
+        x, y = self.find(text)
+        return next(iter(self.strips[y].crop(x, x + 1))).style
+
+    def section(self, title):
+        """What the pane with this title shows."""
+        x, y = self.find(f"─ {title}")
+        region = next(slot.inside for slot in self.app.screen.board.slots if slot.region.contains(x, y - 2))
+        rows = self.strips[region.y + 2 : region.bottom + 2]
+        return "\n".join(strip.crop(region.x, region.right).text.rstrip() for strip in rows)
