@@ -8,6 +8,7 @@ from sysprof.backends import thread_states_loop as loop
 from sysprof.backends.assembly import Assembly
 from sysprof.backends.capture import ABSENT
 from sysprof.backends.thread_states_doubts import settle_doubts
+from sysprof.backends.thread_states_sightings import MARKS, MOST_CPUS, sightings, thread_keys
 from sysprof.trace.schema import INT, KEY, STATE, STATES, WORD, Schema, conform
 from sysprof.trace.view import looked_up
 from sysprof_parsers.arrays import Array, Columns
@@ -40,13 +41,8 @@ WAKEUPS: Schema = {
 GAPS: Schema = {"cpu": KEY, "start_ns": INT, "end_ns": INT}
 """Where events were lost. A null `cpu` stands for any."""
 
-_MARKS: Schema = {
-    "time_ns": INT, "event_id": INT, "cpu": KEY, "who_id": KEY, "what": pl.Int8(), "waker_key": KEY, "reason": pl.Int8()
-}  # fmt: skip
 _CODE = {reason: code for code, reason in enumerate(REASONS)}
 _ROWS_AT_ONCE = 1 << 18
-# CPU numbers come from the file, and size an array.
-MOST_CPUS = 1 << 16
 
 
 def thread_states(
@@ -102,11 +98,6 @@ def _who_ids(assembly: Assembly, times_ns: Array, tids: pl.Series) -> Array:
     return found
 
 
-def _thread_of(assembly: Assembly) -> Array:
-    """The thread_key of each who_id, and then one more entry, so that ABSENT gives ABSENT."""
-    return np.append(_filled(assembly.identities.table, "thread_key"), ABSENT).astype(np.int32)
-
-
 def _switch_columns(assembly: Assembly, switches: pl.DataFrame) -> Columns:
     rows = conform(switches.lazy(), SWITCHES).with_columns(
         pl.col("state").to_physical().cast(pl.Int8).fill_null(loop.EXITED),
@@ -122,64 +113,25 @@ def _switch_columns(assembly: Assembly, switches: pl.DataFrame) -> Columns:
 
 def _marks(assembly: Assembly, switches: Columns, wakeups: pl.DataFrame | None) -> Columns:
     """Wake-ups, and what else the trace shows of a thread between its switches."""
-    marks = _sightings(assembly, switches)
+    marks = sightings(assembly, switches)
     if wakeups is not None and wakeups.height:
         rows = conform(wakeups.lazy(), WAKEUPS).collect()
         times_ns = rows["time_ns"].to_numpy()
         rows = rows.with_columns(
             pl.col("reason").to_physical(),
             who_id=_who_ids(assembly, times_ns, rows["tid"]),
-            waker_key=_thread_of(assembly)[_who_ids(assembly, times_ns, rows["waker_tid"])],
+            waker_key=thread_keys(assembly)[_who_ids(assembly, times_ns, rows["waker_tid"])],
             what=loop.WOKEN,
         )
-        marks = marks.merge_sorted(conform(rows.lazy(), _MARKS).collect(), "time_ns")
-    return {name: _filled(marks, name) for name in _MARKS}
-
-
-def _sightings(assembly: Assembly, switches: Columns) -> pl.DataFrame:
-    """Births and new names; and a sample before a thread's first switch, or a sample or exit after its last."""
-    identities, store, thread_of = assembly.identities, assembly.store, _thread_of(assembly)
-    first_ns, last_ns = np.full(identities.threads.height + 1, 2**63 - 1), np.full(identities.threads.height + 1, -1)
-    for side in ("prev", "next"):
-        keys = thread_of[switches[side]]
-        np.minimum.at(first_ns, keys, switches["time_ns"])
-        np.maximum.at(last_ns, keys, switches["time_ns"])
-
-    time, key = pl.col("time_ns"), looked_up(identities.table["thread_key"], "who_id")
-    samples = assembly.scan(store.frame("event_types")["kind"].eq("sample").arg_true())
-    seen = samples.group_by("who_id", "cpu").agg(first=time.min(), last=time.max()).with_columns(key).collect()
-    seen = seen.with_columns(pl.when(pl.col("cpu").is_between(0, MOST_CPUS)).then("cpu")).drop_nulls("thread_key")
-    names = identities.table.with_row_index("who_id").with_columns(pl.col("who_id").cast(KEY)).filter(pl.col("tid") > 0)
-    lives = names.unique("thread_key", keep="last").join(identities.threads, on="thread_key")
-    exits = lives.select("who_id", "thread_key", time_ns="end_ns").drop_nulls("time_ns")
-    firsts = seen.rename({"first": "time_ns"}).sort("time_ns").unique("thread_key", keep="first")
-    lasts = pl.concat([seen.rename({"last": "time_ns"}), exits], how="diagonal")
-    lasts = lasts.sort("time_ns").unique("thread_key", keep="last")
-    firsts = firsts.filter(time < looked_up(pl.Series(first_ns), "thread_key"))
-    lasts = lasts.filter(time > looked_up(pl.Series(last_ns), "thread_key"))
-
-    # A thread that the scheduler's events never name, and that no sample shows, gets no intervals at all.
-    shown = pl.concat([pl.Series(np.flatnonzero(last_ns >= 0)), firsts["thread_key"]])
-    names = names.with_columns(time_ns=identities.since_ns[names["who_id"].to_numpy()])
-    names = names.filter(pl.col("thread_key").is_in(shown.implode()))
-    is_first_name = pl.col("thread_key").is_first_distinct()
-    start = looked_up(identities.threads["start_ns"], "thread_key").fill_null(0).clip(0)
-    parts = {
-        loop.BORN: names.filter(is_first_name).with_columns(time_ns=start),
-        loop.RENAMED: names.filter(~is_first_name, time > 0),
-        loop.FIRST_SEEN: firsts,
-        loop.LAST_SEEN: lasts,
-    }
-    marks = pl.concat(conform(rows.lazy().with_columns(what=what), _MARKS) for what, rows in parts.items())
-    named = pl.col("who_id").is_in(names["who_id"].implode())
-    return marks.filter(named).sort("time_ns", maintain_order=True).collect()
+        marks = marks.merge_sorted(conform(rows.lazy(), MARKS).collect(), "time_ns")
+    return {name: _filled(marks, name) for name in MARKS}
 
 
 def _follow(assembly: Assembly, switches: Columns, marks: Columns, sees_switch_ins: bool) -> Columns:
     room = 2 * len(switches["time_ns"]) + len(marks["time_ns"])
     types = {"start_ns": "i8", "end_ns": "i8", "who_id": "i4", "state": "i1", "opener": "i4", "wakeup": "i4"}
     rows = {name: np.empty(room, dtype) for name, dtype in types.items()}
-    threads, thread_of = assembly.identities.threads, _thread_of(assembly)
+    threads, thread_of = assembly.identities.threads, thread_keys(assembly)
     current, early = np.full((2, threads.height), loop.NONE, np.int32)
     count = loop.follow(
         _frozen(*(switches[name] for name in ("time_ns", "event_id", "cpu", "prev", "state", "next"))),  # type: ignore[arg-type]
@@ -196,7 +148,14 @@ def _follow(assembly: Assembly, switches: Columns, marks: Columns, sees_switch_i
     states = rows["state"][still_open]
     doubtful = (states == loop.RUNNING) | exit_ns.is_not_null().to_numpy() | (not sees_switch_ins)
     rows["state"][still_open[doubtful & (states < loop.UNKNOWN)]] = loop.UNKNOWN
-    return {name: column[:count] for name, column in rows.items()}
+    rows = {name: column[:count] for name, column in rows.items()}
+    # Recording starts and stops one CPU at a time, so a switch that is missing at either end is no flaw.
+    unseen = np.flatnonzero(rows["state"] == loop.LEFT_UNSEEN)
+    if len(unseen):
+        lasts = pl.Series(switches["cpu"]).is_last_distinct().arg_true().to_numpy()
+        openers = rows["opener"][unseen]
+        rows["state"][unseen[(openers < 0) | np.isin(openers, lasts)]] = loop.UNKNOWN
+    return rows
 
 
 def _described(rows: Columns, switches: Columns, marks: Columns) -> pl.DataFrame:

@@ -28,7 +28,9 @@ def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, gaps: pl.DataFram
         if gaps.is_empty() and unseen.height > _CUT_DOWN_SHARE * (intervals["state"] == RUNNING).sum():
             # Such threads show only where they met a recorded one, and may have done anything in between.
             thread = looked_up(assembly.identities.table["thread_key"], "who_id")
-            doubtful = thread.is_in(unseen.select(thread).to_series().unique().implode())
+            runs = intervals.lazy().filter(pl.col("state").is_in([RUNNING, LEFT_UNSEEN]))
+            strangers = runs.group_by(thread).agg(share=doubtful.mean()).filter(pl.col("share") > _CUT_DOWN_SHARE)
+            doubtful |= thread.is_in(strangers.collect()["thread_key"].implode())
         intervals = _unknown_where(intervals, doubtful)
     if gaps.height:
         intervals = _cut_at_gaps(intervals, gaps)

@@ -8,7 +8,7 @@ from sysprof_parsers.compiled import compiled
 # The first five are the positions in schema.STATES. LEFT_UNSEEN is a run whose switch-out is missing.
 RUNNING, RUNNABLE, SLEEPING, BLOCKED, UNKNOWN, LEFT_UNSEEN, EXITED = range(7)
 # What a mark says about its thread.
-WOKEN, BORN, FIRST_SEEN, LAST_SEEN, RENAMED = range(5)
+WOKEN, BORN, FIRST_SEEN, LAST_SEEN, RENAMED, RESUMED = range(6)
 NONE = -1
 
 Switches = tuple[Array, Array, Array, Array, Array, Array]
@@ -87,6 +87,13 @@ def follow(
             if (was > RUNNABLE and was != UNKNOWN) or occupant != NONE:
                 continue
             if was == RUNNABLE:
+                states[row] = UNKNOWN
+        elif whats[~opener] == RESUMED:
+            if was == RUNNING:
+                continue
+            if occupant != NONE and ends[occupant] == NONE:
+                states[occupant] = LEFT_UNSEEN
+            if was < UNKNOWN:
                 states[row] = UNKNOWN
         elif was != RUNNING:
             if whats[~opener] == RENAMED or row == NONE:

@@ -7,7 +7,6 @@ import polars as pl
 
 from sysprof.analysis.diagnosis import cpu_rules, wait_rules
 from sysprof.analysis.diagnosis.finding import Evidence, Finding
-from sysprof.analysis.diagnosis.places import entered_like
 from sysprof.analysis.diagnosis.subject import bystanders
 from sysprof.trace.schema import KEY
 from sysprof.trace.view import View, looked_up
@@ -21,6 +20,7 @@ _FEWEST_BRIEF_PROCESSES = 50
 _MOST_WORK_PER_WAIT = 4
 
 _RULES = {
+    "cpu": cpu_rules.cpu,
     "cpu_contention": cpu_rules.cpu_contention,
     "disk": wait_rules.disk,
     "lock": wait_rules.lock,
@@ -48,7 +48,7 @@ def brief_processes(view: View, members: pl.Series, intervals: pl.DataFrame) -> 
     return rows.join(started, "process_key", "left").filter(pl.col("is_brief") | only_starts)
 
 
-def findings_of(path: Evidence, brief: pl.DataFrame) -> Iterator[Finding]:
+def findings_of(path: Evidence, brief: pl.DataFrame, growths: list[Finding]) -> Iterator[Finding]:
     """`path` holds all the pieces of a path."""
     pieces = _with_causes(path, brief)
     groups = {
@@ -57,19 +57,14 @@ def findings_of(path: Evidence, brief: pl.DataFrame) -> Iterator[Finding]:
     }
     # On a crowded machine the queue would dwarf whatever else is wrong.
     queued_ns = sum(group.cost_ns for (cause, _), group in groups.items() if cause == "cpu_contention")
-    samples = _move_io_work_to_disk(groups)
+    _share_out_kernel_time(groups, growths)
     for cause in {cause for cause, _ in groups}:
         least_ns = max(_LEAST_SHARE * (path.wall_ns - queued_ns * (cause != "cpu_contention")), _LEAST_COST_NS)
-        own = sorted(((key, group) for key, group in groups.items() if key[0] == cause), key=lambda kv: -kv[1].cost_ns)
-        if sum(group.cost_ns for _, group in own) < least_ns:
+        own = sorted((group for key, group in groups.items() if key[0] == cause), key=lambda group: -group.cost_ns)
+        if sum(group.cost_ns for group in own) < least_ns:
             continue
-        for key, group in own[: max(sum(group.cost_ns >= least_ns for _, group in own), 1)]:
-            if cause == "cpu":
-                yield cpu_rules.cpu(group, samples[key] if key in samples else group.samples)
-            elif cause == "process_churn":
-                yield cpu_rules.process_churn(group, brief.filter("is_brief"))
-            else:
-                yield _RULES[cause](group)
+        for group in own[: max(sum(group.cost_ns >= least_ns for group in own), 1)]:
+            yield cpu_rules.process_churn(group, brief) if cause == "process_churn" else _RULES[cause](group)
 
 
 def _with_causes(path: Evidence, brief: pl.DataFrame) -> pl.DataFrame:
@@ -89,7 +84,7 @@ def _with_causes(path: Evidence, brief: pl.DataFrame) -> pl.DataFrame:
 
 
 def _contended(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.Series:
-    """Long stays in the queue, but for those behind the recorder and those for a CPU that was slow to leave idleness."""
+    """Long stays in the queue, unless behind the recorder, or for a CPU that was slow to leave idleness."""
     long = looked_up(intervals["end_ns"] - intervals["start_ns"], "row") >= _SHORTEST_CONTENTION_NS
     queued = pieces.with_row_index("piece").filter(pl.col("activity") == "cpu_queue", long)
     if queued.height and view.store.info.system_wide:
@@ -110,19 +105,18 @@ def _contended(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.
     return pl.int_range(pieces.height, dtype=queued["piece"].dtype, eager=True).is_in(queued["piece"].implode())
 
 
-def _move_io_work_to_disk(groups: dict[tuple[str, str], Evidence]) -> dict[tuple[str, str], pl.DataFrame]:
-    """The kernel's CPU time in the very calls that wait for the disk is a cost of that I/O. Gives the other samples."""
-    left = {}
-    for (cause, name), waits in list(groups.items()):
-        work = groups.get(("cpu", name))
-        if cause != "disk" or work is None or waits.estimated or work.cost_ns + waits.cost_ns < _LEAST_COST_NS:
+def _share_out_kernel_time(groups: dict[tuple[str, str], Evidence], growths: list[Finding]) -> None:
+    """The kernel's CPU time in the very calls that wait for the disk is a cost of that I/O, and its time in the page
+    faults of a growing process is a cost of the growth.
+    """
+    for (cause, name), work in list(groups.items()):
+        if cause != "cpu" or work.cost_ns < _LEAST_COST_NS / (_MOST_WORK_PER_WAIT + 1):
             continue
-        samples = work.samples
-        for_disk = entered_like(work.view.store, waits.pieces["stack_id"])
-        share = samples.filter(for_disk)["weight"].sum() / max(samples["weight"].sum(), 1)
-        # Reads from the page cache enter the kernel at the same place as the few that miss it.
-        moved_ns = min(int(share * work.cost_ns), _MOST_WORK_PER_WAIT * waits.cost_ns)
-        groups["disk", name] = replace(waits, cost_ns=waits.cost_ns + moved_ns)
-        groups["cpu", name] = replace(work, cost_ns=work.cost_ns - moved_ns)
-        left["cpu", name] = samples.filter(~for_disk) if moved_ns == int(share * work.cost_ns) else samples
-    return left
+        if (waits := groups.get(("disk", name))) and not waits.estimated:
+            # Reads from the page cache enter the kernel at the same place as the few that miss it.
+            rest = work.without_kernel_time(waits.pieces["stack_id"], _MOST_WORK_PER_WAIT * waits.cost_ns)
+            groups["disk", name], work = replace(waits, cost_ns=waits.cost_ns + work.cost_ns - rest.cost_ns), rest
+        for growth in growths:
+            if growth.claimed_stacks is not None and growth.process_key in work.process_keys:
+                work = work.without_kernel_time(growth.claimed_stacks, work.cost_ns)
+        groups["cpu", name] = work

@@ -15,21 +15,27 @@ _NOTABLE_KERNEL_SHARE = 0.3
 _HOT_SHARE = 0.15
 
 
-def hottest(evidence: Evidence, samples: pl.DataFrame) -> Place | None:
+def hottest(evidence: Evidence) -> Place | None:
     """Time in the kernel counts for the function that entered it."""
+    samples = evidence.samples
     if samples.height < _FEWEST_SAMPLES:
         return None
     return next(iter(places(evidence.view.store, samples["user_frame"], samples["weight"])), None)
 
 
-def cpu(evidence: Evidence, samples: pl.DataFrame) -> Finding:
-    place = hottest(evidence, samples)
+def cpu(evidence: Evidence) -> Finding:
+    samples, place = evidence.samples, hottest(evidence)
     summary = f"{evidence.name} ran on a CPU for {evidence.cost}"
     if place is None:
         return evidence.finding("cpu", f"{summary}; record with more samples to see in which function.", None)
     summary += f", {place.share:.0%} of it in {place}"
     kernel_share = samples["weight"].filter(samples["in_kernel"]).sum() / max(samples["weight"].sum(), 1)
-    if kernel_share >= _NOTABLE_KERNEL_SHARE:
+    calls = (
+        evidence.own("calls").filter(pl.col("function").eq_missing(place.function)).select(pl.len()).collect().item()
+    )
+    if calls:
+        advice = f"it had {text.counted(calls, 'call')}, each slowed by its probe, so see whether fewer would do"
+    elif kernel_share >= _NOTABLE_KERNEL_SHARE:
         advice = f"{kernel_share:.0%} was in the kernel, so try fewer system calls and page faults"
     elif place.function is None:
         advice = "give its symbols with --symbols to see which function to speed up"
@@ -54,17 +60,18 @@ def cpu_contention(evidence: Evidence) -> Finding:
         names = rivals.group_by("process").agg(pl.col("ns").sum(), threads=pl.col("thread_key").n_unique())
         name, rival_ns, threads = names.sort(-pl.col("ns"), "process").row(0)
         cpus = rivals["cpu"].unique()
-        where = f"CPU {cpus[0]}" if len(cpus) == 1 and (view.store.info.cpus or 1) > 1 else "it"
+        where = f"CPU {cpus[0]}" if len(cpus) == 1 and (view.store.info.cpus or 1) > 1 else "the CPU"
         summary += f", while {shortened(name or 'unnamed')} ({text.counted(threads, 'thread')}) had {where}"
         summary += f" for {rival_ns / evidence.cost_ns:.0%} of that"
     elif view.store.info.system_wide:
-        summary, advice = f"{summary} that was mostly idle", "check for a CPU quota, or for a narrow CPU affinity"
+        summary += " that the trace shows no one else using"
+        advice = "check for a CPU quota, or for load outside its container"
     return evidence.finding("cpu_contention", f"{summary}; {advice}.", place)
 
 
-def process_churn(evidence: Evidence, brief: pl.DataFrame) -> Finding:
-    """`brief` are the short-lived processes."""
-    processes = evidence.view.store.frame("processes")
+def process_churn(evidence: Evidence, churning: pl.DataFrame) -> Finding:
+    """`churning` are the short-lived processes, marked `is_brief`, and those that did little but start them."""
+    brief, processes = churning.filter("is_brief"), evidence.view.store.frame("processes")
     starters = brief.join(processes, left_on="parent_key", right_on="process_key", how="semi")
     if starters.is_empty():
         who = heaviest(evidence.view, evidence.pieces)
@@ -74,6 +81,7 @@ def process_churn(evidence: Evidence, brief: pl.DataFrame) -> Finding:
     others = "" if starters["parent_key"].n_unique() == 1 else " and others"
     summary = (
         f"{process_name(who)}{others} started {brief.height:,} short-lived processes ({count:,} of them "
-        f"{shortened(name or 'unnamed')}), which took {evidence.cost}; do that work in one process, or give each more to do."
+        f"{shortened(name or 'unnamed')}), which took {evidence.cost}; "
+        "do that work in one process, or give each more to do."
     )
     return evidence.finding("process_churn", summary, None, who | {"tid": None})

@@ -1,14 +1,16 @@
 """A finding, and the evidence that a rule makes one from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from sysprof import text
-from sysprof.analysis.diagnosis.places import Place, calling_frames, places, samples_in, shortened
+from sysprof.analysis.diagnosis.places import Place, entered_like, samples_in, shortened, waiting_place
 from sysprof.trace.view import View
+
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,8 @@ class Finding:
     start_ns: int
     end_ns: int
     inferred: bool = False
+    claimed_stacks: pl.Series | None = None
+    """The kernel's CPU time on behalf of these stacks is part of this finding's cost, and of no other's."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Evidence:
     wall_ns: int
     estimated: bool = False
     """The trace has no switches, so the pieces are samples and requests."""
+    samples_left: pl.DataFrame | None = None
 
     @cached_property
     def who(self) -> dict[str, Any]:
@@ -50,13 +55,23 @@ class Evidence:
 
     @cached_property
     def samples(self) -> pl.DataFrame:
-        return samples_in(self.view, self.pieces)
+        return samples_in(self.view, self.pieces) if self.samples_left is None else self.samples_left
+
+    def without_kernel_time(self, stack_ids: pl.Series, most_ns: int) -> "Evidence":
+        """Less the CPU time that the kernel spent for the instructions that these stacks entered it from."""
+        left = self.samples.filter(~entered_like(self.view.store, stack_ids).fill_null(False))
+        whole = self.samples["weight"].sum()
+        taken_ns = int(self.cost_ns * (1 - left["weight"].sum() / whole)) if whole else 0
+        samples = left if taken_ns <= most_ns else self.samples
+        return replace(self, cost_ns=self.cost_ns - min(taken_ns, most_ns), samples_left=samples)
 
     @property
     def name(self) -> str:
         """`cc1 (1234)`, or `cc1 (40 processes)`."""
-        if len(self.process_keys) > 1:
-            return f"{shortened(self.who['process'] or 'unnamed')} ({len(self.process_keys):,} processes)"
+        own = self.pieces.filter(self.view.who("process_key")[0].eq_missing(self.who["process_key"]))
+        if own["ns"].sum() < _NEARLY_ALL * self.pieces["ns"].sum():
+            others = " and others" * (self.pieces.select(self.view.who("process")).n_unique() > 1)
+            return f"{shortened(self.who['process'] or 'unnamed')}{others} ({len(self.process_keys):,} processes)"
         return process_name(self.who)
 
     @property
@@ -68,8 +83,8 @@ class Evidence:
         return self.view.scan(table).filter(self.view.who("process_key")[0].is_in(self.process_keys.implode()))
 
     def waiting_place(self, pieces: pl.DataFrame | None = None) -> Place | None:
-        rows, store = self.pieces if pieces is None else pieces, self.view.store
-        return next(iter(places(store, calling_frames(store, rows["stack_id"]), rows["ns"])), None)
+        rows = self.pieces if pieces is None else pieces
+        return waiting_place(self.view.store, rows["stack_id"], rows["ns"])
 
     def finding(self, cause: str, summary: str, place: Place | None, who: dict[str, Any] | None = None) -> Finding:
         who = who or self.who

@@ -1,7 +1,6 @@
 """`explain`: why the subject was slow."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import polars as pl
 
@@ -45,7 +44,8 @@ def explain(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
 
     brief = brief_processes(view, subject.members, intervals)
     lost = view.store.scan("problems").filter(pl.col("code").is_in(_LOSSES)).collect().height > 0
-    found: list[tuple[Finding, int]] = []
+    growths = memory_growth(view, subject, wall_ns)
+    found: list[tuple[Finding, int]] = [(finding, lost) for finding in growths]
     for part in _programs(view, subject, intervals, brief) if subject.is_machine else [subject]:
         busy = ACTIVE & is_member(part)
         pieces = covered(intervals, busy, start_ns, end_ns) if estimated else path_of(view, part, intervals)
@@ -58,11 +58,10 @@ def explain(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
             # Most programs on a machine are meant to be waiting.
             pieces = pieces.filter(ACTIVE)
         path = Evidence(view, intervals, pieces, wall_ns, wall_ns, estimated)
-        found += [(finding, doubts + finding.inferred) for finding in findings_of(path, brief)]
-    found += [(finding, lost) for finding in memory_growth(view, subject, wall_ns)]
+        found += [(finding, doubts + finding.inferred) for finding in findings_of(path, brief, growths)]
 
     rows = [
-        asdict(finding) | {"share": min(finding.cost_ns / wall_ns, 1.0), "confidence": _CONFIDENCES[min(doubts, 2)]}
+        vars(finding) | {"share": min(finding.cost_ns / wall_ns, 1.0), "confidence": _CONFIDENCES[min(doubts, 2)]}
         for finding, doubts in found
     ]
     table = pl.LazyFrame(rows, schema=_COLUMNS).sort(-pl.col("cost_ns"), "cause", "summary")

@@ -108,4 +108,5 @@ def _finding(view: View, process_key: int, start_ns: int, end_ns: int, first_byt
         function=touching[0].function if touching else None,
         start_ns=start_ns,
         end_ns=end_ns,
+        claimed_stacks=faults["stack_id"].unique(),
     )

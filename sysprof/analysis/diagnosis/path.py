@@ -62,8 +62,18 @@ def path_of(view: View, subject: Subject, intervals: pl.DataFrame) -> pl.DataFra
     pieces = followed(intervals, thread_key, start_ns, end_ns)
     # Where the leading thread just waits, for nothing that the trace shows, the subject's other threads stand in.
     lost = (looked_up(intervals["state"], "row") == "unknown") & ~looked_up(intervals["is_edge"], "row")
-    idle = pl.col("waiter_row").is_null() & pl.col("activity").is_in(["outside", "unknown"]) & ~lost.fill_null(False)
+    leads = pl.col("waiter_row").is_null()
+    if intervals.filter(pl.col("target").is_not_null(), ~pl.col("inferred")).is_empty():
+        # Without wake-ups, so it is for any thread that has other threads or children to wait for.
+        leads |= looked_up(_has_company(view), looked_up(intervals["who_id"], "row"))
+    idle = leads & pl.col("activity").is_in(["outside", "unknown"]) & ~lost.fill_null(False)
     return overlaid(pieces.filter(~idle), busy, pieces.filter(idle), blank("unknown", start_ns, end_ns))
+
+
+def _has_company(view: View) -> pl.Series:
+    key, parents = pl.col("process_key"), view.store.frame("processes")["parent_key"]
+    company = (pl.col("thread_key").drop_nulls().n_unique().over(key) > 1) | key.is_in(parents.implode())
+    return view.store.frame("identities").select(company.fill_null(False)).to_series()
 
 
 def wall_time(view: View, roots: pl.DataFrame, intervals: pl.DataFrame) -> tuple[int, int]:

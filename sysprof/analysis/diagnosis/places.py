@@ -1,6 +1,6 @@
 """Where in a program the time went: the function to name in a finding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -22,9 +22,12 @@ class Place:
     function: str | None
     module: str | None
     share: float
+    callee: str | None = None
+    """The system's function that it was in."""
 
     def __str__(self) -> str:
-        return shortened(self.function) if self.function else f"{shortened(self.module or '')} (no symbols)"
+        name = shortened(self.function) if self.function else f"{shortened(self.module or '')} (no symbols)"
+        return f"{shortened(self.callee)} under {name}" if self.callee else name
 
 
 def shortened(name: str) -> str:
@@ -53,6 +56,17 @@ def places(store: Store, frame_ids: pl.Series, weights: pl.Series) -> list[Place
     totals = rows.group_by("function", "module").agg(pl.col("weight").sum() / max(weights.sum(), 1))
     totals = totals.filter(pl.coalesce("function", "module").is_not_null())
     return [Place(*row) for row in totals.sort(-pl.col("weight"), "function", "module").head(3).iter_rows()]
+
+
+def waiting_place(store: Store, stack_ids: pl.Series, weights: pl.Series) -> Place | None:
+    """The function under which most of the waiting began."""
+    callers = calling_frames(store, stack_ids)
+    place = next(iter(places(store, callers, weights)), None)
+    if place is None or place.function is None:
+        return place
+    under = (store.frame("frames")["function"].gather(callers) == place.function).fill_null(False)
+    inner = next(iter(places(store, user_frames(store, stack_ids.filter(under)), weights.filter(under))), place)
+    return replace(place, callee=inner.function) if inner.function != place.function else place
 
 
 def samples_in(view: View, pieces: pl.DataFrame) -> pl.DataFrame:

@@ -61,7 +61,7 @@ def lock(evidence: Evidence) -> Finding:
     holder = heaviest(view, held if held.height else pieces)
     activity = pieces.group_by("activity").agg(pl.col("ns").sum()).sort(-pl.col("ns"), "activity")["activity"][0]
     if activity == "cpu":
-        place = hottest(evidence, evidence.samples)
+        place = hottest(evidence)
     else:
         place = evidence.waiting_place(pieces.filter(pl.col("activity") == activity))
     summary = (

@@ -36,8 +36,8 @@ def disk_io(recorded: Recorded) -> pl.LazyFrame:
     recorded.store.problems.add(
         "unfinished_disk_requests",
         requests["duration_ns"].null_count(),
-        "Disk requests have no completion, so their latency is null and disk time is too low. They outlasted the trace, "
-        "events were lost, or only one command was recorded: completions show in a system-wide recording.",
+        "Disk requests have no completion, so their latency is null and disk time is too low. They outlasted the "
+        "trace, events were lost, or only one command was recorded: completions show in a system-wide recording.",
     )
     requests = _with_submitters(recorded, requests.sort("event_id"))
     devices = requests["dev"].drop_nulls().unique().to_list()

@@ -31,10 +31,12 @@ def memory(recorded: Recorded) -> pl.LazyFrame:
     )
     rows = rows.filter("owned")
     elder = looked_up(recorded.assembly.identities.processes["start_ns"], key_of(recorded, "process_key")).is_null()
+    partial = ~pl.col("whole") & elder
+    rows = rows.filter(~(partial & pl.col("whole").any().over("process_key")))
     recorded.store.problems.add(
         "partial_resident_sizes",
-        rows.filter(~pl.col("whole") & elder).height,
-        "Readings of processes that began before the trace lack a kind of memory that had not changed yet, so they are "
+        rows.filter(partial).height,
+        "Readings of processes that began before the trace lack a kind of memory that never changed, so they are "
         "too low. `sysprof record` reads whole sizes.",
     )
     return rows.lazy()

@@ -24,13 +24,15 @@ _WAITS = (
              r"|submit_bio\w*|_*iomap_dio_rw|\w*blockdev_direct_IO|_*blkdev_direct_IO\w*|blk_\w+|rq_qos_wait"
              r"|jbd2_\w+|wait_transaction_locked|xlog_\w+|xfs_(?:log_force|buf_)\w*|btrfs_\w*(?:wait|commit)\w*"
              r"|wb_wait_for_completion|inode_dio_wait|read_events|rpc_wait_bit_killable|cv_wait_common"),
-    ("child", rf"do_wait|kernel_wait4|wait_for_vfork_done|kernel_clone|_do_fork|do_fork|{_SYSCALL}(?:vfork|wait4|waitid)"),
+    ("child", rf"do_wait|kernel_wait4|wait_for_vfork_done|kernel_clone|_do_fork|do_fork"
+              rf"|{_SYSCALL}(?:vfork|wait4|waitid)"),
     ("pipe", r"(?:anon_|fifo_)?pipe_(?:read|write|wait\w*)|fifo_open|wait_for_partner"),
     ("terminal", r"n_tty_(?:read|write)|tty_(?:read|write|wait_until_sent)"),
     ("socket", r"sk_wait_data|sk_stream_wait_\w+|inet_csk_accept|_*inet_stream_connect|_*skb_wait_for_more_packets"
                r"|unix_\w+|sock_(?:alloc_send_pskb|recvmsg|sendmsg|read_iter|write_iter)|tcp_(?:recv|send)msg\w*"
                rf"|{_SYSCALL}(?:recv|send|accept|connect)\w*"),
-    ("poll", rf"do_select|do_sys_poll|do_poll|ep_poll|do_epoll_wait|io_cqring_wait|{_SYSCALL}(?:p?select|p?poll|epoll_)\w*"),
+    ("poll", rf"do_select|do_sys_poll|do_poll|ep_poll|do_epoll_wait|io_cqring_wait"
+             rf"|{_SYSCALL}(?:p?select|p?poll|epoll_)\w*"),
     ("timer", r"do_nanosleep|hrtimer_nanosleep\w*|timerfd_read\w*|msleep\w*|usleep_range\w*"),
     ("signal", rf"sigsuspend|do_sigtimedwait|signalfd_(?:read|dequeue)\w*|{_SYSCALL}(?:pause|rt_sig\w+)"),
     # A worker that is in the middle of a job is not idle.
@@ -55,7 +57,8 @@ _WAKES = (
 _DELIVERIES = (
     ("sent", r"_*dev_queue_xmit|ip6?_finish_output2?|ip6?_output|_*ip_queue_xmit|_*tcp_transmit_skb|udp_send_skb"
              r"|tcp_sendmsg\w*|udpv?6?_sendmsg|netif_rx\w*"),
-    ("interrupted", r"_*irq_exit\w*|\w*sysvec_\w+|\w*common_interrupt|do_IRQ|el[01]\w*_(?:irq|interrupt)\w*|run_ksoftirqd"),
+    ("interrupted", r"_*irq_exit\w*|\w*sysvec_\w+|\w*common_interrupt|do_IRQ"
+                    r"|el[01]\w*_(?:irq|interrupt)\w*|run_ksoftirqd"),
 )  # fmt: skip
 
 

@@ -33,8 +33,8 @@ def _switches(recorded: Recorded, local_ids: pl.DataFrame | None) -> tuple[pl.Da
     recorded.store.problems.add(
         "no_switch_ins",
         1,
-        "The trace shows when its threads left a CPU, but seldom when they got one, so most of their time is `unknown`. "
-        "Record with `sysprof record`, or give perf `-a` or `--switch-events`.",
+        "The trace shows when its threads left a CPU, but seldom when they got one, so most of their time is "
+        "`unknown`. Record with `sysprof record`, or give perf `-a` or `--switch-events`.",
     )
     return traced.with_columns(pl.when(recorded_too).then("next_tid")), False
 
