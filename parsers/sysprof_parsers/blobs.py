@@ -2,6 +2,7 @@
 
 import os
 import stat
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -83,6 +84,7 @@ def parse_at(blob: Blob, offset: int, layout: "cs.Construct[Any, Any]") -> Any:
         raise FormatError(f"the structure at offset {offset:,} is invalid") from error
 
 
+@cache
 def dtype_of(layout: "cs.Struct") -> np.dtype[Any]:
     """The numpy form of a flat layout, for reading a table of it in bulk. Only named integers become fields."""
     names, formats, offsets, offset = [], [], [], 0

@@ -1,6 +1,7 @@
 """The kernel's symbol list: lines of `ADDRESS TYPE NAME`, with `\\t[MODULE]` after those of a module."""
 
 import re
+import string
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +16,7 @@ _FIRST_LINE = re.compile(rb"^(?:[0-9a-fA-F]{16}|[0-9a-fA-F]{8})(?= \S \S)", re.M
 _MARK = re.compile(
     r"(__pi_)?_[se]?(init)?text|__\w+_text_(start|end)|__(start|stop|end)_\w+|__init_(begin|end)|\$[adtx].*"
 )
-_NIBBLES = np.full(256, 0xFF, np.uint8)
-_NIBBLES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_NIBBLES = bytes(int(chr(code), 16) if chr(code) in string.hexdigits else 0xFF for code in range(256))
 
 
 class Kallsyms:
@@ -32,11 +32,14 @@ class Kallsyms:
         ends = np.flatnonzero(data == ord("\n"))
         begins = np.append(0, ends[:-1] + 1)
         begins, ends = (edge[ends - begins > digits + 3] for edge in (begins, ends))
+        if not len(begins):
+            raise FormatError("it lists no symbol")
         heads = np.lib.stride_tricks.sliding_window_view(data, digits + 3)[begins]
-        nibbles = np.take(_NIBBLES, heads[:, :digits])
+        nibbles = np.frombuffer(heads[:, :digits].tobytes().translate(_NIBBLES), np.uint8).reshape(-1, digits)
         valid = (heads[:, digits] == ord(" ")) & (heads[:, digits + 2] == ord(" "))
         valid[np.flatnonzero(nibbles > 15) // digits] = False
-        packed = np.ascontiguousarray(nibbles[:, ::2] << 4 | nibbles[:, 1::2])
+        pairs = nibbles.view("<u2")
+        packed = (pairs << 4 | pairs >> 8).astype(np.uint8)
         self._addresses: UInt64s = packed.view(f">u{digits // 2}")[valid, 0].astype(np.uint64)
         self._is_code: Bools = np.isin(heads[valid, digits + 1], list(b"tTwW"))
         self._name_begins, self._ends = begins[valid] + digits + 3, ends[valid]

@@ -129,13 +129,15 @@ class ElfSearch:
         if match.complete:
             return
         for path in candidates:
-            if any(file.path == path for file in match.files) or not (file := _opened(path, match)):
+            if any(file.path == path for file in match.files):
                 continue
-            if module.has_id(file.build_id):
+            file = _opened(path, match)
+            if file and module.has_id(file.build_id):
                 match.add(file)
             else:
+                self._servers.discard(path)
                 match.objection = match.objection or (
-                    f"{path} is another build than the recorded one (build id {(file.build_id or 'none')[:12]}, "
+                    f"{path} is another build than the recorded one (build id {(file and file.build_id or 'none')[:12]}, "
                     f"not {(module.known_id or '')[:12]}): it was rebuilt, or the trace is from elsewhere"
                 )
             if match.complete:

@@ -1,6 +1,7 @@
 """Names for the kernel and its modules, from a kallsyms that belongs to the recorded kernel."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,6 +56,19 @@ class KernelNames:
         self._kernel, self._embedded, self._places, self._machine = kernel, embedded, places, machine
         self._given_path, self._given = given, read_given_kallsyms(given) if given else None
         self._objection: str | None = None
+        self._reading, self._text = threading.Lock(), b""
+
+    def read_ahead(self) -> None:
+        """The kernel takes a tenth of a second to print its symbols. It can do so while a long trace is resolved."""
+        if not (self._given or self._embedded or any(self._places.kept("kallsyms"))) and self._machine.runs_kernel(
+            self._kernel
+        ):
+            threading.Thread(target=self._running_text, daemon=True).start()
+
+    def _running_text(self) -> bytes:
+        with self._reading, suppress(OSError):
+            self._text = self._text or RUNNING_KALLSYMS.read_bytes()
+        return self._text
 
     def name(self, module: Module, addresses: UInt64s) -> Naming:
         chosen = self._chosen
@@ -119,8 +133,8 @@ class KernelNames:
             with suppress(FormatError):
                 yield Kallsyms(self._embedded), "recording"
         if running:
-            with suppress(OSError, FormatError):
-                yield Kallsyms(RUNNING_KALLSYMS.read_bytes()), "running"
+            with suppress(FormatError):
+                yield Kallsyms(self._running_text()), "running"
         for build_id in kernel.id_spellings() if kernel else ():
             for path in self._places.by_build_id(build_id, ("kallsyms",)):
                 if path.suffix != ".debug":

@@ -78,7 +78,7 @@ class Places:
     def _stores(self) -> list[Path]:
         stores = [root / inner for root in self.roots for inner in ("", SYSTEM_DEBUG_FOLDER, ".debug")]
         with suppress(RuntimeError):  # no home
-            stores.append(Path(os.environ.get("PERF_BUILDID_DIR") or Path.home() / ".debug"))
+            stores.append(_perf_cache())
         if sys.platform == "linux":
             stores += [Path("/", SYSTEM_DEBUG_FOLDER), Path("/usr/lib")]
         return [store for store in stores if self._listing(store, "")]
@@ -132,6 +132,16 @@ class Places:
                     elif follow_links or not entry.is_symlink():
                         files.append(entry.path)
         return files
+
+
+def _perf_cache() -> Path:
+    """Where `perf record` keeps the binaries that it has seen."""
+    folder = os.environ.get("PERF_BUILDID_DIR")
+    with suppress(OSError):
+        settings = os.fsdecode(Path(os.environ.get("PERF_CONFIG") or Path.home() / ".perfconfig").read_bytes())
+        if found := re.search(r'^\s*\[buildid\][^[]*?^\s*dir\s*=\s*"?([^"\n#;]+)', settings, re.MULTILINE):
+            folder = folder or found[1].strip()
+    return Path(folder or Path.home() / ".debug")
 
 
 def _by_name(files: list[str]) -> dict[str, list[Path]]:

@@ -5,6 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
@@ -45,6 +46,12 @@ class Servers:
             yield from filter(is_file, (folder / name / key / name, folder / name))
         magic = _PDB if name.lower().endswith(".pdb") else _PE
         yield from self._fetch("_NT_SYMBOL_PATH", stores, (name, key, name), magic)
+
+    def discard(self, path: Path) -> None:
+        """Drop a download that turned out to be wrong or damaged, so that it is fetched again another time."""
+        if self._asked and path.is_relative_to(cache_folder()):
+            with suppress(OSError):
+                path.unlink()
 
     def _fetch(self, variable: str, stores: list[str], steps: tuple[str, ...], magic: bytes) -> Iterator[Path]:
         if not stores and variable not in self._dead:

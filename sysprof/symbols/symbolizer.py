@@ -26,6 +26,7 @@ from sysprof_parsers.symbol_table import Hits, no_hits
 
 _ELF_KINDS = ("elf", "vdso", "kernel", "kernel_module")
 _MODULES_PER_REPORT = 16
+_RECORDS_OF_LONG_TRACE = 200_000
 
 
 class Symbolizer:
@@ -50,6 +51,8 @@ class Symbolizer:
         self._kernel = KernelNames(kernel, options.kallsyms, embedded_kallsyms, self._places, self._machine)
         self._windows = WindowsNames(self._places, self._servers)
         self._matches: dict[int, ElfMatch] = {}
+        if kernel and info.records > _RECORDS_OF_LONG_TRACE:
+            self._kernel.read_ahead()
 
     def elf_files(self, module_key: int) -> list[ElfFile]:
         """The files that match the recording: the binary first if it was found, then its debug files."""

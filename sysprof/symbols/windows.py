@@ -40,6 +40,7 @@ class WindowsNames:
             for path in self._pdb_paths(module, identity, debug_path):
                 if naming := _from_pdb(path, identity, module, addresses, objections):
                     return naming
+                self._servers.discard(path)
         if links:
             objections.append(f"{base_name(links[0][1])} with the id {links[0][0].upper()} was not found")
         else:

@@ -1,0 +1,33 @@
+"""Builds jitdump files, from the specification in the kernel's tree and apart from our own layouts."""
+
+import struct
+
+import polars as pl
+
+from sysprof.backends.capture import MAPPINGS
+
+# Process 7 announces its jitdump, maps an arena, and then maps another in the place of a library.
+MODULES = pl.DataFrame(
+    {"path": ["/srv/jit-7.dump", "/tmp/perf-7.map", "/lib/plugin.so"], "kind": ["elf", "anonymous", "elf"]}
+)
+MAPPED = pl.DataFrame(
+    [
+        {"time_ns": time_ns, "action": "map", "pid": 7, "start": start, "size_bytes": 0x1000, "module_key": key}
+        for time_ns, start, key in [(5, 0x9000, 0), (50, 0x1000, 1), (60, 0x5000, 2), (70, 0x5000, 1)]
+    ],
+    MAPPINGS,
+)
+
+
+def jitdump(*records, order="<", flags=0):
+    """A record is ("load", time, address, size, index, name), ("move", time, address, size, index) or ("other",)."""
+    content = struct.pack(f"{order}6I2Q", 0x4A695444, 1, 40, 62, 0, 7, 0, flags)
+    for kind, *fields in records:
+        time, address, size, index, *name = fields or (0, 0, 0, 0)
+        if kind == "load":
+            body = struct.pack(f"{order}2I4Q", 7, 7, address, address, size, index) + name[0].encode() + b"\0"
+            body += b"\x90" * size
+        else:
+            body = struct.pack(f"{order}2I5Q", 7, 7, address, 0, address, size, index)
+        content += struct.pack(f"{order}2IQ", {"load": 0, "move": 1, "other": 4}[kind], 16 + len(body), time) + body
+    return content
