@@ -36,6 +36,11 @@ def other_event(store: Store, event: str | None) -> str | None:
     return None if set(types.filter("primary")["name"]) == {event} else event
 
 
+def shortest_period(view: View, event: str | None = None) -> int:
+    """The least weight of any of the `busy_samples`, but at least 1."""
+    return max(busy_samples(view, event).select(pl.col("weight").min()).collect().item() or 1, 1)
+
+
 def busy_samples(view: View, event: str | None = None) -> pl.LazyFrame:
     """The keyed rows of an event, the primary one by default, but not the samples of an idle CPU."""
     wanted = pl.col("primary") if event is None else pl.col("name") == event

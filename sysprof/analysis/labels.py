@@ -116,5 +116,5 @@ def _frame_names(store: Store) -> pl.DataFrame:
 
 
 def _hex(numbers: Array) -> pl.Series:
-    digits = np.frombuffer(numbers.astype(">i8").tobytes().hex().encode(), "S16")
-    return pl.Series(digits, dtype=pl.Binary).cast(pl.String).str.strip_chars_start("0").str.zfill(1)
+    digits = pl.Series(numbers.astype(">i8").tobytes().hex(" ", 8).split(), dtype=pl.String)
+    return digits.str.strip_chars_start("0").str.zfill(1)

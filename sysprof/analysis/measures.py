@@ -10,7 +10,7 @@ from sysprof.analysis.events import busy_samples, other_event
 from sysprof.analysis.labels import BLOCKED, NO_STACK, NOT_SAMPLED, RUNNABLE, SLEEPING
 from sysprof.analysis.owners import names_at_the_time
 from sysprof.analysis.recent import recent
-from sysprof.analysis.waits import waits
+from sysprof.analysis.waits import wait_totals
 from sysprof.errors import Error
 from sysprof.trace.view import View, looked_up
 
@@ -45,38 +45,48 @@ def tally(view: View, measure: Measure, *, stacks: bool = True, by_process: bool
 
 def _tally(view: View, measure: Measure, stacks: bool, by_process: bool) -> pl.DataFrame:
     stack_id = pl.col("stack_id") if stacks else pl.when(pl.col("frame_id").is_null()).then("stack_id")
+    frame_id = pl.col("frame_id").fill_null(NO_STACK).cast(pl.Int64)
     # One wide key groups faster than two narrow ones.
-    place = stack_id.fill_null(-1).cast(pl.Int64) * 2**32 + (
-        pl.col("frame_id").fill_null(NO_STACK).cast(pl.Int64) + 2**31
-    )
-    keys = [place.alias("place"), *([looked_up(names_at_the_time(view.store)[1], "who_id")] if by_process else [])]
-    figures = pl.col("weight", "ns").sum()
-    rows = _rows(view, measure).group_by(keys).agg(figures, samples=pl.len().cast(pl.Int64)).collect()
+    keys = [(stack_id.fill_null(-1).cast(pl.Int64) * 2**32 + (frame_id + 2**31)).alias("place")]
+    if by_process:
+        keys.append(looked_up(names_at_the_time(view.store)[1], "who_id"))
+    parts = [_rows(view, measure)]
     if measure == Measure("cpu", None) and _misses_the_kernel(view):
-        rows = pl.concat([rows, _not_sampled(view).group_by(keys).agg(figures, pl.col("samples").sum())])
-    timed = measure.of != "page_faults" and bool(rows["ns"].sum())
-    sizes = ["ns"] * (timed and measure.of != "calls") + ["weight", "samples"]
+        parts.append(_not_sampled(view).lazy())
+    rows = pl.concat(_summed(part, keys) for part in parts)
+    if measure.of == "page_faults" or not rows["ns"].sum():
+        rows = rows.drop("ns")
+    sizes = ("weight",) if measure.of == "calls" else ("ns", "weight")
     return rows.select(
-        pl.exclude("place", *["ns"] * (not timed)),
-        size=next((column for column in sizes if rows[column].sum()), "samples"),
+        pl.exclude("place"),
+        size=next((column for column in sizes if column in rows and rows[column].sum()), "samples"),
         stack_id=(pl.col("place") // 2**32).cast(pl.Int32),
         frame_id=(pl.col("place") % 2**32 - 2**31).cast(pl.Int32),
     ).rechunk()
 
 
+def _summed(rows: pl.LazyFrame, keys: list[pl.Expr]) -> pl.DataFrame:
+    samples = pl.col("samples").sum() if "samples" in rows.collect_schema() else pl.len().cast(pl.Int64)
+    return rows.group_by(keys).agg(pl.col("weight", "ns").sum(), samples=samples).collect()
+
+
 def _rows(view: View, measure: Measure) -> pl.LazyFrame:
-    """Keyed rows with `frame_id`, `weight` and `ns`."""
+    """Keyed rows with `frame_id`, `weight` and `ns`, and `samples` if they stand for several."""
     if measure.of == "cpu":
         return busy_samples(view, measure.event).with_columns(ns="cpu_ns")
     if measure.of == "off_cpu":
         state = pl.col("state")
         stackless = pl.when(state == "blocked").then(BLOCKED).otherwise(SLEEPING)
         frame_id = pl.when(state == "runnable").then(RUNNABLE).when(pl.col("stack_id").is_null()).then(stackless)
-        return waits(view).with_columns(frame_id=frame_id, weight="duration_ns", ns="duration_ns")
-    weight = {
-        "page_faults": pl.col("weight").fill_null(1), "calls": pl.lit(1, pl.Int64), "disk_io": pl.col("size_bytes"),
-    }[measure.of]  # fmt: skip
-    return view.scan(measure.of).with_columns(frame_id=pl.lit(None, pl.Int32), weight=weight, ns="duration_ns")
+        return wait_totals(view).lazy().with_columns(frame_id=frame_id, samples="waits", weight="wait_ns", ns="wait_ns")
+    weights = {
+        "page_faults": pl.col("weight").fill_null(1),
+        "calls": pl.lit(1, pl.Int64),
+        "disk_io": pl.col("size_bytes"),
+    }
+    return view.scan(measure.of).with_columns(
+        frame_id=pl.lit(None, pl.Int32), weight=weights[measure.of], ns="duration_ns"
+    )
 
 
 def _misses_the_kernel(view: View) -> bool:

@@ -36,14 +36,8 @@ def top_waits(trace: Trace, *, by: By = ("thread", "state", "reason", "stack")) 
     """Off-CPU time, and the longest wait of each group. Most time first."""
     view = view_of(trace)
     grouping = Grouping(view, by, ("state", "reason", "stack", "waker", *WHO_WORDS))
-    duration = pl.col("duration_ns")
-    totals = grouping.totals(
-        waits(view),
-        waits=pl.len(),
-        wait_ns=duration.sum(),
-        max_ns=duration.max(),
-        max_start_ns=pl.col("start_ns").max_by(duration),
-    )
+    longest = pl.col("max_ns", "max_start_ns").sort_by("max_ns", "max_start_ns", descending=[True, False]).first()
+    totals = grouping.totals(wait_totals(view).lazy(), pl.col("waits", "wait_ns").sum(), longest)
     totals.insert_column(-2, ratio(pl.col("wait_ns"), pl.col("wait_ns").sum()).alias("share"))
     return grouping.ranked(totals, "wait_ns")
 
@@ -59,6 +53,22 @@ def scheduling_delays(trace: Trace, *, by: By = None) -> pl.DataFrame:
 def waits(view: View) -> pl.LazyFrame:
     """The keyed `thread_states` that count as off-CPU time."""
     return view.scan("thread_states").filter(pl.col("state").is_in(_WAITING))
+
+
+def wait_totals(view: View) -> pl.DataFrame:
+    """`waits`, `wait_ns`, `max_ns` and `max_start_ns` by every key that waits have: one pass for many questions."""
+
+    def build() -> pl.DataFrame:
+        duration = pl.col("duration_ns")
+        alike = waits(view).group_by("who_id", "state", "reason", "stack_id", "waker_key", "waker_tid")
+        return alike.agg(
+            waits=pl.len().cast(pl.Int64),
+            wait_ns=duration.sum(),
+            max_ns=duration.max(),
+            max_start_ns=pl.col("start_ns").max_by(duration),
+        ).collect()
+
+    return recent(view, "wait_totals", None, build)
 
 
 def state_totals(view: View, grouping: Grouping) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from sysprof.analysis.events import shortest_period
 from sysprof.analysis.profile import Profile
 from sysprof.analysis.tree import Array
 from sysprof.export.request import Request
@@ -30,12 +31,14 @@ def write(request: Request, file: BinaryIO) -> str:
 
 
 def _values(request: Request, profile: Profile) -> tuple[Array, str]:
-    """Other tools expect counts of samples, but those show the true shares only if all samples weigh the same."""
+    """Other tools expect counts of samples, but plain counts give wrong shares where the periods differ."""
     samples, weights, sizes = (profile.figures[column] for column in ("samples", "weight", "size"))
     if request.measure.of != "cpu":
         return sizes, _UNITS[request.measure.of]
-    is_even = np.array_equal(weights, samples * (weights.sum() // max(samples.sum(), 1)))
-    values, unit = (samples, "samples") if is_even else (weights, "the samples' periods")
+    period = shortest_period(request.view, request.measure.event)
+    period = 1 if (weights % period).any() else period
+    values = weights // period if weights.any() else samples
+    unit = "samples" if np.array_equal(values, samples) else f"periods of {period:,}" if period > 1 else "event counts"
     if (unsampled := samples == 0).any():
         per_ns = values.sum() / sizes[~unsampled].sum()
         values = np.where(unsampled, np.rint(sizes * per_ns).astype(np.int64), values)

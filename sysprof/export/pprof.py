@@ -47,7 +47,7 @@ def write(request: Request, file: BinaryIO) -> str:
             packed.write(_message(_SAMPLE_TYPE, _numbers({1: strings[kind], 2: strings[unit]})))
         for batch in _samples(profile, frames, list(types), strings):
             packed.write(batch)
-        packed.write(b"".join(_code(frames, strings)))
+        packed.write(b"".join(_code(frames, strings, request.title)))
         view, start = request.view, request.view.store.info.start
         facts = {
             _TIME_NS: round(start.timestamp() * 1e6) * 1000 + view.start_ns if start else 0,
@@ -82,11 +82,12 @@ def _samples(profile: Profile, frames: Frames, columns: list[str], strings: _Str
         )
 
 
-def _code(frames: Frames, strings: _Strings) -> Iterator[bytes]:
+def _code(frames: Frames, strings: _Strings, title: str) -> Iterator[bytes]:
     """A function and a location for each frame, and a mapping for each module."""
-    mapping_ids: dict[str, int] = {}
+    # pprof heads its reports with the first mapping's name.
+    mapping_ids = {title: 1}
     for frame_id, (function, module) in enumerate(frames.names, 1):
-        mapping_id = mapping_ids.setdefault(module, len(mapping_ids) + 1) if module else 0
+        mapping_id = mapping_ids.setdefault(module or title, len(mapping_ids) + 1)
         # With no system name, pprof takes the name as it is and does not shorten it.
         yield _message(_FUNCTION, _numbers({1: frame_id, 2: strings[function]}))
         yield _message(_LOCATION, _numbers({1: frame_id, 2: mapping_id}) + _message(4, _numbers({1: frame_id})))
