@@ -1,0 +1,71 @@
+"""Numbers, texts and bytes at many places of one array."""
+
+import numpy as np
+import polars as pl
+
+from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
+from sysprof_parsers.compiled import compiled
+from sysprof_parsers.etl.values import narrow_text
+
+
+def numbers_at(data: Bytes, positions: Array, dtype: str) -> Array:
+    """The numbers that begin at these bytes, aligned or not."""
+    overlapping: Array = np.ndarray(max(len(data) + 1 - int(dtype[2:]), 0), dtype, data, 0, 1)
+    return overlapping[positions]
+
+
+def joined(data: Bytes, begins: Array, lengths: Array, gap_bytes: int = 0) -> Bytes:
+    """These ranges end to end, each followed by `gap_bytes` zeros."""
+    target = np.zeros(int(lengths.sum()) + gap_bytes * len(lengths), np.uint8)
+    _copy(data, begins.astype(np.int64), lengths.astype(np.int64), gap_bytes, target)
+    return target
+
+
+def text_lengths(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int) -> Int64s:
+    """The bytes of each range's whole units before its first NUL."""
+    found = lengths.astype(np.int64)
+    _cut_at_nul(data, begins.astype(np.int64), found, unit_bytes)
+    return found
+
+
+def texts(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int) -> pl.Series:
+    """UTF-16 or 8-bit text. Each ends with its range, or at a NUL."""
+    raw = joined(data, begins, text_lengths(data, begins, lengths, unit_bytes), unit_bytes).tobytes()
+    if unit_bytes == 1 and not raw.isascii():
+        return pl.Series([narrow_text(text) for text in raw.split(b"\0")[:-1]], dtype=pl.String)
+    return pl.Series([raw.decode("utf-16-le" if unit_bytes == 2 else "ascii", "replace")]).str.split("\0")[0][:-1]
+
+
+def binaries(data: Bytes, begins: Int64s, lengths: Int64s) -> pl.Series:
+    whole = pl.lit(pl.Series([joined(data, begins, lengths).tobytes()])).first()
+    return _cut(whole.bin.slice(pl.col("start"), pl.col("length")), lengths, pl.Binary())
+
+
+def lists(elements: pl.Series, counts: Int64s) -> pl.Series:
+    return _cut(pl.lit(elements.implode()).first().list.slice("start", "length"), counts, pl.List(elements.dtype))
+
+
+def _cut(slices: pl.Expr, lengths: Int64s, dtype: pl.DataType) -> pl.Series:
+    if not len(lengths):
+        return pl.Series(dtype=dtype)
+    extents = pl.LazyFrame({"start": starts_of(lengths)[:-1], "length": lengths})
+    return extents.select(slices).collect(engine="in-memory").to_series()
+
+
+@compiled
+def _copy(data: Bytes, begins: Int64s, lengths: Int64s, gap_bytes: int, target: Bytes) -> None:
+    used = 0
+    for row in range(len(begins)):
+        source, place = data[begins[row] : begins[row] + lengths[row]], target[used : used + lengths[row]]
+        for index in range(min(len(source), len(place))):
+            place[index] = source[index]
+        used += lengths[row] + gap_bytes
+
+
+@compiled
+def _cut_at_nul(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int) -> None:
+    for row in range(len(begins)):
+        at, last = begins[row], begins[row] + lengths[row] - unit_bytes
+        while at <= last and data[at] | data[at + unit_bytes - 1]:
+            at += unit_bytes
+        lengths[row] = at - begins[row]

@@ -1,0 +1,56 @@
+"""Expands XPRESS: the plain LZ77 form of MS-XCA, which compressed buffers use."""
+
+import numpy as np
+
+from sysprof_parsers.arrays import Bytes
+from sysprof_parsers.compiled import compiled
+from sysprof_parsers.reads import u16, u32
+
+
+@compiled
+def expand(packed: Bytes, plain: Bytes) -> int:
+    """Fill `plain` until it is full, or `packed` ends or makes no sense. Returns the number of bytes filled."""
+    read = filled = flags = flags_left = 0
+    spare_nibble = -1
+    while filled < len(plain):
+        if not flags_left:
+            if read + 4 > len(packed):
+                break
+            flags, flags_left, read = u32(packed, read), 32, read + 4
+        flags_left -= 1
+        is_match = flags >> flags_left & 1
+        if read + is_match >= len(packed):
+            break
+        if not is_match:
+            plain[filled] = packed[read]
+            read, filled = read + 1, filled + 1
+            continue
+        match = u16(packed, read)
+        distance, length, read = (match >> 3) + 1, match & 7, read + 2
+        if length == 7 and spare_nibble >= 0:
+            length, spare_nibble = length + spare_nibble, -1
+        elif length == 7:
+            if read >= len(packed):
+                break
+            nibbles = np.int64(packed[read])
+            length, spare_nibble, read = length + (nibbles & 15), nibbles >> 4, read + 1
+        if length == 7 + 15:
+            if read >= len(packed):
+                break
+            length, read = length + np.int64(packed[read]), read + 1
+        if length == 7 + 15 + 255:
+            if read + 2 > len(packed):
+                break
+            length, read = u16(packed, read), read + 2
+            if not length and read + 4 <= len(packed):
+                length, read = u32(packed, read), read + 4
+            if length < 7 + 15:
+                break
+        length += 3
+        if distance > filled or length > len(plain) - filled:
+            break
+        # Byte by byte, because a match may overlap its own output.
+        for position in range(filled, filled + length):
+            plain[position] = plain[position - distance]
+        filled += length
+    return filled

@@ -1,0 +1,45 @@
+"""`memory` and `page_faults`, and each process's peak size."""
+
+import polars as pl
+
+from sysprof.backends.windows import kinds
+from sysprof.backends.windows.facts import machine
+from sysprof.backends.windows.recorded import Recorded
+from sysprof.trace.schema import ADDRESS, INT
+
+_AT_EXIT, _AT_RUNDOWN = "Process/PerfCtr", "Process/PerfCtrRundown"
+COUNTERS = (_AT_EXIT, _AT_RUNDOWN)
+WORKING_SETS = "Memory/ProcessMemInfo"
+_PAGE_BYTES = 4096  # on every machine that Windows runs on
+_MOST_PAGES = 1 << 40
+
+
+def memory(recorded: Recorded) -> pl.DataFrame:
+    # At its exit a process has already given its memory back.
+    counters = recorded.fields((_AT_RUNDOWN,), {"WorkingSetSize": INT})
+    parts = [counters.select("time_ns", "who_id", resident_bytes="WorkingSetSize")]
+    if recorded.has((WORKING_SETS,)):
+        entry = pl.Struct({"ProcessID": INT, "WorkingSetPageCount": INT})
+        lists = recorded.payloads.fields((WORKING_SETS,), {"Processes": pl.List(entry)})
+        entries = lists.explode("Processes").unnest("Processes")
+        entries = entries.filter(pl.col("WorkingSetPageCount").is_between(0, _MOST_PAGES))
+        page_bytes = min(machine(recorded.payloads)["PageSize"] or _PAGE_BYTES, 1 << 21)
+        who_ids = recorded.who_ids(entries["time_ns"], pids=entries["ProcessID"])
+        parts.append(entries.select("time_ns", who_ids, resident_bytes=pl.col("WorkingSetPageCount") * page_bytes))
+    return pl.concat(parts).drop_nulls().filter(pl.col("resident_bytes") >= 0).sort("time_ns", maintain_order=True)
+
+
+def processes_with_peaks(recorded: Recorded) -> pl.DataFrame:
+    identities = recorded.assembly.identities
+    counters = recorded.fields(COUNTERS, {"PeakWorkingSetSize": INT})
+    peaks = counters.with_columns(identities.table["process_key"].gather(counters["who_id"]))
+    peaks = peaks.group_by("process_key").agg(peak_resident_bytes=pl.col("PeakWorkingSetSize").max())
+    return identities.processes.join(peaks, on="process_key", how="left", maintain_order="left")
+
+
+def page_faults(recorded: Recorded) -> pl.DataFrame:
+    # With both keywords on, Windows logs a hard fault twice.
+    hard = kinds.HARD_FAULT if recorded.has((kinds.HARD_FAULT,)) else kinds.UNTIMED_HARD_FAULT
+    faults = recorded.fields((hard, *kinds.SOFT_FAULTS), {"FileKey": ADDRESS})
+    paths = recorded.file_names.at(faults["FileKey"], faults["time_ns"] - faults["duration_ns"].fill_null(0))
+    return faults.with_columns(paths, hard=pl.col("event") == hard, weight=1)

@@ -1,0 +1,72 @@
+"""From the .etl files of one recording to a Store."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from sysprof.backends.assembly import assemble
+from sysprof.backends.capture import Capture
+from sysprof.backends.source import Source
+from sysprof.backends.windows import kinds, memory, scheduling, storage, tasks
+from sysprof.backends.windows.collecting import Collection
+from sysprof.backends.windows.event_types import EventTypes
+from sysprof.backends.windows.facts import trace_info
+from sysprof.backends.windows.flaws import count_flaws, file_flaws
+from sysprof.backends.windows.images import modules_and_mappings, thread_roots
+from sysprof.backends.windows.paths import Volumes
+from sysprof.backends.windows.payloads import Payloads
+from sysprof.backends.windows.recorded import Recorded
+from sysprof.backends.windows.sampling import Sampling
+from sysprof.backends.windows.stacks import Stacks
+from sysprof.trace.problems import Problems
+from sysprof.trace.store import Store
+from sysprof_parsers.arrays import Columns
+from sysprof_parsers.etl.reader import EtlReader
+
+
+def read(source: Source) -> Store:
+    collection = Collection(EtlReader(source.files))
+    payloads, problems = collection.payloads, Problems()
+    types, volumes, sampling = EventTypes(payloads), Volumes(payloads), Sampling(payloads)
+    lifecycle = tasks.lifecycle(payloads)
+    modules, mappings = modules_and_mappings(payloads, volumes, lifecycle)
+    stacks = Stacks(collection.stacks, collection.events, thread_roots(modules, mappings))
+    count_flaws(file_flaws(collection) + Counter(unweighed_samples=sampling.unweighed_samples), problems)
+
+    def finished(chunk: Columns) -> Columns:
+        stacks.attach(chunk)
+        sampling.weigh(chunk)
+        return chunk | {"type_id": types.type_of_format.take(chunk["type_id"])}
+
+    capture = Capture(
+        info=trace_info(collection, has_sampled_time=sampling.gives_cpu_time),
+        event_types=types.described,
+        events=collection.events,
+        chains=collection.stacks.chains,
+        lifecycle=lifecycle,
+        mappings=mappings,
+        modules=modules,
+        problems=problems,
+        finish_chunk=finished,
+    )
+    recorded = Recorded(assemble(capture, source), payloads, types, volumes)
+    count_flaws(stacks.flaws, problems)
+    _provide_tables(recorded, collection.reader)
+    return recorded.store
+
+
+def _provide_tables(recorded: Recorded, reader: EtlReader) -> None:
+    gaps = np.concatenate([np.zeros((0, 3), np.int64), *reader.coverage.gaps])
+    builders = (
+        ("thread_states", (kinds.SWITCH, kinds.COMPACT_SWITCH), partial(scheduling.states, gaps=gaps)),
+        ("disk_io", (*kinds.DISK_STARTS, *kinds.DISK_ENDS), storage.disk_io),
+        ("file_io", kinds.FILE_OPERATIONS, storage.file_io),
+        ("memory", (*memory.COUNTERS, memory.WORKING_SETS), memory.memory),
+        ("processes", memory.COUNTERS, memory.processes_with_peaks),
+        ("page_faults", (kinds.HARD_FAULT, kinds.UNTIMED_HARD_FAULT, *kinds.SOFT_FAULTS), memory.page_faults),
+    )
+    for table, events, build in builders:
+        if recorded.has(events):
+            recorded.store.provide(table, partial(build, recorded))
+    recorded.store.payload = Payloads(recorded, reader.first_log)

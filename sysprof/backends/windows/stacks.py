@@ -1,0 +1,168 @@
+"""Joins the halves of each stack, and gives each event its own."""
+
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+
+from sysprof.backends.capture import ABSENT, KERNEL, NO_ADDRESS
+from sysprof.backends.history import History
+from sysprof.backends.interning import PairIds
+from sysprof.backends.spool import Spool
+from sysprof.backends.windows.stack_records import StackRecords, thread_codes
+from sysprof_parsers.arrays import Array, Bools, Columns, Int32s, Int64s, UInt64s, with_room
+from sysprof_parsers.chains import KERNEL_FRAMES, TRUNCATED, USER_FRAMES
+
+_THREAD_BITS = 20
+_CHAINS_AT_ONCE = 1 << 15
+# If samples prove more of the cached stacks wrong than this, the other events' cannot be trusted either.
+_MOST_WRONG_SHARE, _CHUNKS_CHECKED = 0.05, 8
+
+
+def _owner_keys(time_ns: Int64s, threads: Int32s) -> Int64s:
+    """One number for both, which sorts by time. It repeats after five hours, but for the same thread and nanosecond."""
+    return (time_ns << _THREAD_BITS) + threads
+
+
+class Stacks:
+    """`thread_roots` are the ranges of addresses in which every whole user stack ends."""
+
+    def __init__(self, records: StackRecords, events: Spool, thread_roots: list[range]) -> None:
+        self.flaws: Counter[str] = Counter()
+        self._chains, self._kernel_start, self._thread_roots = records.chains, records.kernel_start, thread_roots
+        self._system_roots = np.zeros(0, np.uint64)
+        self._marked_of = np.zeros(0, np.int32)
+        self._keys, self._chain_ids, self._by_key = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.bool_)
+        if (fragments := records.fragments()) is None:
+            return
+        self.flaws["undefined_stacks"] = records.undefined_keys
+        self._join(fragments)
+        if self._by_key.any() and self._are_keys_wrong(events):
+            self.flaws["distrusted_stacks"] = int(np.count_nonzero(fragments["by_key"])) - records.undefined_keys
+            fragments["chain_id"][fragments["by_key"]] = ABSENT
+            self._join(fragments)
+
+    def attach(self, chunk: Columns) -> None:
+        """Set `chain_id`."""
+        if len(self._keys):
+            chain_ids, by_key = self._owned(chunk)
+            wrong = self._with_other_leaf(chunk, chain_ids)
+            self.flaws["wrong_stacks"] += int(np.count_nonzero(by_key[wrong]))
+            chain_ids[wrong[by_key[wrong]]] = ABSENT
+            # A stack in the trace itself is the sample's for sure, and only lacks its innermost part.
+            if len(short := wrong[~by_key[wrong]]):
+                markers = np.where(chunk["space"][short] == KERNEL, np.uint64(KERNEL_FRAMES), np.uint64(USER_FRAMES))
+                words = np.column_stack([markers, chunk["address"][short]]).ravel()
+                chain_ids[short] = self._joined(
+                    self._chains.intern(words, np.arange(len(short) + 1) * 2), chain_ids[short]
+                )
+            chunk["chain_id"] = (
+                np.where(chunk["chain_id"] < 0, chain_ids, chunk["chain_id"]) if "chain_id" in chunk else chain_ids
+            )
+        if "chain_id" in chunk:
+            chunk["chain_id"] = self._marked(chunk["chain_id"])
+
+    def _join(self, fragments: Columns) -> None:
+        keys = _owner_keys(fragments["time_ns"], fragments["thread"])
+        order = np.argsort(keys, kind="stable")
+        order = order[(fragments["chain_id"] >= 0).take(order)]
+        keys, chain_ids = keys.take(order), fragments["chain_id"].take(order)
+        is_first = np.ones(len(keys), np.bool_)
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+        owners, self._keys = np.cumsum(is_first, dtype=np.int32) - 1, keys[is_first]
+        del keys
+        leaves, roots = self._ends(np.arange(self._chains.count))
+        ends_in_kernel = np.append(roots >= self._kernel_start, False)
+        of_system = np.zeros(self._chains.count + 1, np.bool_)
+        of_system[fragments["chain_id"][fragments["of_system"]]] = True
+        self._system_roots = np.unique(roots[(of_system & ends_in_kernel)[:-1]])
+
+        is_user = (leaves < self._kernel_start).take(chain_ids)
+        inner, outer = np.full((2, len(self._keys)), ABSENT, np.int32)
+        is_ambiguous, self._by_key = np.zeros((2, len(self._keys)), np.bool_)
+        user_rows = np.flatnonzero(is_user)
+        for half, rows in ((outer, user_rows), (inner, np.flatnonzero(~is_user))):
+            owned, stated = owners.take(rows), chain_ids.take(rows)
+            half[owned], self._by_key[owned] = stated, fragments["by_key"].take(order.take(rows))
+            # With a coarse clock, two events of a thread can share a time.
+            is_ambiguous[owned[half.take(owned) != stated]] = True
+        lacks_user = ends_in_kernel[inner]
+        outer[(inner >= 0) & ~lacks_user] = ABSENT
+        if len(waiting := np.flatnonzero(lacks_user & (outer < 0))):
+            outer[waiting] = _deferred_halves(fragments, order[is_first][waiting], order.take(user_rows))
+        self._chain_ids = np.maximum(inner, outer)
+        both = np.flatnonzero((inner >= 0) & (outer >= 0))
+        self._chain_ids[both] = self._joined(inner.take(both), outer.take(both))
+        self._chain_ids[is_ambiguous] = ABSENT
+        self.flaws["ambiguous_stacks"] = int(np.count_nonzero(is_ambiguous))
+
+    def _joined(self, inner_ids: Array, outer_ids: Array) -> Int32s:
+        distinct = PairIds()
+        slices = (slice(first, first + _CHAINS_AT_ONCE) for first in range(0, len(inner_ids) + 1, _CHAINS_AT_ONCE))
+        joined, found = np.zeros(0, np.int32), []
+        for part in slices:
+            known = distinct.count
+            numbers = distinct.ids(inner_ids[part], outer_ids[part])
+            joined = with_room(joined, distinct.count)
+            if distinct.count > known:
+                joined[known : distinct.count] = self._chains.joined(*distinct.pairs[known:].T)
+            found.append(joined[numbers])
+        return np.concatenate(found)
+
+    def _ends(self, chain_ids: Array) -> tuple[UInt64s, UInt64s]:
+        """The innermost and the outermost address. A marker comes before the first."""
+        begins, lengths = self._chains.extents(chain_ids)
+        return self._chains.words.take(begins + 1), self._chains.words.take(begins + lengths - 1)
+
+    def _owned(self, chunk: Columns) -> tuple[Int32s, Bools]:
+        keys = _owner_keys(chunk["time_ns"], thread_codes(chunk["stack_tid"], chunk["cpu"]))
+        places = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
+        has_stack = (self._keys.take(places) == keys) & (chunk["stack_tid"] != ABSENT)
+        return np.where(has_stack, self._chain_ids.take(places), np.int32(ABSENT)), self._by_key.take(
+            places
+        ) & has_stack
+
+    def _with_other_leaf(self, chunk: Columns, chain_ids: Int32s) -> Int64s:
+        """The samples whose stack does not begin at their address."""
+        if "space" not in chunk:
+            return np.zeros(0, np.int64)
+        rows = np.flatnonzero((chunk["space"] != NO_ADDRESS) & (chain_ids >= 0))
+        addresses = chunk["address"].take(rows)
+        return rows[(self._ends(chain_ids.take(rows))[0] != addresses) & (addresses < KERNEL_FRAMES) & (addresses > 0)]
+
+    def _are_keys_wrong(self, events: Spool) -> bool:
+        checked = wrong = 0
+        for chunk in islice((chunk for chunk in events if "space" in chunk), _CHUNKS_CHECKED):
+            chain_ids, by_key = self._owned(chunk)
+            checked += int(np.count_nonzero(by_key & (chunk["space"] != NO_ADDRESS)))
+            wrong += int(np.count_nonzero(by_key[self._with_other_leaf(chunk, chain_ids)]))
+        return wrong > _MOST_WRONG_SHARE * checked
+
+    def _marked(self, chain_ids: Int32s) -> Int32s:
+        """With TRUNCATED after each chain that does not end where threads begin."""
+        # By chain id + 1: the marked chain's id + 1, or 0 if that is not known yet.
+        self._marked_of = with_room(self._marked_of, self._chains.count + 1)
+        new = np.unique(chain_ids[(self._marked_of.take(chain_ids + 1) == 0) & (chain_ids >= 0)])
+        if len(new):
+            roots, marked = self._ends(new)[1], new.copy()
+            is_whole = np.full(len(new), not self._thread_roots)
+            for addresses in self._thread_roots:
+                is_whole |= (roots >= addresses.start) & (roots < addresses.stop)
+            is_whole = np.where(roots >= self._kernel_start, np.isin(roots, self._system_roots), is_whole)
+            if not is_whole.all():
+                marker = self._chains.intern(np.array([TRUNCATED], np.uint64), np.array([0, 1]))
+                marked[~is_whole] = self._joined(new[~is_whole], marker.repeat(np.count_nonzero(~is_whole)))
+            self._marked_of[new + 1] = marked + 1
+        found: Int32s = self._marked_of.take(chain_ids + 1) - 1
+        return found
+
+
+def _deferred_halves(fragments: Columns, kernel_rows: Int64s, user_rows: Int64s) -> Int32s:
+    """Windows walks a user stack when the thread leaves the kernel, once for all its events since the first."""
+    times_ns, threads = fragments["time_ns"], fragments["thread"]
+    wanted_ns = times_ns[kernel_rows]
+    ordered_ns = np.append(np.sort(wanted_ns), 2**63 - 1)
+    following_ns = ordered_ns.take(np.searchsorted(ordered_ns[:-1], times_ns.take(user_rows)))
+    spanning = user_rows[following_ns <= fragments["logged_ns"].take(user_rows)]
+    found = History(threads[spanning], times_ns[spanning], spanning).at(threads[kernel_rows], wanted_ns)
+    return np.where((found >= 0) & (fragments["logged_ns"][found] >= wanted_ns), fragments["chain_id"][found], ABSENT)

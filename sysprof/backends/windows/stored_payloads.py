@@ -1,0 +1,94 @@
+"""The payloads of the events, kept by format until someone asks for their fields."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+import construct as c
+import numpy as np
+import polars as pl
+
+from sysprof.backends.spool import Spool
+from sysprof.trace.schema import INT, TEXT, Schema
+from sysprof_parsers.arrays import Array, Bytes, Columns, Int64s, starts_of
+from sysprof_parsers.etl import ranges
+from sysprof_parsers.etl.columns import read_columns
+from sysprof_parsers.etl.formats import Format
+
+_MEMORY_BYTES = 64 << 20
+_BYTES_AT_ONCE = 8 << 20
+
+
+class StoredPayloads:
+    """A *piece* holds records of one format: their `row` among the events, `time_ns`, `size`, and `data` end to end.
+
+    Those of a provider in user mode also have `pid`.
+    """
+
+    def __init__(self, formats: list[Format]) -> None:
+        self.formats = formats
+        self.counts: Counter[int] = Counter()
+        self.pieces_of: defaultdict[int, list[int]] = defaultdict(list)
+        self.pieces = Spool(_MEMORY_BYTES)
+        self.row_count = 0
+
+    def add(self, data: Bytes, begins: Array, sizes: Array, events: Columns, groups: list[tuple[int, Int64s]]) -> None:
+        """For the next chunk of events."""
+        for format_id, rows in groups:
+            lengths = sizes[rows]
+            self.counts[format_id] += len(rows)
+            self.pieces_of[format_id].append(len(self.pieces))
+            piece = {
+                "row": rows + self.row_count,
+                "time_ns": events["time_ns"][rows],
+                "size": lengths.astype(np.uint16),
+            }
+            if self.formats[format_id].provider:
+                piece["pid"] = events["pid"][rows]
+            self.pieces.append(piece | {"data": ranges.joined(data, begins[rows], lengths)})
+        self.row_count += len(sizes)
+
+    def formats_of(self, events: Collection[str], providers: Collection[str | None] = (None,)) -> list[int]:
+        """Those that occur, by `Format.event`. Without `providers`: of the kernel and of merging."""
+        found = (number for number in sorted(self.counts) if self.formats[number].event in events)
+        return [number for number in found if self.formats[number].provider in providers]
+
+    def fields(
+        self, events: Collection[str], schema: Schema, providers: Collection[str | None] = (None,)
+    ) -> pl.DataFrame:
+        """`row`, `time_ns`, `event` and these fields, in no order. A field that a record lacks is null."""
+        schema = {"row": INT, "time_ns": INT, "event": TEXT, **schema}
+        frames = []
+        for format_id in self.formats_of(events, providers):
+            format_ = self.formats[format_id]
+            for piece in self.read(format_id):
+                count = len(piece["row"])
+                found = {column.name: column for column in decoded(format_.layout or c.Struct(), piece, schema)}
+                found |= {name: pl.Series(name, piece[name]) for name in piece.keys() & schema.keys() - {"size"}}
+                found["event"] = pl.Series("event", [format_.event]).new_from_index(0, count)
+                columns = (found.get(name, pl.Series(name, dtype=dtype).clear(count)) for name, dtype in schema.items())
+                frames.append(pl.DataFrame([column.cast(schema[column.name], strict=False) for column in columns]))
+        return pl.concat(frames) if frames else pl.DataFrame(schema=schema)
+
+    def read(self, format_id: int) -> Iterator[Columns]:
+        """A format's records, in pieces of a handy size."""
+        gathered, size_bytes = [], 0
+        for index in self.pieces_of[format_id]:
+            gathered.append(self.pieces.read(index))
+            size_bytes += sum(column.nbytes for column in gathered[-1].values())
+            if size_bytes >= _BYTES_AT_ONCE or index == self.pieces_of[format_id][-1]:
+                yield merged(gathered)
+                gathered, size_bytes = [], 0
+
+    def raw(self, format_id: int) -> Iterator[bytes]:
+        """For records that are few."""
+        for piece in self.read(format_id):
+            starts = starts_of(piece["size"]).tolist()
+            yield from (piece["data"][begin:end].tobytes() for begin, end in zip(starts, starts[1:], strict=False))
+
+
+def merged(pieces: list[Columns]) -> Columns:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def decoded(layout: c.Struct, piece: Columns, names: Collection[str] | None = None) -> list[pl.Series]:
+    return read_columns(layout, piece["data"], starts_of(piece["size"])[:-1], piece["size"], names)
