@@ -146,5 +146,6 @@ def _place_of(bit: int, register_mask: int) -> int:
 
 
 def _conventions(machine: Machine, known_columns: int) -> loop.Conventions:
-    columns = machine.stack_pointer, machine.frame_pointer, machine.program_counter, machine.has_link_register
+    link_register = machine.return_column if machine.has_link_register else -1
+    columns = machine.stack_pointer, machine.frame_pointer, machine.program_counter, link_register
     return loop.Conventions(*columns, machine.address_mask, known_columns, signed(USER_FRAMES), signed(TRUNCATED))

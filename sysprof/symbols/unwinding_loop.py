@@ -25,6 +25,7 @@ SCRATCH_WORDS = 2 * COLUMNS + op.MAX_STACK
 _UNMAPPED, _MUST_READ = -3, -4  # in place of a rule
 _CALLERS, _OPERANDS = COLUMNS, 2 * COLUMNS  # the parts of `scratch` after the frame's own registers
 _FINE = -1
+_MAX_FRAME_BYTES = 1 << 20
 
 
 class Code(NamedTuple):
@@ -48,7 +49,8 @@ class Conventions(NamedTuple):
     stack_pointer: int
     frame_pointer: int
     program_counter: int
-    has_link_register: bool
+    link_register: int
+    """-1 if there is none."""
     address_mask: int
     known_columns: int
     """A bit for each register that samples hold."""
@@ -160,25 +162,32 @@ def _saved_at(words: Int64s, rule: int, column: int) -> int:
 
 @helper
 def _check_frame_pointer(
-    code: Code, root: int, machine: Conventions, scratch: Int64s, stack: Bytes, base: int
+    code: Code, root: int, machine: Conventions, scratch: Int64s, known: int, stack: Bytes, base: int
 ) -> tuple[int, int]:
     """Whether the frame pointer is that of the current frame: _FINE, how the walk ends, or _MUST_READ and a module.
 
-    Code that keeps none leaves its caller's in the register, and following that would skip frames unnoticed. The frame
-    that owns it would have a return address between the two pointers, so there must be none to such a frame.
+    Code that keeps none leaves an outer frame's in the register, and following that would skip frames unnoticed. A
+    return address into that frame would lie between the two pointers, or in the link register. JIT frames are full of
+    stale ones, so only a step back into compiled code is held to this.
     """
     low, high = scratch[machine.stack_pointer] - base, scratch[machine.frame_pointer] - base
-    if not 0 <= low <= high or high & 7 or high - low > 1 << 20:
+    if not (known >> machine.frame_pointer & 1 and 0 <= low <= high and high - low <= _MAX_FRAME_BYTES) or high & 7:
         return LOST, -1
     if high > len(stack) - 16:
         return DUMP_ENDED, -1
-    for at in range(low, high, 8):
-        rule, module = _rule_at(code, root, (i64(stack, at) & machine.address_mask) - 1)
+    caller = i64(stack, high + 8) & machine.address_mask
+    rule, module = _rule_at(code, root, caller - 1)
+    if rule < 0:
+        return _MUST_READ if rule == _MUST_READ else _FINE, module
+    link = scratch[machine.link_register] if machine.link_register >= 0 and known >> machine.link_register & 1 else 0
+    for at in range(low, high + 8, 8):
+        address = (i64(stack, at) if at < high else link) & machine.address_mask
+        rule, module = _rule_at(code, root, address - 1)
         if rule == _MUST_READ:
             return _MUST_READ, module
-        if rule < 0:
+        if rule < 0 or address == caller:
             continue
-        if machine.has_link_register:
+        if machine.link_register >= 0:
             keeps_one = _saved_at(code.words, rule, machine.frame_pointer) != 0
         else:
             keeps_one = code.words[rule + 1] & 0xFF == machine.frame_pointer
@@ -209,9 +218,9 @@ def _walk(
 
         by_frame_pointer = rule < 0
         if by_frame_pointer:
-            if rule != rules.NO_RULE or not code.modules[module, 2] or not known >> machine.frame_pointer & 1:
+            if rule != rules.NO_RULE or not code.modules[module, 2]:
                 return used, LOST, module
-            state, unread = _check_frame_pointer(code, root, machine, scratch, stack, base)
+            state, unread = _check_frame_pointer(code, root, machine, scratch, known, stack, base)
             if state != _FINE:
                 return used, state, unread if state == _MUST_READ else module
             rule, known, sure = FRAME_POINTER_RULE, 1 << machine.frame_pointer, used
@@ -234,7 +243,7 @@ def _walk(
         if not is_signal:
             known &= ~(1 << return_column)  # the caller's own return address must come from its own rule
         is_exact = is_signal
-        pointer_is_exact = not by_frame_pointer or not machine.has_link_register
+        pointer_is_exact = not by_frame_pointer or machine.link_register < 0
     return used, LOST, last_module
 
 
