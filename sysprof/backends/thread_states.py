@@ -1,5 +1,7 @@
 """The `thread_states` table of either system, from its switches and wake-ups. docs/timelines.md gives the rules."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
@@ -42,6 +44,7 @@ GAPS: Schema = {"cpu": KEY, "start_ns": INT, "end_ns": INT}
 """Where events were lost. A null `cpu` stands for any."""
 
 _CODE = {reason: code for code, reason in enumerate(REASONS)}
+_CODES = len(REASONS) + 1
 _ROWS_AT_ONCE = 1 << 18
 
 
@@ -62,19 +65,11 @@ def thread_states(
     del switches
     marks = _marks(assembly, known, wakeups)
     del wakeups
-    rows = _follow(assembly, known, marks, sees_switch_ins)
+    rows = pl.DataFrame(_follow(assembly, known, marks, sees_switch_ins))
+    openers = _openers(known, marks)
+    del known, marks
     lost = conform(pl.LazyFrame() if gaps is None or gaps.is_empty() else gaps.lazy(), GAPS).drop_nulls("end_ns")
-    intervals = settle_doubts(assembly, _described(rows, known, marks), lost.collect())
-    keys = ("cpu", "waker_key", "stack_id", "start_event_id", "reason")
-    return (
-        intervals.lazy()
-        .with_columns(pl.when(pl.col(key) >= 0).then(key) for key in keys)
-        .with_columns(
-            looked_up(pl.Series("state", STATES, STATE), "state"),
-            looked_up(pl.Series("reason", REASONS, WORD), "reason"),
-            looked_up(assembly.identities.threads["tid"].cast(KEY, strict=False).alias("waker_tid"), "waker_key"),
-        )
-    )
+    return _described(assembly, settle_doubts(assembly, rows, openers["cpu"], lost.collect()), openers)
 
 
 def _filled(rows: pl.DataFrame, column: str) -> Array:
@@ -155,42 +150,67 @@ def _follow(assembly: Assembly, switches: Columns, marks: Columns, sees_switch_i
         lasts = pl.Series(switches["cpu"]).is_last_distinct().arg_true().to_numpy()
         openers = rows["opener"][unseen]
         rows["state"][unseen[(openers < 0) | np.isin(openers, lasts)]] = loop.UNKNOWN
-    return rows
-
-
-def _described(rows: Columns, switches: Columns, marks: Columns) -> pl.DataFrame:
-    """The intervals, with what the events that opened and closed them say. ABSENT stands for null."""
-
-    def of_opener(name: str) -> Array:
-        # A mark is stored as its complement, which as an index counts from the end.
-        own = marks.get(name, np.full(len(marks["time_ns"]), ABSENT, switches[name].dtype))
-        values: Array = np.concatenate([switches[name], own[::-1]])[rows["opener"]]
-        return values
-
-    def of_wakeup(name: str) -> Array:
-        values: Array = np.append(marks[name], np.array(ABSENT, marks[name].dtype))[rows["wakeup"]]
-        return values
-
-    state, reason, cause = rows["state"], of_opener("reason"), of_wakeup("reason")
-    waits, runnable = (state == loop.SLEEPING) | (state == loop.BLOCKED), state == loop.RUNNABLE
-    is_new = cause == _CODE["new"]
-    vague = (reason == ABSENT) | (reason == _CODE["poll"]) | (reason == _CODE["other"])
-    # On a futex or a handle, only a time-out or the other thread's exit says more than the wait itself.
-    ended = (cause == _CODE["timer"]) | (cause == _CODE["child"])
-    vague |= ended & ((reason == _CODE["futex"]) | (reason == _CODE["object"]))
-    np.copyto(reason, cause, where=waits & vague & (cause != ABSENT) & ~is_new)
-    reason[~waits] = ABSENT
-    reason[runnable] = _CODE["woken"]
-    reason[runnable & (of_opener("state") == loop.RUNNABLE)] = _CODE["preempted"]
-    reason[runnable & is_new] = _CODE["new"]
-
-    cpu, stack_id, waker_key = of_opener("cpu"), of_opener("stack_id"), of_wakeup("waker_key")
-    np.putmask(cpu, state != loop.RUNNING, ABSENT)
-    np.putmask(stack_id, ~(waits | runnable), ABSENT)
-    np.putmask(waker_key, ~(waits | runnable & is_new), ABSENT)
-    rows["end_ns"] -= rows["start_ns"]
     # From a thread's creation to its first wake-up, the scheduler does not have it yet.
-    rows["end_ns"][is_new & (state == loop.UNKNOWN)] = 0
-    columns = {"start_ns": rows["start_ns"], "duration_ns": rows["end_ns"], "who_id": rows["who_id"], "state": state}
-    columns |= {"reason": reason, "cpu": cpu, "stack_id": stack_id, "waker_key": waker_key}
-    return pl.DataFrame(columns | {"start_event_id": of_opener("event_id")})
+    unknown = np.flatnonzero((rows["state"] == loop.UNKNOWN) & (rows["wakeup"] != loop.NONE))
+    unborn = unknown[marks["reason"][rows["wakeup"][unknown]] == _CODE["new"]]
+    rows["end_ns"][unborn] = rows["start_ns"][unborn]
+
+    count = loop.compact(tuple(rows.values()), len(switches["time_ns"]))  # type: ignore[arg-type]
+    rows["duration_ns"] = rows.pop("end_ns")
+    return {name: column[:count] for name, column in rows.items()}
+
+
+def _openers(switches: Columns, marks: Columns) -> pl.DataFrame:
+    """What the switches and marks say, with ABSENT for null: the switches first, and then the marks."""
+    reasons = np.where(switches["state"] == loop.RUNNABLE, np.int8(_CODE["preempted"]), switches["reason"])
+    own = {name: switches[name] for name in ("event_id", "cpu", "stack_id")} | {"reason": reasons}
+    theirs = pl.DataFrame({name: marks[name] for name in ("event_id", "cpu", "reason", "waker_key")})
+    return pl.concat([pl.DataFrame(own), theirs], how="diagonal", rechunk=False)
+
+
+def _described(assembly: Assembly, intervals: pl.DataFrame, openers: pl.DataFrame) -> pl.LazyFrame:
+    """The keyed table. What the events that opened and closed an interval say is looked up when a query needs it."""
+    state = pl.col("state")
+    waits, runnable = state.is_in([loop.SLEEPING, loop.BLOCKED]), state == loop.RUNNABLE
+
+    def said(name: str, event: str, applies: pl.Expr) -> pl.Expr:
+        value = looked_up(openers[name], event)
+        return pl.when(applies, value >= 0).then(value)
+
+    reason, cause = (looked_up(openers["reason"], event).cast(KEY).fill_null(ABSENT) for event in ("opener", "wakeup"))
+    situation = (state.cast(KEY) * _CODES + reason + 1) * _CODES + cause + 1
+    waker_key = said("waker_key", "wakeup", waits | runnable & (cause == _CODE["new"]))
+    tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
+    events = (pl.when(pl.col(event) != loop.NONE).then(event) for event in ("opener", "wakeup"))
+    return (
+        intervals.lazy()
+        .with_columns(events)
+        .select(
+            "start_ns",
+            "duration_ns",
+            "who_id",
+            state=looked_up(pl.Series(STATES, dtype=STATE), state),
+            reason=looked_up(_reasons_of_situations(), situation),
+            cpu=said("cpu", "opener", state == loop.RUNNING),
+            stack_id=said("stack_id", "opener", waits | runnable),
+            start_event_id=said("event_id", "opener", pl.lit(True)),
+            waker_key=waker_key,
+            waker_tid=looked_up(tids, waker_key),
+        )
+    )
+
+
+def _reasons_of_situations() -> pl.Series:
+    words = (None, *REASONS)
+    return pl.Series([_reason(*situation) for situation in product(STATES, words, words)], dtype=WORD)
+
+
+def _reason(state: str, own: str | None, cause: str | None) -> str | None:
+    """An interval's reason, from that of the event that opened it and that of the wake-up that goes with it."""
+    if state == "runnable":
+        return "new" if cause == "new" else "preempted" if own == "preempted" else "woken"
+    if state not in ("sleeping", "blocked"):
+        return None
+    # On a futex or a handle, only a time-out or the other thread's exit says more than the wait itself.
+    vague = own in (None, "poll", "other") or (own in ("futex", "object") and cause in ("timer", "child"))
+    return cause if vague and cause not in (None, "new") else own

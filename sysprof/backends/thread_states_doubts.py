@@ -5,17 +5,18 @@ import polars as pl
 
 from sysprof.backends.assembly import Assembly
 from sysprof.backends.capture import ABSENT
-from sysprof.backends.thread_states_loop import LEFT_UNSEEN, RUNNING, UNKNOWN
+from sysprof.backends.thread_states_loop import LEFT_UNSEEN, NONE, RUNNING, UNKNOWN
 from sysprof.trace.view import looked_up
 from sysprof_parsers.arrays import Array, Int64s
 
 # With more of the runs than this lacking their end, and no loss to explain it, the trace holds only some threads.
 _CUT_DOWN_SHARE = 0.02
 _NEVER_NS = 2**63 - 1
+_UNKNOWN = pl.lit(UNKNOWN, pl.Int8)
 
 
-def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
-    """Takes and gives intervals in the order of their starts, with states as codes and ABSENT for null."""
+def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, cpus: pl.Series, gaps: pl.DataFrame) -> pl.DataFrame:
+    """Takes and gives the loop's rows, in the order of their starts. `cpus` has the CPU of each opener."""
     unseen = intervals.lazy().filter(pl.col("state") == LEFT_UNSEEN).select("who_id").collect()
     if unseen.height:
         assembly.store.problems.add(
@@ -31,21 +32,11 @@ def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, gaps: pl.DataFram
             runs = intervals.lazy().filter(pl.col("state").is_in([RUNNING, LEFT_UNSEEN]))
             strangers = runs.group_by(thread).agg(share=doubtful.mean()).filter(pl.col("share") > _CUT_DOWN_SHARE)
             doubtful |= thread.is_in(strangers.collect()["thread_key"].implode())
-        intervals = _unknown_where(intervals, doubtful)
-    if gaps.height:
-        intervals = _cut_at_gaps(intervals, gaps)
-    return _without_empty(intervals)
+        intervals = intervals.with_columns(state=pl.when(doubtful).then(_UNKNOWN).otherwise("state"))
+    return _cut_at_gaps(intervals, cpus, gaps) if gaps.height else intervals
 
 
-def _unknown_where(intervals: pl.DataFrame, doubtful: pl.Expr) -> pl.DataFrame:
-    blanks = {"state": UNKNOWN} | dict.fromkeys(("reason", "cpu", "stack_id", "waker_key"), ABSENT)
-    return intervals.with_columns(
-        pl.when(doubtful).then(pl.lit(blank, intervals.schema[name])).otherwise(name).alias(name)
-        for name, blank in blanks.items()
-    )
-
-
-def first_loss_ns(gaps: pl.DataFrame, from_ns: Array) -> Int64s:
+def _first_loss_ns(gaps: pl.DataFrame, from_ns: Array) -> Int64s:
     """For each time, the first moment from then on that lies in a gap."""
     ordered = gaps.sort("end_ns")
     starts = np.append(ordered["start_ns"].fill_null(0).to_numpy(), _NEVER_NS)
@@ -54,27 +45,20 @@ def first_loss_ns(gaps: pl.DataFrame, from_ns: Array) -> Int64s:
     return moments
 
 
-def _cut_at_gaps(intervals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+def _cut_at_gaps(intervals: pl.DataFrame, cpus: pl.Series, gaps: pl.DataFrame) -> pl.DataFrame:
     """A run is in doubt from a gap on its own CPU on. A waiting thread could have run unseen on any CPU."""
-    starts, cpus = intervals["start_ns"].to_numpy(), intervals["cpu"].to_numpy()
-    loss_ns = first_loss_ns(gaps, starts)
-    runs = intervals.select(row=pl.int_range(pl.len()), cpu="cpu").filter(cpus != ABSENT)
-    for (cpu,), on_cpu in runs.partition_by("cpu", as_dict=True).items():
+    starts = intervals["start_ns"].to_numpy()
+    loss_ns = _first_loss_ns(gaps, starts)
+    runs = intervals.with_row_index("row").filter(pl.col("state") == RUNNING).select("row", looked_up(cpus, "opener"))
+    for (cpu,), on_cpu in runs.filter(pl.col("cpu") != ABSENT).partition_by("cpu", as_dict=True).items():
         rows = on_cpu["row"].to_numpy()
-        loss_ns[rows] = first_loss_ns(gaps.filter((pl.col("cpu") == cpu).fill_null(True)), starts[rows])
+        loss_ns[rows] = _first_loss_ns(gaps.filter((pl.col("cpu") == cpu).fill_null(True)), starts[rows])
     start, duration, known = pl.col("start_ns"), pl.col("duration_ns"), pl.col("known_ns")
     intervals = intervals.with_columns(known_ns=np.minimum(loss_ns - starts, intervals["duration_ns"].to_numpy()))
     intervals = intervals.with_columns(known_ns=pl.when(pl.col("state") == UNKNOWN).then(duration).otherwise(known))
-    rests = intervals.filter(known < duration).with_columns(
-        start_ns=start + known, duration_ns=duration - known, start_event_id=pl.lit(ABSENT, pl.Int64)
-    )
-    heads = intervals.with_columns(
-        duration_ns=known, waker_key=pl.when(known == duration).then("waker_key").otherwise(pl.lit(ABSENT, pl.Int32))
-    )
-    return heads.merge_sorted(_unknown_where(rests, pl.lit(True)).sort("start_ns"), "start_ns").drop("known_ns")
-
-
-def _without_empty(intervals: pl.DataFrame) -> pl.DataFrame:
-    """A column at a time, so that the table is never held twice."""
-    kept = intervals["duration_ns"] > 0
-    return pl.DataFrame([intervals.drop_in_place(name).filter(kept) for name in intervals.columns])
+    none = pl.lit(NONE, pl.Int32)
+    rests = intervals.filter(known < duration)
+    rests = rests.with_columns(start_ns=start + known, duration_ns=duration - known, opener=none, state=_UNKNOWN)
+    heads = intervals.filter(known > 0)
+    heads = heads.with_columns(duration_ns=known, wakeup=pl.when(known == duration).then("wakeup").otherwise(none))
+    return heads.merge_sorted(rests.sort("start_ns"), "start_ns").drop("known_ns")

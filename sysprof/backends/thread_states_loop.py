@@ -121,3 +121,18 @@ def follow(
             on_cpu[cpu] = count
         count += 1
     return count
+
+
+@compiled
+def compact(rows: Rows, switch_count: int) -> int:
+    """Drop the empty intervals and return how many are left. Ends become durations, and marks follow the switches."""
+    starts, ends, whos, states, openers, wakeups = rows
+    count = 0
+    for row in range(len(starts)):
+        duration, opener, wakeup = ends[row] - starts[row], openers[row], wakeups[row]
+        if duration > 0:
+            starts[count], ends[count], whos[count], states[count] = starts[row], duration, whos[row], states[row]
+            openers[count] = opener if opener >= 0 else switch_count + ~opener
+            wakeups[count] = NONE if wakeup == NONE else switch_count + wakeup
+            count += 1
+    return count

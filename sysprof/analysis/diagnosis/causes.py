@@ -8,6 +8,7 @@ import polars as pl
 from sysprof.analysis.diagnosis import cpu_rules, wait_rules
 from sysprof.analysis.diagnosis.finding import Evidence, Finding
 from sysprof.analysis.diagnosis.subject import bystanders
+from sysprof.analysis.diagnosis.timeline import ACTIVITY
 from sysprof.trace.schema import KEY
 from sysprof.trace.view import View, looked_up
 
@@ -28,18 +29,23 @@ _RULES = {
     "sleep": wait_rules.sleep,
     "paging": wait_rules.paging,
 }
+_CAUSE = pl.Enum([*_RULES, "process_churn"])
+# The `cpu` finding tells of the short stays in the queue, though they are no part of its cost.
+_CAUSE_OF_ACTIVITY = ACTIVITY.categories.replace("cpu_queue", "cpu").cast(_CAUSE, strict=False)
 
 
 def brief_processes(view: View, members: pl.Series, intervals: pl.DataFrame) -> pl.DataFrame:
     """The members that began and ended in the range and did little, if they are many; and `is_brief` False for the
     processes that did little but start them.
     """
+    inside = (pl.col("start_ns") >= view.start_ns) & (pl.col("end_ns") <= view.end_ns)
+    if view.store.frame("processes").filter(inside).height < _FEWEST_BRIEF_PROCESSES:
+        return view.store.frame("processes").clear()
     key, duration = view.who("process_key")[0], pl.col("end_ns") - pl.col("start_ns")
     cpu_times = intervals.lazy().filter(pl.col("activity") == "cpu").group_by(key).agg(cpu_ns=duration.sum())
     keys = view.store.frame("identities")["process_key"].filter(members)
     processes = view.store.scan("processes").filter(pl.col("process_key").is_in(keys.implode()))
     rows = processes.join(cpu_times, "process_key", "left").with_columns(pl.col("cpu_ns").fill_null(0)).collect()
-    inside = (pl.col("start_ns") >= view.start_ns) & (pl.col("end_ns") <= view.end_ns)
     rows = rows.with_columns(is_brief=(inside & (pl.col("cpu_ns") <= _BRIEF_CPU_NS)).fill_null(False))
     if rows["is_brief"].sum() < _FEWEST_BRIEF_PROCESSES:
         return rows.clear()
@@ -52,7 +58,9 @@ def findings_of(path: Evidence, brief: pl.DataFrame, growths: list[Finding]) -> 
     """`path` holds all the pieces of a path."""
     pieces = _with_causes(path, brief)
     groups = {
-        key: replace(path, pieces=own, cost_ns=int(own["ns"].sum()))
+        key: replace(
+            path, pieces=own, cost_ns=int(own["ns"].filter((own["activity"] == "cpu") | (key[0] != "cpu")).sum())
+        )
         for key, own in pieces.drop_nulls(["cause", "who_id"]).partition_by("cause", "group", as_dict=True).items()
     }
     # On a crowded machine the queue would dwarf whatever else is wrong.
@@ -71,21 +79,23 @@ def _with_causes(path: Evidence, brief: pl.DataFrame) -> pl.DataFrame:
     view, intervals, activity = path.view, path.intervals, pl.col("activity")
     in_churn = view.who("process_key")[0].is_in(brief["process_key"].implode()) & activity.is_in(["cpu", "cpu_queue"])
     cause = (
-        pl.when("contended").then(pl.lit("cpu_contention"))
-        .when(pl.col("lock_row").is_not_null()).then(pl.lit("lock"))
-        .when(in_churn).then(pl.lit("process_churn"))
-        .when(~activity.is_in(["cpu_queue", "outside", "unknown"])).then(activity.cast(pl.String))
+        pl.when("contended").then(pl.lit("cpu_contention", _CAUSE))
+        .when(pl.col("lock_row").is_not_null()).then(pl.lit("lock", _CAUSE))
+        .when(in_churn).then(pl.lit("process_churn", _CAUSE))
+        .otherwise(looked_up(_CAUSE_OF_ACTIVITY, activity.to_physical()))
     )  # fmt: skip
     pieces = path.pieces.with_columns(next_row=(pl.col("row") + 1).clip(upper_bound=intervals.height - 1).cast(KEY))
     pieces = pieces.with_columns(contended=_contended(view, intervals, pieces)).with_columns(cause=cause)
-    # Programs have findings of their own, but churn is about all of them together.
+    # Programs have findings of their own, but churn and contention are about all of them together.
     whole = pl.col("cause").is_in(["process_churn", "cpu_contention"])
-    return pieces.with_columns(group=pl.when(~whole).then(view.who("process")[0]))
+    programs = view.store.frame("identities")["process"].rank("dense").fill_null(0)
+    return pieces.with_columns(group=pl.when(~whole).then(looked_up(programs, "who_id")))
 
 
 def _contended(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.Series:
     """Long stays in the queue, unless behind the recorder, or for a CPU that was slow to leave idleness."""
-    long = looked_up(intervals["end_ns"] - intervals["start_ns"], "row") >= _SHORTEST_CONTENTION_NS
+    start, end = (looked_up(intervals[name], "row") for name in ("start_ns", "end_ns"))
+    long = end - start >= _SHORTEST_CONTENTION_NS
     queued = pieces.with_row_index("piece").filter(pl.col("activity") == "cpu_queue", long)
     if queued.height and view.store.info.system_wide:
         queued = queued.select(
@@ -102,10 +112,10 @@ def _contended(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.
         )
         had_rival = pl.col("rival_end_ns") > pl.col("start_ns")
         queued = queued.filter(had_rival | (pl.col("reason") == "preempted") | pl.col("cpu").is_null())
-    return pl.int_range(pieces.height, dtype=queued["piece"].dtype, eager=True).is_in(queued["piece"].implode())
+    return pl.repeat(False, pieces.height, eager=True).scatter(queued["piece"], True)
 
 
-def _share_out_kernel_time(groups: dict[tuple[str, str], Evidence], growths: list[Finding]) -> None:
+def _share_out_kernel_time(groups: dict[tuple[str, int], Evidence], growths: list[Finding]) -> None:
     """The kernel's CPU time in the very calls that wait for the disk is a cost of that I/O, and its time in the page
     faults of a growing process is a cost of the growth.
     """

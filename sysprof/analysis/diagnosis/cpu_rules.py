@@ -10,6 +10,7 @@ from sysprof.trace.view import looked_up
 
 # Fewer samples than this single out no function.
 _FEWEST_SAMPLES = 5
+_MANY_WAKES = 1000
 _NOTABLE_KERNEL_SHARE = 0.3
 # Below this share, no one function is worth tuning by itself.
 _HOT_SHARE = 0.15
@@ -26,9 +27,13 @@ def hottest(evidence: Evidence) -> Place | None:
 def cpu(evidence: Evidence) -> Finding:
     samples, place = evidence.samples, hottest(evidence)
     summary = f"{evidence.name} ran on a CPU for {evidence.cost}"
+    summary += f", {place.share:.0%} of it in {place}" if place else ""
+    wakes = evidence.pieces["ns"].filter(evidence.pieces["activity"] == "cpu_queue")
+    if len(wakes) >= _MANY_WAKES and 2 * wakes.sum() >= evidence.cost_ns:
+        summary += f", and took {text.duration(int(wakes.sum()))} more to get a CPU {len(wakes):,} times"
+        return evidence.finding("cpu", f"{summary}; hand over more work at a time.", place)
     if place is None:
         return evidence.finding("cpu", f"{summary}; record with more samples to see in which function.", None)
-    summary += f", {place.share:.0%} of it in {place}"
     kernel_share = samples["weight"].filter(samples["in_kernel"]).sum() / max(samples["weight"].sum(), 1)
     calls = (
         evidence.own("calls").filter(pl.col("function").eq_missing(place.function)).select(pl.len()).collect().item()

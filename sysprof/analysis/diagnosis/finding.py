@@ -46,12 +46,17 @@ class Evidence:
     samples_left: pl.DataFrame | None = None
 
     @cached_property
+    def shares(self) -> pl.DataFrame:
+        """The `ns` of each identity, with its *who* columns."""
+        return self.pieces.group_by("who_id").agg(pl.col("ns").sum()).with_columns(self.view.who())
+
+    @cached_property
     def who(self) -> dict[str, Any]:
-        return heaviest(self.view, self.pieces)
+        return heaviest(self.view, self.shares)
 
     @cached_property
     def process_keys(self) -> pl.Series:
-        return self.pieces.select(self.view.who("process_key")).to_series().unique()
+        return self.shares["process_key"].unique()
 
     @cached_property
     def samples(self) -> pl.DataFrame:
@@ -68,9 +73,9 @@ class Evidence:
     @property
     def name(self) -> str:
         """`cc1 (1234)`, or `cc1 (40 processes)`."""
-        own = self.pieces.filter(self.view.who("process_key")[0].eq_missing(self.who["process_key"]))
-        if own["ns"].sum() < _NEARLY_ALL * self.pieces["ns"].sum():
-            others = " and others" * (self.pieces.select(self.view.who("process")).n_unique() > 1)
+        own = self.shares.filter(pl.col("process_key").eq_missing(self.who["process_key"]))
+        if own["ns"].sum() < _NEARLY_ALL * self.shares["ns"].sum():
+            others = " and others" * (self.shares["process"].n_unique() > 1)
             return f"{shortened(self.who['process'] or 'unnamed')}{others} ({len(self.process_keys):,} processes)"
         return process_name(self.who)
 
@@ -88,11 +93,10 @@ class Evidence:
 
     def finding(self, cause: str, summary: str, place: Place | None, who: dict[str, Any] | None = None) -> Finding:
         who = who or self.who
-        start_ns, end_ns, inferred, threads = self.pieces.select(
+        start_ns, end_ns, inferred = self.pieces.select(
             pl.col("start_ns").min(),
             pl.col("end_ns").max(),
             2 * pl.col("ns").filter("inferred").sum() > pl.col("ns").sum(),
-            self.view.who("thread_key")[0].n_unique(),
         ).row(0)
         return Finding(
             cause=cause,
@@ -101,7 +105,9 @@ class Evidence:
             pid=who["pid"],
             process=who["process"],
             process_key=who["process_key"],
-            tid=who["tid"] if cause == "lock" or (threads == 1 and who is self.who) else None,
+            tid=who["tid"]
+            if cause == "lock" or (self.shares["thread_key"].n_unique() == 1 and who is self.who)
+            else None,
             function=place.function if place else None,
             start_ns=start_ns,
             end_ns=end_ns,

@@ -8,7 +8,7 @@ from sysprof.analysis.diagnosis.causes import brief_processes, findings_of
 from sysprof.analysis.diagnosis.finding import Evidence, Finding
 from sysprof.analysis.diagnosis.memory_rule import memory_growth
 from sysprof.analysis.diagnosis.path import is_member, path_of, time_in, wall_time
-from sysprof.analysis.diagnosis.pieces import covered
+from sysprof.analysis.diagnosis.pieces import blank, covered
 from sysprof.analysis.diagnosis.subject import Subject, subject_of
 from sysprof.analysis.diagnosis.timeline import ACTIVE, estimated_timeline, timeline
 from sysprof.trace.schema import INT, TEXT, Schema, conform
@@ -48,7 +48,11 @@ def explain(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
     found: list[tuple[Finding, int]] = [(finding, lost) for finding in growths]
     for part in _programs(view, subject, intervals, brief) if subject.is_machine else [subject]:
         busy = ACTIVE & is_member(part)
-        pieces = covered(intervals, busy, start_ns, end_ns) if estimated else path_of(view, part, intervals)
+        pieces = (
+            covered(intervals, busy, blank("unknown", start_ns, end_ns))
+            if estimated
+            else path_of(view, part, intervals)
+        )
         pieces = pieces.with_columns(
             *(looked_up(intervals[name], "row") for name in ("who_id", "stack_id")), time_in(start_ns, end_ns)
         )

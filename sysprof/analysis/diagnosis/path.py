@@ -1,8 +1,10 @@
 """The critical path of a subject."""
 
+from functools import partial
+
 import polars as pl
 
-from sysprof.analysis.diagnosis.pieces import blank, covered, followed, overlaid
+from sysprof.analysis.diagnosis.pieces import PIECES, blank, covered, filled, followed, within
 from sysprof.analysis.diagnosis.subject import Subject, subject_of
 from sysprof.analysis.diagnosis.timeline import ACTIVE, timeline
 from sysprof.trace.schema import FLAG, INT, TEXT, WHO, Schema, conform
@@ -48,26 +50,31 @@ def time_in(start_ns: int, end_ns: int) -> pl.Expr:
 
 
 def path_of(view: View, subject: Subject, intervals: pl.DataFrame) -> pl.DataFrame:
-    """PIECES without a gap."""
+    """PIECES that cover the wall time."""
     root = _leading_root(view, subject, intervals)
-    start_ns, end_ns = wall_time(view, subject.roots if root is None else root, intervals)
-    busy = covered(intervals, ACTIVE & is_member(subject), start_ns, end_ns)
+    start_ns, end_ns = wall_time(view, subject.roots, intervals)
+    if start_ns == end_ns:
+        return pl.DataFrame(schema=PIECES)
+    whole, busy = blank("unknown", start_ns, end_ns), partial(covered, intervals, ACTIVE & is_member(subject))
     thread_key = None if root is None else _leading_thread(view, subject, root, intervals, start_ns, end_ns)
-    if thread_key is None:
+    if root is None or thread_key is None:
         in_doubt = is_member(subject) & (pl.col("state") == "unknown") & ~pl.col("is_edge")
-        sees_all = root is None and view.store.info.system_wide is not False and not busy.is_empty()
-        rest = blank("outside" if sees_all else "unknown", start_ns, end_ns)
-        return overlaid(busy, covered(intervals, in_doubt, start_ns, end_ns), rest)
+        pieces = busy(whole)
+        if root is None and view.store.info.system_wide is not False and pieces.height:
+            whole = blank("outside", start_ns, end_ns)
+        return filled(pieces, whole, partial(covered, intervals, in_doubt))
 
-    pieces = followed(intervals, thread_key, start_ns, end_ns)
+    pieces = followed(
+        intervals, thread_key, *((start_ns, end_ns) if subject.roots.height == 1 else wall_time(view, root, intervals))
+    )
     # Where the leading thread just waits, for nothing that the trace shows, the subject's other threads stand in.
     lost = (looked_up(intervals["state"], "row") == "unknown") & ~looked_up(intervals["is_edge"], "row")
     leads = pl.col("waiter_row").is_null()
-    if intervals.filter(pl.col("target").is_not_null(), ~pl.col("inferred")).is_empty():
+    if not (intervals["target"].is_not_null() & ~intervals["inferred"]).any():
         # Without wake-ups, so it is for any thread that has other threads or children to wait for.
         leads |= looked_up(_has_company(view), looked_up(intervals["who_id"], "row"))
     idle = leads & pl.col("activity").is_in(["outside", "unknown"]) & ~lost.fill_null(False)
-    return overlaid(pieces.filter(~idle), busy, pieces.filter(idle), blank("unknown", start_ns, end_ns))
+    return filled(pieces.filter(~idle), whole, busy, partial(within, pieces.filter(idle)))
 
 
 def _has_company(view: View) -> pl.Series:
@@ -107,8 +114,12 @@ def _leading_thread(
     view: View, subject: Subject, root: pl.DataFrame, intervals: pl.DataFrame, start_ns: int, end_ns: int
 ) -> int | None:
     """The main thread, unless it idles in a process that goes on: then the busiest."""
-    own = intervals.lazy().filter(pl.col("state").is_not_null(), is_member(subject))
-    own = own.filter(view.who("process_key")[0] == root["process_key"][0])
+    identities = view.store.frame("identities")
+    in_root = (identities["process_key"] == root["process_key"][0]).fill_null(False) & subject.members
+    keys = identities["thread_key"].filter(in_root).drop_nulls().unique()
+    if len(keys) == 1:
+        return int(keys[0]) if keys[0] in intervals["thread_key"] else None
+    own = intervals.lazy().filter(looked_up(in_root, "who_id"), pl.col("state").is_not_null())
     ns, (pid, tid) = time_in(start_ns, end_ns), view.who("pid", "tid")
     threads = (
         own.with_columns(is_main=pid == tid)

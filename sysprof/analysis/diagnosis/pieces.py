@@ -1,5 +1,7 @@
 """Pieces of a path: stretches of time, each pointing at a row of the timeline."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ PIECES: Schema = {
 
 Array = NDArray[Any]
 _NONE = -1
+_MANY_SEARCHES, _FEW_RANGES = 1000, 32
 
 
 def followed(timeline: pl.DataFrame, thread_key: int, start_ns: int, end_ns: int) -> pl.DataFrame:
@@ -38,8 +41,11 @@ def followed(timeline: pl.DataFrame, thread_key: int, start_ns: int, end_ns: int
         low, high = (
             np.searchsorted(threads, spans["thread"].astype(threads.dtype), side) for side in ("left", "right")
         )
-        low = _first_above(ends, low, high, spans["start_ns"])
-        counts = _first_above(starts, low, high, spans["end_ns"] - 1) - low
+        low, high = (
+            _first_above(ends, low, high, spans["start_ns"]),
+            _first_above(starts, low, high, spans["end_ns"] - 1),
+        )
+        counts = (high - low).clip(0)
         rows = (np.arange(counts.sum()) + np.repeat(low - counts.cumsum() + counts, counts)).astype(np.int32)
         cut = {name: np.repeat(column, counts) for name, column in spans.items() if name != "thread"} | {"row": rows}
         cut["start_ns"], cut["end_ns"] = (
@@ -60,16 +66,21 @@ def followed(timeline: pl.DataFrame, thread_key: int, start_ns: int, end_ns: int
         rest = cut["start_ns"] < cut["end_ns"]
         done.append({name: column[rest] for name, column in cut.items()})
 
-    pieces = pl.DataFrame({name: np.concatenate([part.pop(name) for part in done]) for name in list(done[0])})
-    pieces = pieces.with_columns(
-        timeline["activity"].gather(pieces["row"]),
-        *(pl.when(pl.col(key) >= 0).then(key) for key in ("waiter_row", "lock_row")),
-    )
-    return conform(pieces.lazy(), PIECES).sort("start_ns").collect()
+    # Each step's pieces are in order already, which a stable sort makes use of.
+    order = np.argsort(np.concatenate([part["start_ns"] for part in done]), kind="stable")
+    pieces = pl.DataFrame({name: np.concatenate([part.pop(name) for part in done])[order] for name in list(done[0])})
+    links = (pl.when(pl.col(key) != _NONE).then(key) for key in ("waiter_row", "lock_row"))
+    return pieces.with_columns(timeline["activity"].gather(pieces["row"]), *links).select(*PIECES)
 
 
 def _first_above(values: Array, low: Array, high: Array, wanted: Array) -> Array:
-    """A binary search within each range of `values`."""
+    """A binary search within each range of `values`. Ranges that start alike are alike."""
+    if len(low) > _MANY_SEARCHES and len(firsts := np.flatnonzero(np.bincount(low[low < high]))) <= _FEW_RANGES:
+        found = low.copy()
+        for first in firsts:
+            own = np.flatnonzero((low == first) & (low < high))
+            found[own] += np.searchsorted(values[first : high[own[0]]], wanted[own], "right")
+        return found
     while (open_ := low < high).any():
         middle = (low + high) >> 1
         above = values[np.where(open_, middle, 0)] > wanted
@@ -77,15 +88,19 @@ def _first_above(values: Array, low: Array, high: Array, wanted: Array) -> Array
     return low
 
 
-def covered(timeline: pl.DataFrame, condition: pl.Expr, start_ns: int, end_ns: int) -> pl.DataFrame:
-    """At each moment one of the intervals that meet the condition: the one that began first."""
+def covered(timeline: pl.DataFrame, condition: pl.Expr, windows: pl.DataFrame) -> pl.DataFrame:
+    """At each moment of the windows, one of the intervals that meet the condition: the one that began first."""
+    if windows.is_empty():
+        return pl.DataFrame(schema=PIECES)
     start, end = pl.col("start_ns"), pl.col("end_ns")
-    rows = timeline.lazy().with_row_index("row").filter(condition, start < end_ns, end > start_ns)
-    rows = rows.select("row", "activity", start, end.clip(upper_bound=end_ns)).sort("start_ns", "row")
-    rows = rows.with_columns(
-        pl.max_horizontal(start, end.cum_max().shift(fill_value=start_ns), start_ns), inferred=True
-    )
-    return conform(rows.filter(start < end), PIECES).collect()
+    starts = np.append(windows["start_ns"].to_numpy(), np.iinfo(np.int64).max)
+    next_window = np.searchsorted(windows["end_ns"].to_numpy(), timeline["start_ns"].to_numpy(), "right")
+    rows = np.flatnonzero(starts[next_window] < timeline["end_ns"].to_numpy())
+    near = timeline.select("start_ns", "end_ns", *{"activity", *condition.meta.root_names()})[rows]
+    near = near.with_columns(row=rows).filter(condition).select("row", "activity", start, end)
+    near = near[np.argsort(near["start_ns"].to_numpy(), kind="stable")]
+    near = near.with_columns(pl.max_horizontal(start, end.cum_max().shift()), inferred=True).filter(start < end)
+    return within(conform(near.lazy(), PIECES).collect(), windows)
 
 
 def blank(activity: str, start_ns: int, end_ns: int) -> pl.DataFrame:
@@ -93,17 +108,19 @@ def blank(activity: str, start_ns: int, end_ns: int) -> pl.DataFrame:
     return conform(piece, PIECES).filter(pl.col("start_ns") < pl.col("end_ns")).collect()
 
 
-def overlaid(*layers: pl.DataFrame) -> pl.DataFrame:
-    """Each layer shows only where those before it have no piece."""
-    shown = layers[0]
-    for layer in layers[1:]:
-        edges = shown.select(
-            start_ns=pl.lit(-(2**63), INT).append(pl.col("end_ns")),
-            end_ns=pl.col("start_ns").append(pl.lit(2**63 - 1, INT)),
+def filled(pieces: pl.DataFrame, whole: pl.DataFrame, *layers: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+    """Each layer in turn is given the holes that are left in the one piece `whole`, which then fills the last."""
+    for layer in (*layers, partial(within, whole)):
+        edges = pl.DataFrame(
+            {
+                "start_ns": pl.concat([whole["start_ns"], pieces["end_ns"]]),
+                "end_ns": pl.concat([pieces["start_ns"], whole["end_ns"]]),
+            }
         )
         holes = edges.filter(pl.col("start_ns") < pl.col("end_ns"))
-        shown = shown.merge_sorted(within(layer, holes), "start_ns")
-    return shown
+        if holes.height and (more := layer(holes)).height:
+            pieces = pieces.merge_sorted(more, "start_ns")
+    return pieces
 
 
 def within(spans: pl.DataFrame, windows: pl.DataFrame) -> pl.DataFrame:

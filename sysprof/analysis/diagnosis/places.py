@@ -72,7 +72,7 @@ def waiting_place(store: Store, stack_ids: pl.Series, weights: pl.Series) -> Pla
 def samples_in(view: View, pieces: pl.DataFrame) -> pl.DataFrame:
     """The CPU samples of the pieces' threads within them, with `in_kernel` and the `user_frame` that led there."""
     store, (thread,) = view.store, view.who("thread_key")
-    runs = pieces.filter(pl.col("activity") == "cpu").select(thread, "start_ns", "end_ns")
+    runs = pieces.lazy().filter(pl.col("activity") == "cpu").select(thread, "start_ns", "end_ns").collect()
     samples = view.events(pl.col("primary")).filter(
         ~pl.col("idle"), thread.is_in(runs["thread_key"].unique().implode())
     )

@@ -1,5 +1,6 @@
 """Every thread's intervals, each with what it stands for on a critical path or with the thread to follow from it."""
 
+import numpy as np
 import polars as pl
 
 from sysprof.analysis.diagnosis.links import with_links
@@ -55,7 +56,8 @@ def _from_states(store: Store) -> pl.DataFrame:
     rows = store.scan("thread_states").with_columns(
         view.who("thread_key")[0].cast(KEY), end_ns=pl.col("start_ns") + pl.col("duration_ns")
     )
-    table = rows.drop("duration_ns", "waker_tid").drop_nulls("thread_key").collect().sort("thread_key", "start_ns")
+    table = rows.drop("duration_ns", "waker_tid").drop_nulls("thread_key").collect()
+    table = _by_thread(table if table["start_ns"].is_sorted() else table.sort("start_ns"))
     is_first, is_last = (pl.col("thread_key").ne_missing(pl.col("thread_key").shift(step)) for step in (1, -1))
     table = table.with_columns(
         is_wait=pl.col("state").is_in(["sleeping", "blocked"]),
@@ -81,8 +83,18 @@ def _from_states(store: Store) -> pl.DataFrame:
         is_lock=False,
         is_edge=True,
     )
-    parts = pl.concat(conform(part.lazy(), TIMELINE) for part in (before, table))
-    return parts.sort("thread_key", maintain_order=True).collect().rechunk()
+    parts = [
+        part.select(pl.col(name).cast(dtype) for name, dtype in TIMELINE.items())
+        for part in (conform(before.lazy(), TIMELINE).collect(), table)
+    ]
+    del table
+    return _by_thread(pl.concat([parts.pop(0), parts.pop()], rechunk=False))
+
+
+def _by_thread(table: pl.DataFrame) -> pl.DataFrame:
+    """A stable sort that empties `table` a column at a time, so that it is never held twice."""
+    order = pl.Series(np.argsort(table["thread_key"].to_numpy(), kind="stable").astype(np.uint32))
+    return pl.DataFrame([table.drop_in_place(name).gather(order).rechunk() for name in table.columns])
 
 
 def _activity(store: Store, table: pl.DataFrame) -> pl.Expr:
@@ -110,7 +122,13 @@ def _activity(store: Store, table: pl.DataFrame) -> pl.Expr:
 def _waits_for_disk(store: Store, table: pl.DataFrame) -> pl.Series:
     """Waits with no telling reason that lie in a sync, or that a request of the same thread ended."""
     vague = pl.col("is_wait") & pl.col("reason").is_in(["object", "other"]).fill_null(True)
-    waits = table.with_row_index("row").filter(vague).select("row", "thread_key", "start_ns", "end_ns", "waker_key")
+    waits = (
+        table.lazy()
+        .with_row_index("row")
+        .filter(vague)
+        .select("row", "thread_key", "start_ns", "end_ns", "waker_key")
+        .collect()
+    )
     thread = looked_up(store.frame("identities")["thread_key"].cast(KEY), "who_id")
     done = (pl.col("start_ns") + pl.col("duration_ns")).alias("done_ns")
     requests = store.scan("disk_io").select(thread, done).drop_nulls().sort("done_ns").collect()
@@ -122,4 +140,4 @@ def _waits_for_disk(store: Store, table: pl.DataFrame) -> pl.Series:
     ended = ended.filter(pl.col("waker_key").is_null(), pl.col("done_ns") >= earliest)
     inside = waits.join_asof(syncs, on="start_ns", by="thread_key", check_sortedness=False)
     found = pl.concat([ended["row"], inside.filter(pl.col("done_ns") >= pl.col("end_ns"))["row"]])
-    return pl.int_range(table.height, dtype=found.dtype, eager=True).is_in(found.implode())
+    return pl.repeat(False, table.height, eager=True).scatter(found.unique().sort(), True)

@@ -4,15 +4,18 @@ import polars as pl
 
 from sysprof.backends import thread_states as shared
 from sysprof.backends.linux.recorded import Recorded
-from sysprof.backends.linux.timelines.switches import SCHED_SWITCH, recorded_switches, traced_switches
-from sysprof.backends.linux.timelines.tracepoints import gaps, key_of, rows_of
+from sysprof.backends.linux.timelines.switches import recorded_switches, traced_switches
+from sysprof.backends.linux.timelines.tracepoints import gaps, key_of
 from sysprof.backends.linux.timelines.wakeups import wakeups
 from sysprof.trace.schema import KEY
 
+_PROBED_SWITCHES = 1000
+
 
 def thread_states(recorded: Recorded) -> pl.LazyFrame:
-    local_ids = _local_ids(recorded)
-    switches, sees_switch_ins = _switches(recorded, local_ids)
+    traced = traced_switches(recorded)
+    local_ids = _local_ids(recorded, traced)
+    switches, sees_switch_ins = _switches(recorded, _translated(traced, local_ids, "prev_tid", "next_tid"))
     if switches is None:
         return pl.LazyFrame()
     woken = _translated(wakeups(recorded), local_ids, "tid", "waker_tid")
@@ -21,9 +24,8 @@ def thread_states(recorded: Recorded) -> pl.LazyFrame:
     return shared.thread_states(recorded.assembly, switches, woken, gaps(recorded), sees_switch_ins=sees_switch_ins)
 
 
-def _switches(recorded: Recorded, local_ids: pl.DataFrame | None) -> tuple[pl.DataFrame | None, bool]:
+def _switches(recorded: Recorded, traced: pl.DataFrame | None) -> tuple[pl.DataFrame | None, bool]:
     """One kind of switch only, and whether it shows every time that a thread gets a CPU."""
-    traced = _translated(traced_switches(recorded), local_ids, "prev_tid", "next_tid")
     if traced is not None and recorded.store.info.system_wide:
         return traced, True
     if (switches := recorded_switches(recorded, traced)) is not None or traced is None:
@@ -39,20 +41,19 @@ def _switches(recorded: Recorded, local_ids: pl.DataFrame | None) -> tuple[pl.Da
     return traced.with_columns(pl.when(recorded_too).then("next_tid")), False
 
 
-def _local_ids(recorded: Recorded) -> pl.DataFrame | None:
+def _local_ids(recorded: Recorded, traced: pl.DataFrame | None) -> pl.DataFrame | None:
     """Inside a pid namespace, perf's ids are the namespace's but a tracepoint's fields hold the kernel's.
 
     Gives the pairs that the switches show, or None where the two are the same.
     """
-    rows = rows_of(recorded, SCHED_SWITCH, ("time_ns", "who_id"), "prev_pid")
-    if rows is None:
+    if traced is None:
         return None
-    pairs = rows.group_by("who_id", "f_prev_pid").agg(pl.col("time_ns").min())
-    pairs = pairs.select(
-        "time_ns",
-        kernel_tid=pl.col("f_prev_pid").cast(KEY, strict=False),
-        local_tid=key_of(recorded, "tid").cast(KEY, strict=False),
-    ).filter(pl.col("local_tid") > 0)
+    ids = {"kernel_tid": pl.col("prev_tid"), "local_tid": key_of(recorded, "tid").cast(KEY, strict=False)}
+    some = traced.gather_every(traced.height // _PROBED_SWITCHES + 1).select(**ids).filter(pl.col("local_tid") > 0)
+    if 2 * (some["kernel_tid"] != some["local_tid"]).sum() <= some.height and some.height:
+        return None
+    pairs = traced.group_by("who_id", "prev_tid").agg(pl.col("time_ns").min()).select("time_ns", **ids)
+    pairs = pairs.filter(pl.col("local_tid") > 0)
     return pairs.sort("time_ns") if 2 * (pairs["kernel_tid"] != pairs["local_tid"]).sum() > pairs.height else None
 
 

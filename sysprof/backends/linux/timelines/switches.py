@@ -9,7 +9,7 @@ from sysprof.backends.linux.timelines.reasons import wait_reasons
 from sysprof.backends.linux.timelines.tracepoints import key_of, rows_of, spelling
 from sysprof.trace.schema import KEY, STATE
 
-SCHED_SWITCH = "sched:sched_switch"
+_SCHED_SWITCH = "sched:sched_switch"
 
 _FLAG = re.compile(r'\{\s*(0x[0-9a-fA-F]{1,15}|\d{1,18})[uUlL]*\s*,\s*"(\w)"\s*\}')
 # The same in every kernel. They serve where a format spells its states with names that the file does not define.
@@ -41,12 +41,12 @@ def state_of(prev_state: pl.Expr, bits: dict[str, int]) -> pl.Expr:
 
 
 def traced_switches(recorded: Recorded) -> pl.DataFrame | None:
-    """SWITCHES from the tracepoint, with the kernel's own thread ids."""
-    columns = ("time_ns", "event_id", "cpu", "stack_id")
-    rows = rows_of(recorded, SCHED_SWITCH, columns, "prev_pid", "prev_state", "next_pid")
+    """SWITCHES from the tracepoint, with the kernel's own thread ids, and the `who_id` that perf gave the event."""
+    columns = ("time_ns", "event_id", "cpu", "who_id", "stack_id")
+    rows = rows_of(recorded, _SCHED_SWITCH, columns, "prev_pid", "prev_state", "next_pid")
     if rows is None:
         return None
-    declared = recorded.format(spelling(recorded, SCHED_SWITCH) or SCHED_SWITCH)
+    declared = recorded.format(spelling(recorded, _SCHED_SWITCH) or _SCHED_SWITCH)
     rows = rows.select(
         *columns,
         state_of(pl.col("f_prev_state"), state_bits(declared.print_format if declared else "")),
