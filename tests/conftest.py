@@ -25,6 +25,8 @@ def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PERF_BUILDID_DIR", os.fspath(home / "debug"))
+        (home / "perfconfig").write_text(f"[buildid]\n\tdir = {home / 'debug'}\n")
+        patch.setenv("PERF_CONFIG", os.fspath(home / "perfconfig"))
         patch.setenv("XDG_CACHE_HOME", os.fspath(home / "cache"))
         for name in ("DEBUGINFOD_URLS", "_NT_SYMBOL_PATH"):
             patch.delenv(name, raising=False)

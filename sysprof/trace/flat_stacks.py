@@ -1,6 +1,7 @@
 """The public `stacks` table: the tree of stacks, spelled out as one row per frame, a batch at a time."""
 
 from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 from polars.io.plugins import register_io_source
 
 from sysprof.trace.batches import served
-from sysprof.trace.schema import PUBLIC, conform
+from sysprof.trace.schema import INT, PUBLIC, conform
 from sysprof.trace.store import Store
 
-_STACKS_PER_BATCH = 20_000
+_ROWS_PER_BATCH = 400_000
+
+Ids: TypeAlias = NDArray[np.integer[Any]]
 
 
 def flat_stacks(store: Store) -> pl.LazyFrame:
@@ -22,9 +25,11 @@ def flat_stacks(store: Store) -> pl.LazyFrame:
         columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
     ) -> Iterator[pl.DataFrame]:
         stack_ids = nodes["is_stack"].arg_true().to_numpy().astype(np.int32)
-        firsts = range(0, len(stack_ids), _STACKS_PER_BATCH)
-        rows = (_rows_of(stack_ids[first : first + _STACKS_PER_BATCH], nodes, levels) for first in firsts)
-        return served(rows, columns, predicate, most_rows)
+        if predicate is not None and set(predicate.meta.root_names()) == {"stack_id"}:
+            stack_ids = (
+                pl.DataFrame({"stack_id": stack_ids}, {"stack_id": INT}).filter(predicate).to_series().to_numpy()
+            )
+        return served(_in_batches(stack_ids, nodes, levels), columns, predicate, most_rows)
 
     return register_io_source(batches, schema=PUBLIC["stacks"])
 
@@ -42,15 +47,26 @@ def _frame_levels(store: Store) -> pl.DataFrame:
     )
 
 
-def _rows_of(stack_ids: NDArray[np.int32], nodes: pl.DataFrame, levels: pl.DataFrame) -> pl.LazyFrame:
-    parents = nodes["parent"].to_numpy()
-    owners, path = [], []
-    owner, node = stack_ids, stack_ids
-    while len(node):
-        owners.append(owner)
-        path.append(node)
-        above = parents[node]
-        owner, node = owner[above >= 0], above[above >= 0]
+def _in_batches(stack_ids: Ids, nodes: pl.DataFrame, levels: pl.DataFrame) -> Iterator[pl.LazyFrame]:
+    """A batch's size is known only once its stacks are walked, so a walk that grows too long sheds stacks."""
+    parents, first, count = nodes["parent"].to_numpy(), 0, _ROWS_PER_BATCH // 16
+    while first < len(stack_ids):
+        owner = node = stack_ids[first : first + count]
+        owners, path, rows = [], [], 0
+        while len(node) and (count == 1 or rows <= 2 * _ROWS_PER_BATCH):
+            owners.append(owner)
+            path.append(node)
+            rows, above = rows + len(node), parents[node]
+            owner, node = owner[above >= 0], above[above >= 0]
+        if len(node):
+            count = max(min(count, len(stack_ids) - first) // 4, 1)
+        else:
+            yield _rows_of(owners, path, nodes, levels)
+            first, count = first + count, max(min(count * _ROWS_PER_BATCH // rows, 2 * count), 1)
+
+
+def _rows_of(owners: list[Ids], path: list[Ids], nodes: pl.DataFrame, levels: pl.DataFrame) -> pl.LazyFrame:
+    """`path` holds the nodes at each depth, and `owners` their stacks."""
     order = np.argsort(np.concatenate(owners), kind="stable")
     owner, frame_ids = np.concatenate(owners)[order], nodes["frame_id"].to_numpy()[np.concatenate(path)[order]]
 

@@ -76,7 +76,7 @@ def _tools_stamp() -> bytes:
 
 @cache
 def _source_stamp(module_name: str) -> bytes:
-    """Of all that can end up in a module's code: its text, its constants, and the compiled functions that it imports."""
+    """Of all that can end up in a module's code: its text, its constants, and the helpers that it imports."""
     module = sys.modules[module_name]
     parts = [Path(module.__file__ or "").read_bytes()]
     for name, value in sorted(vars(module).items()):

@@ -9,7 +9,13 @@ import numpy as np
 
 from sysprof_parsers.arrays import Array, Bytes, Int64s
 from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
-from sysprof_parsers.perf.codes import DEFERRED_USER_FRAMES, FIRST_USER_RECORD, REGISTERS_ABI_SIMD, Record
+from sysprof_parsers.perf.codes import (
+    DEFERRED_USER_FRAMES,
+    FIRST_USER_RECORD,
+    KNOWN_RECORDS,
+    REGISTERS_ABI_SIMD,
+    Record,
+)
 from sysprof_parsers.perf.decoding import DECODED, MALFORMED, UNKNOWN_ID, decode_records
 from sysprof_parsers.perf.header import read_header
 from sysprof_parsers.perf.layouts import offsets_in
@@ -73,5 +79,6 @@ class PerfReader:
             block.data, block.offsets, swap, plans.per_attr, plans.ids, plans.attr_of_id, codes, rows, words, starts
         )
         self.metadata.flaws["unknown_event_id"] += int(np.count_nonzero(rows["attr"] == UNKNOWN_ID))
-        self.metadata.flaws["malformed_records"] += int(np.count_nonzero(rows["attr"] == MALFORMED))
+        if len(malformed := rows["type"][rows["attr"] == MALFORMED]):
+            self.metadata.flaws["malformed_records"] += int(np.isin(malformed, list(KNOWN_RECORDS)).sum())
         return Batch(block.data, rows, words[: starts[-1]], starts, plans, fraction_done)

@@ -105,8 +105,9 @@ class EventTypes:
         # A clock that never fired still says that no CPU time was used; page faults must not stand in for it.
         for candidates in (fired, counters):
             for is_wanted in (_is_clock, self._is_cycles):
-                if chosen := {type_id: attr for type_id, attr in candidates.items() if is_wanted(attr)}:
-                    return _without_overlap(chosen)
+                if any(map(is_wanted, candidates.values())):
+                    alike = {**candidates, **counters}.items()
+                    return _without_overlap({type_id: attr for type_id, attr in alike if is_wanted(attr)})
         return dict(list((fired or counters).items())[:1])
 
     def _is_cycles(self, attr: Attr) -> bool:
