@@ -108,19 +108,19 @@ class Session:
             self._end(command, recorder)  # first, so that its exit is in the trace
         if command and command.status is not None:
             journal.write("exit", pid=subject, time_ns=time.monotonic_ns(), value=command.status)
-        if cut:
-            journal.problem("recording_cut_short", 1, cut)
         recorder.stop()
-        if cut:
-            self._warn(cut)
+        late = not cut and (cause := recorder.failure()) and f"The recording lacks its last moments: {cause}"
+        if message := cut or late:
+            journal.problem("recording_cut_short", 1, message)
+            self._warn(message)
         if command is None:
             return
         # A recording's trouble is no reason to end the user's work.
         while cut and not interrupts.requested and not command.wait(_TICK_S):
             progress.report("Waiting for the command to end")
-        timed_out = not (cut or interrupts.requested or command.wait(0))
+        ended_by_us = not (cut or interrupts.requested or command.wait(0))
         self._end(command, recorder)
-        self.result.status = None if timed_out else command.status
+        self.result.status = None if ended_by_us else command.status
 
     def _watch(self, recorder: Recorder, command: Command | None, journal: Journal) -> str | None:
         """Returns at the end of the recording, with the reason if that came too early."""
@@ -142,8 +142,6 @@ class Session:
                 time.sleep(min(left_s, _TICK_S))
             elif command.wait(min(left_s, _TICK_S)):
                 break
-        if cause := recorder.failure():
-            return f"The recording may lack its last moments: {cause}"
         return None
 
     def _limit(self, size_bytes: int) -> str | None:

@@ -76,6 +76,7 @@ def _event(message: Any, *wanted: str) -> struct.Struct:
 
 
 _EVENT_OFFSET = _HEADER.size + sum(struct.calcsize(code) for _, code in cn_proc.cn_msg.fields)
+_ACK = _layout(cn_proc.cn_msg.fields, "ack")
 _WHAT = _event(cn_proc.proc_event_base, "what")
 _EVENTS: dict[int, tuple[type[Fork | Exec | Exit], struct.Struct]] = {
     cn_proc.PROC_EVENT_FORK: (
@@ -148,7 +149,9 @@ class ProcConnector:
         try:
             self._control(cn_proc.PROC_CN_MCAST_LISTEN)
             reply = self.socket.reply()
-            if _WHAT.unpack_from(reply, _EVENT_OFFSET)[0] == cn_proc.PROC_EVENT_NONE:
+            # Every listener gets every answer. Whatever else comes first shows just as well that we are heard.
+            is_answer = _WHAT.unpack_from(reply, _EVENT_OFFSET)[0] == cn_proc.PROC_EVENT_NONE
+            if is_answer and _ACK.unpack_from(reply, _HEADER.size)[0] == os.getpid() + 1:
                 details_at = _EVENT_OFFSET + _event(cn_proc.proc_event_base, "timestamp_ns").size
                 if code := _ERROR.unpack_from(reply, details_at)[0]:
                     raise OSError(code, os.strerror(code))
@@ -168,7 +171,7 @@ class ProcConnector:
 
     def _control(self, action: int) -> None:
         message = cn_proc.proc_event_control()
-        message.update(idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, len=4, action=action)
+        message.update(idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, ack=os.getpid(), len=4, action=action)
         self.socket.send(message, netlink.NLMSG_DONE)
 
 

@@ -22,6 +22,7 @@ INSTALL = (
 )
 _START_TIMEOUT_S, _STOP_TIMEOUT_S, _QUERY_TIMEOUT_S = 120, 120, 30
 _MOST_BUFFER_BYTES, _ALL_BUFFERS_BYTES = 16 << 20, 512 << 20
+_UBUNTU_TOOLS = Path("/usr/lib")
 _CHATTER = re.compile(r"\[ perf record.*|Error:|Warning:|Events (en|dis)abled")
 
 
@@ -37,7 +38,7 @@ class Perf:
         self.environment = {**os.environ, "LC_ALL": "C", "PERF_CONFIG": os.devnull, "DEBUGINFOD_URLS": ""}
         on_path = shutil.which("perf")
         # Ubuntu's is a wrapper that wants the running kernel's own package, although any perf would do.
-        others = sorted(map(str, Path("/usr/lib").glob("linux-tools*/**/perf")), reverse=True)
+        others = sorted(map(str, _UBUNTU_TOOLS.glob("linux-tools*/**/perf")), reverse=True)
         for self.path in filter(None, (on_path, *others)):
             if version := re.match(r"perf version ?(.*)", self._ask("version")[1]):
                 self.version: str = version[1]

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from sysprof.backends.linux.recorder.events import Scope, event_arguments
 from sysprof.backends.linux.recorder.keepsakes import Keepsakes, keep_kernel_symbols
 from sysprof.backends.linux.recorder.netlink import ProcConnector, Taskstats
 from sysprof.backends.linux.recorder.perf import INSTALL, Perf, PerfMissingError, PerfRun, buffer_sizes
-from sysprof.backends.linux.recorder.probes import Probes, removal_advice
+from sysprof.backends.linux.recorder.probes import Probes, Target, removal_advice
 from sysprof.backends.linux.recorder.watcher import Watcher
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.journal import Journal, create_private
@@ -32,7 +32,8 @@ class RefusedError(Error):
 
 
 class PerfRecorder:
-    def __init__(self, request: Request, folder: Path, journal: Journal) -> None:
+    def __init__(self, request: Request, folder: Path, journal: Journal, targets: Sequence[Target] = ()) -> None:
+        """`targets` are probed besides those that the request names."""
         try:
             self.perf = Perf()
         except PerfMissingError as error:
@@ -45,8 +46,10 @@ class PerfRecorder:
         self._keepsakes = Keepsakes(folder, journal)
         self._watcher = Watcher(journal, self._keepsakes)
         self._sockets = ExitStack()
+        self._targets = list(targets)
         self._probes: Probes | None = None
         self._run: PerfRun | None = None
+        self._death: str | None = None
         self._arguments: list[str] = []
         self._switches = (time.monotonic(), procfs.switch_counts()[0])
         self._counts_switches = False
@@ -55,6 +58,10 @@ class PerfRecorder:
         request = self._request
         self._check_request()
         if request.calls:
+            from sysprof.backends.linux.recorder.probe_targets import find_targets
+
+            self._targets += find_targets(request)
+        if self._targets:
             self._place_probes()
         with suppress(OSError), os.fdopen(create_private(self._ballast), "wb") as ballast:
             os.posix_fallocate(ballast.fileno(), 0, _BALLAST_BYTES)
@@ -81,7 +88,9 @@ class PerfRecorder:
             return 0
 
     def failure(self) -> str | None:
-        if self._run is None or self._run.is_running():
+        if self._run is None:
+            return self._death
+        if self._run.is_running():
             return None
         # perf ends with the last process that it is attached to, a moment before /proc shows it.
         if self._request.pid:
@@ -122,6 +131,10 @@ class PerfRecorder:
         self._keepsakes.keep(self._watcher.pids_seen)
 
     def _check_request(self) -> None:
+        if procfs.read("/proc/self/stat").partition(b" ")[0] != b"%d" % os.getpid():
+            detail = "/proc is missing, or shows another pid namespace."
+            fix = "Mount this one's: `mount -t proc proc /proc`, or `unshare --mount-proc`."
+            raise RefusedError(Check("proc", "/proc", False, detail, fix, essential=True))
         wanted_hz, most_hz = self._request.frequency_hz, procfs.setting("perf_event_max_sample_rate")
         if wanted_hz and most_hz and wanted_hz > most_hz:
             raise Error(f"{wanted_hz:,} Hz is above kernel.perf_event_max_sample_rate, {most_hz:,}. Lower -F.")
@@ -130,13 +143,10 @@ class PerfRecorder:
             raise Error(f"{pid} is a thread of process {group[0]}. Give that id.")
 
     def _place_probes(self) -> None:
-        from sysprof.backends.linux.recorder.probe_targets import find_targets
-
-        targets = find_targets(self._request)
         if not (uprobes := self.access.uprobes()).ok or not self.access.tracefs:
             raise RefusedError(uprobes)
         self._probes = Probes(self.access.tracefs)
-        self._probes.place(targets)
+        self._probes.place(self._targets)
 
     def _remove_probes(self) -> None:
         probes, self._probes = self._probes, None
@@ -224,6 +234,7 @@ class PerfRecorder:
 
         with suppress(OSError), self._data.open("r+b") as data:
             if repair.is_unfinished(data):
+                self._death = f"perf stopped: {run.complaint()}."
                 # In memory, since the disk may be full. Whom perf was attached to may be gone.
                 with os.fdopen(os.memfd_create("perf.data"), "r+b") as twin:
                     twin_run = PerfRun(self.perf, _attached_to_us(self._arguments), twin.fileno())
