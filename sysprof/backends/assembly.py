@@ -27,6 +27,10 @@ Unwind = Callable[[Columns, Int32s], Int32s]
 on_compiling(lambda: progress.report(progress.COMPILING))
 
 _KERNEL_SPACE = 0  # a process's address space is its key + 1
+_WHY_TRUNCATED = {
+    "linux": "Supply missing binaries with --symbols, or record deeper stacks.",
+    "windows": "Windows stops at 192 frames, at x86 code without frame pointers and, in version 7, at JIT code.",
+}
 _COPIED = ("time_ns", "type_id", "cpu", "duration_ns", "weight", "cpu_ns", "idle")
 
 
@@ -52,8 +56,8 @@ def assemble(
     progress.report("Resolving processes")
     changes = conform(capture.mappings.lazy(), MAPPINGS).collect().sort("time_ns", maintain_order=True)
     stated = conform(capture.lifecycle.lazy(), LIFECYCLE).collect()
-    lifecycle = pl.concat([stated, sightings(capture.events, capture.origin_ns, changes)])
-    identities = Identities(lifecycle, unix=capture.info.os == "linux")
+    seen, is_unix = sightings(capture.events, capture.origin_ns, changes), capture.info.os == "linux"
+    identities = Identities(pl.concat([stated, seen if is_unix else _without_stamps(seen, stated)]), unix=is_unix)
     modules = _module_table(capture.modules)
     symbolizer = Symbolizer(
         modules,
@@ -74,7 +78,7 @@ def assemble(
             chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns
             resolved.append(resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, unwind))
     capture.events.clear()
-    resolver.count_problems()
+    resolver.count_problems(capture.info.os)
 
     progress.report("Ordering events")
     events = in_time_order(resolved)
@@ -89,6 +93,13 @@ def assemble(
     store.provide("nodes", resolver.tree.nodes())
     _provide_frames(store, symbolizer, resolver.tree.frames(), resolver.samples_per_frame)
     return Assembly(store, identities, events)
+
+
+def _without_stamps(seen: pl.DataFrame, stated: pl.DataFrame) -> pl.DataFrame:
+    """A merge stamps an ETL's header, at time zero, with the ids of a program that starts later in the trace."""
+    started = stated.filter(action="thread_start").select("pid", "tid")
+    early = pl.col("time_ns") <= 0
+    return pl.concat([seen.filter(~early), seen.filter(early).join(started, on=("pid", "tid"), how="anti")])
 
 
 def _module_table(modules: pl.DataFrame) -> pl.DataFrame:
@@ -160,11 +171,11 @@ class _Resolver:
             self._truncated_stacks += int(np.count_nonzero(truncated))
         return keyed
 
-    def count_problems(self) -> None:
+    def count_problems(self, os_name: str) -> None:
         share = text.percent(self._truncated_stacks / max(self._stacks, 1))
         self._problems.add(
             "truncated_stacks",
             self._truncated_stacks,
             f"{share} of the stacks end early and are marked `truncated`, so their outer callers get too little total "
-            "time. Supply missing binaries with --symbols, or record deeper stacks.",
+            f"time. {_WHY_TRUNCATED[os_name]}",
         )

@@ -1,0 +1,62 @@
+"""Checks that sysprof and its peer gave the same answer. Each check returns what it compared, or raises."""
+
+import gzip
+import json
+import re
+from collections import Counter
+
+
+def _folded(text):
+    return ((stack.split(";"), int(count)) for stack, _, count in (line.rpartition(" ") for line in text.splitlines()))
+
+
+def same_folded_stacks(ours, perf):
+    """Of the workload's own functions, since the two spell unknown frames differently."""
+
+    def own(frames):
+        return tuple(frame for frame in frames if frame.startswith(("step_", "run_churn")))
+
+    mine, theirs = Counter(), Counter()
+    for frames, count in _folded(ours.text):
+        mine[own(frames)] += count
+    for count, stack in re.findall(r"^(\d+) (\S+)$", perf.text, re.M):
+        theirs[own(stack.split(";"))] += int(count)
+    del mine[()], theirs[()]
+    assert mine == theirs, f"{len(mine.items() ^ theirs.items()):,} stacks differ"
+    return f"{len(mine):,} stacks"
+
+
+def same_sample_count(ours, profile):
+    threads = json.loads(gzip.decompress(profile.read_bytes()))["threads"]
+    mine, theirs = sum(count for _, count in _folded(ours.text)), sum(t["samples"]["length"] for t in threads)
+    assert mine == theirs, f"{mine:,} samples against {theirs:,}"
+    return f"{mine:,} samples"
+
+
+def same_top_functions(ours, perf):
+    mine = {row["function"]: row["self_share"] for row in json.loads(ours.text)["functions"]}
+    theirs = re.findall(r"^ +([\d.]+)% +planted +planted +\[\.\] (\w+)$", perf.text, re.M)
+    theirs = [(function, float(percent)) for percent, function in theirs if not function.startswith("0x")]
+    assert theirs and all(abs(100 * mine[function] - percent) < 0.0051 for function, percent in theirs)
+    return f"{len(theirs):,} shares"
+
+
+def same_run_times(ours, perf):
+    mine = {row["tid"]: row["running_ns"] / 1e6 for row in json.loads(ours.text)}
+    theirs = re.findall(r"\[(\d+)(?:/\d+)?\] +-?\d+ +\d+ +([\d.]+) ", perf.text)
+    busy = {int(tid): float(ms) for tid, ms in theirs if float(ms) > 500}
+    assert busy and all(abs(mine[tid] / ms - 1) < 0.02 for tid, ms in busy.items()), f"{mine} against {busy}"
+    return f"{len(busy)} run times"
+
+
+def same_record_count(ours, dissect):
+    mine = json.loads(ours.text)["records"]
+    assert mine == int(dissect.text), f"{mine:,} records against {dissect.text}"
+    return f"{mine:,} records"
+
+
+def same_stack_count(ours, perf):
+    """The tests compare the frames one by one."""
+    mine, theirs = int(ours.text.split()[0]), len(re.findall(r"^\S.* cpu-clock", perf.text, re.M))
+    assert mine == theirs, f"{mine:,} stacks against {theirs:,}"
+    return f"{mine:,} samples"

@@ -1,0 +1,22 @@
+"""A few seeded inputs for each target. `python run.py fuzz` runs the long campaign."""
+
+from itertools import islice
+
+import pytest
+
+from tests.fuzzing.campaign import mutated
+from tests.fuzzing.targets import TARGETS
+
+WHOLE_TRACES = ("perf", "etl", "saved")
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_mutated_inputs_are_read_or_refused(name, tmp_path):
+    target, read = TARGETS[name], 0
+    for data in islice(mutated(target.seeds(tmp_path), seed=1), 24 if name in WHOLE_TRACES else 160):
+        try:
+            target.digest(data, tmp_path)
+            read += 1
+        except target.allowed as error:
+            assert str(error).isprintable()
+    assert read
