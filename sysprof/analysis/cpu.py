@@ -27,7 +27,7 @@ def cpu_over_time(trace: Trace, *, by: By = None, buckets: int = 100, event: str
     grouping, parts = Grouping(view, by, ("cpu", *WHO_WORDS)), Buckets(view, buckets)
     event = other_event(view.store, event)
     cells = recent(view, "cpu_cells", (event, buckets), lambda: _cells(view, event, parts))
-    keys, timed = [*grouping.keys, "bucket"], _is_timed(view, event)
+    keys, timed = [*grouping.keys, "bucket"], is_timed(view, event)
     busiest_first = (
         grouping.keyed(cells.lazy())
         .group_by(*keys, view.who("process_key")[0].alias("busiest_process_key"))
@@ -51,18 +51,21 @@ def cpu_over_time(trace: Trace, *, by: By = None, buckets: int = 100, event: str
 
 
 def cpu_by_identity(view: View, event: str | None = None) -> pl.DataFrame:
-    """`who_id`, `samples`, `weight`, `sampled_ns` and `cpu_ns`, which is exact for threads with recorded switches."""
+    """`who_id`, `samples`, `weight`, their `sampled_ns`, and `cpu_ns`, of which `estimated_ns` is from samples.
+
+    `cpu_ns` is exact for a thread whose switches were recorded.
+    """
 
     def build() -> pl.DataFrame:
         sampled = busy_samples(view, event).group_by("who_id")
         rows = sampled.agg(pl.col("weight").sum(), samples=pl.len().cast(pl.Int64), cpu_ns=pl.col("cpu_ns").sum())
-        rows = rows.with_columns(sampled_ns="cpu_ns")
+        rows = rows.with_columns(sampled_ns="cpu_ns", estimated_ns="cpu_ns")
         if _is_exact(view, event):
             ran = _runs(view).group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
-            both = pl.concat([rows.with_columns(_unless_switched(view)), ran], how="diagonal")
-            rows = both.group_by("who_id").agg(pl.all().sum())
-        if not _is_timed(view, event):
-            rows = rows.with_columns(pl.lit(None, pl.Int64).alias(column) for column in ("cpu_ns", "sampled_ns"))
+            estimates = rows.with_columns(_unless_switched(view), estimated_ns=_unless_switched(view))
+            rows = pl.concat([estimates, ran], how="diagonal").group_by("who_id").agg(pl.all().sum())
+        if not is_timed(view, event):
+            rows = rows.with_columns(pl.selectors.ends_with("_ns") * pl.lit(None, pl.Int64))
         return rows.collect()
 
     return recent(view, "cpu_by_identity", event, build)
@@ -82,7 +85,8 @@ def _is_exact(view: View, event: str | None) -> bool:
     return event is None and view.store.info.cpu_time_from == "switches"
 
 
-def _is_timed(view: View, event: str | None) -> bool:
+def is_timed(view: View, event: str | None) -> bool:
+    """Whether the recording gives CPU time for this event."""
     return event is None and view.store.info.cpu_time_from is not None
 
 

@@ -6,9 +6,10 @@ import polars as pl
 
 from sysprof.analysis.buckets import has_rows
 from sysprof.analysis.calls import call_summary
-from sysprof.analysis.cpu import top_processes
+from sysprof.analysis.cpu import cpu_by_identity, is_timed
 from sysprof.analysis.disk import disk_summary
-from sysprof.analysis.grouping import ratio, total
+from sysprof.analysis.events import other_event
+from sysprof.analysis.grouping import Grouping, ratio, total
 from sysprof.analysis.matching import stable_name
 from sysprof.analysis.noise import variance, within_noise
 from sysprof.analysis.waits import state_times, top_waits
@@ -37,7 +38,7 @@ def diff_totals(before: Trace, after: Trace, *, event: str | None = None) -> pl.
 def diff_processes(before: Trace, after: Trace, *, event: str | None = None) -> pl.DataFrame:
     """CPU time and the number of processes, by name. Largest change first."""
     sides = [_cpu_by_name(trace, event) for trace in (before, after)]
-    timed = [event is None and trace.info.cpu_time_from is not None for trace in (before, after)]
+    timed = [_is_timed(trace, event) for trace in (before, after)]
     rows = _side_by_side(sides, ["process"], [[] if has_time else ["ns"] for has_time in timed])
     figure = "ns" if all(timed) else "share"
     change = pl.col(f"after_{figure}") - pl.col(f"before_{figure}")
@@ -111,26 +112,43 @@ def _largest_first(rows: pl.DataFrame, names: list[str], *changes: pl.Expr) -> p
 
 def _cpu_by_name(trace: Trace, event: str | None) -> pl.DataFrame:
     """`process`, `ns`, `share`, the variance of each, and `count`."""
-    used = top_processes(trace, event=event).group_by("process")
-    rows = used.agg(total("cpu_ns").alias("ns"), pl.col("share", "samples").sum())
-    counts = view_of(trace).lifetimes("processes").group_by("process").agg(count=pl.len().cast(INT)).collect()
-    rows = rows.join(counts, on="process", how="full", nulls_equal=True, coalesce=True)
-    rows = rows.with_columns(pl.col("share", "samples", "count").fill_null(0))
-    if event is None and trace.info.cpu_time_from is not None:
-        rows = rows.with_columns(pl.col("ns").fill_null(0))
-    is_sampled = event is not None or trace.info.cpu_time_from != "switches"
-    return rows.with_columns(
-        (variance(pl.col(figure), pl.col("samples"), 0.0) * is_sampled).alias(f"{figure}_variance")
-        for figure in ("ns", "share")
+    view = view_of(trace)
+    used = cpu_by_identity(view, other_event(view.store, event))
+    grouping = Grouping(view, "process", ["process"])
+    figures = used.drop("who_id").columns
+    rows = grouping.named(grouping.totals(used.lazy(), pl.col(figures).sum())).select("process", *figures)
+    lived = view.lifetimes("processes").select("process", count=pl.lit(1, INT)).collect()
+    rows = pl.concat([rows, lived], how="diagonal").group_by("process").agg(pl.all().sum())
+    samples = pl.col("samples")
+    if _is_timed(trace, event):
+        ns = size = pl.col("cpu_ns")
+        size_variance = variance(
+            pl.col("estimated_ns"), samples * ratio(pl.col("estimated_ns"), pl.col("sampled_ns")), 0.0
+        )
+    else:
+        ns, size = pl.lit(None, INT), pl.col("weight")
+        size_variance = variance(size, samples, 0.0)
+    whole = size.sum().cast(pl.Float64)
+    return rows.select(
+        "process",
+        "count",
+        ns=ns,
+        ns_variance=size_variance,
+        share=ratio(size, whole).fill_null(0.0),
+        share_variance=ratio(size_variance, whole**2).fill_null(0.0),
     )
+
+
+def _is_timed(trace: Trace, event: str | None) -> bool:
+    view = view_of(trace)
+    return is_timed(view, other_event(view.store, event))
 
 
 def _totals(trace: Trace, event: str | None) -> pl.DataFrame:
     view, cpu = view_of(trace), _cpu_by_name(trace, event)
-    timed = event is None and trace.info.cpu_time_from is not None
     times_ns = {
         "duration": view.end_ns - view.start_ns,
-        "cpu": cpu["ns"].sum() if timed else None,
+        "cpu": cpu["ns"].sum() if _is_timed(trace, event) else None,
         "off_cpu": state_times(trace, by=None)["wait_ns"].sum() if has_rows(view, "thread_states") else None,
         "disk": disk_summary(trace, by=None)["total_ns"].sum() if has_rows(view, "disk_io") else None,
     }

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.buckets import has_rows
+from sysprof.analysis.cpu import is_timed
+from sysprof.analysis.events import other_event
 from sysprof.analysis.flames import Step, flame
 from sysprof.analysis.functions import self_figures
 from sysprof.analysis.grouping import ratio
@@ -67,7 +69,11 @@ def diff_call_tree(
 def _are_timed(views: Sequence[View], of: str, event: str | None) -> list[bool]:
     """Whether each trace could give a time, so that no rows there mean 0 ns."""
     if of == "cpu":
-        return [event is None and view.store.frame("event_types")["primary"].any() for view in views]
+        sampled = [view.store.frame("event_types")["primary"].any() for view in views]
+        return [
+            is_sampled and is_timed(view, other_event(view.store, event))
+            for view, is_sampled in zip(views, sampled, strict=True)
+        ]
     return [of != "page_faults" and has_rows(view, "thread_states" if of == "off_cpu" else of) for view in views]
 
 

@@ -11,15 +11,15 @@ from sysprof.trace.view import View
 
 
 def event_counts(trace: Trace) -> pl.DataFrame:
-    """Every event name in the recording with its count in the range: the primary first, then the most frequent."""
+    """Every name and kind of event in the recording, with its count in the range. The primary first, then by count."""
     view = view_of(trace)
     counts = view.scan("events").group_by("type_id").len().collect()
     types = view.store.frame("event_types").with_columns(type_id=pl.int_range(pl.len(), dtype=pl.Int32))
     return (
         types.join(counts, on="type_id", how="left", maintain_order="left")
-        .group_by("name")
-        .agg(pl.col("kind").first(), pl.col("primary").any(), count=pl.col("len").cast(pl.Int64).sum())
-        .sort("primary", "count", "name", descending=[True, True, False])
+        .group_by("name", "kind")
+        .agg(pl.col("primary").any(), count=pl.col("len").cast(pl.Int64).sum())
+        .sort("primary", "count", "name", "kind", descending=[True, True, False, False])
     )
 
 

@@ -45,9 +45,12 @@ def write(request: Request, file: BinaryIO) -> str:
 
 
 def _span(view: View, start_ns: pl.Expr, end_ns: pl.Expr) -> dict[str, pl.Expr]:
-    """Viewers drop what starts before time zero."""
+    """Viewers drop a slice that starts before time zero, or that overlaps the last one by even a rounding error."""
     start_ns = start_ns.clip(lower_bound=view.start_ns)
-    return {"ph": pl.lit("X"), "ts": start_ns / 1000, "dur": (end_ns - start_ns).clip(lower_bound=0) / 1000}
+    start_us, end_us = start_ns / 1000, pl.max_horizontal(start_ns, end_ns) / 1000
+    duration_us = end_us - start_us
+    safe_us = pl.when(start_us + duration_us > end_us).then(duration_us * (1 - 2**-50)).otherwise(duration_us)
+    return {"ph": pl.lit("X"), "ts": start_us, "dur": safe_us}
 
 
 def _processes(view: View, tracks: Tracks) -> Iterator[pl.LazyFrame]:

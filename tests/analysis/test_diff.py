@@ -114,3 +114,16 @@ def test_events_that_one_trace_lacks_are_unknown_there_rather_than_zero():
     assert analysis.diff_totals(before, after).filter(measure="disk").select("before_ns", "change_ratio").rows() == [
         (None, None)
     ]
+
+
+def test_only_the_sampled_part_of_cpu_time_is_noisy():
+    def mixed(exact_ns, count):
+        runs = [{"start_ns": 0, "duration_ns": exact_ns, "state": "running", "process": "exact"}]
+        samples = [{"process": "exact", "count": 100}, {"pid": 2, "process": "estimated", "count": count}]
+        return tiny_trace(thread_states=runs, samples=samples)
+
+    rows = analysis.diff_processes(mixed(100 * MS, 100), mixed(101 * MS, 110), event="cpu-clock")
+    assert rows.select("process", "change_ns", "within_noise").rows() == [
+        ("estimated", 10 * MS, True),
+        ("exact", MS, False),
+    ]
