@@ -36,7 +36,7 @@ _OWN_OPTIONS = ("-h", "--help", "-V", "--version")
 
 
 def run(arguments: Sequence[str]) -> NoReturn:
-    words = _with_command(list(arguments))
+    words = with_command(list(arguments))
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115, PTH123
@@ -85,7 +85,7 @@ def _sysprof(
     """
 
 
-def _with_command(words: list[str]) -> list[str]:
+def with_command(words: list[str]) -> list[str]:
     """`sysprof FILE` is short for `sysprof view FILE`. A word that is no file, and nearly a command, is a slip."""
     if not words:
         return ["view"] if terminal.is_interactive(sys.stdout) else ["--help"]
@@ -140,6 +140,11 @@ def _failures_as_exits() -> Iterator[None]:
             _abandon_stdout()
             raise typer.Exit from None
         _fail(f"Cannot use {error.filename or 'a file that this command writes'}: {error.strerror or error}.")
+    except BaseException as error:
+        if sys.flags.dev_mode or type(error).__module__.partition(".")[0] not in ("polars", "pyo3_runtime"):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        _fail(f"A query failed: {cause}. The trace is damaged, or this is a bug; PYTHONDEVMODE=1 shows where.")
 
 
 def _fail(message: str) -> NoReturn:

@@ -70,8 +70,8 @@ def diff(
             print_json({**sides, **rows, "failed": [row["measure"] for row in grown]})
         else:
             terminal.show(diff_lines(old, new, commands_only, tables, top))
-            framing.warn_of_problems(old)
-            framing.warn_of_problems(new)
+            framing.warn_of_problems(old, named=True)
+            framing.warn_of_problems(new, named=True)
     finally:
         # Also when the reader has closed the pipe: the gate must not pass for that.
         if grown:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sysprof import text
 from sysprof.cli import framing, layout, terminal
 from sysprof.cli.json_output import print_json
-from sysprof.cli.loading import Selection, narrow, open_trace
+from sysprof.cli.loading import Selection, select
 from sysprof.cli.options import File, Filters, Json, Symbols
 from sysprof.cli.terminal import Line
 
@@ -30,25 +30,20 @@ _BAR_CELLS = 20
 def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Symbols) -> None:
     """Say why it was slow.
 
-    The subject is the recorded command, or --pid with its children, or --process; else the whole machine.
+    The subject is --pid or --process with their descendants, else the recorded command, else the whole machine.
     """
     import polars as pl
 
     from sysprof import analysis
 
     with terminal.progress_bar():
-        whole = open_trace(file, symbols)
-        selection = narrow(file, whole, filters)
-        subject, pid = selection.trace, None
-        if filters.pid and len(filters.pid) == 1 and not filters.process:
-            subject, pid = whole.between(filters.from_ns, filters.to_ns), filters.pid[0]
-        findings = analysis.explain(subject, pid=pid)
-        path = analysis.critical_path(subject, pid=pid)
+        selection = select(file, filters, symbols)
+        findings, path = analysis.explain(selection.trace), analysis.critical_path(selection.trace)
     wall_ns = int(path["duration_ns"].sum())
     parts = path.group_by("activity").agg(pl.col("duration_ns").sum()).sort(-pl.col("duration_ns"), "activity")
     parts = parts.with_columns(share=pl.col("duration_ns") / max(wall_ns, 1))
     problems = selection.problems_so_far()
-    if selection.event and selection.event not in analysis.event_counts(whole).filter("primary")["name"]:
+    if selection.event and selection.event not in analysis.event_counts(selection.trace).filter("primary")["name"]:
         terminal.warn(f"explain accounts for time, which {selection.event} does not measure: --event has no effect.")
     if as_json:
         head = {"file": file, "selection": selection.as_json(), "wall_ns": wall_ns}
@@ -88,6 +83,9 @@ def _findings(findings: "pl.DataFrame") -> list[Line]:
 def _activity_lines(parts: "pl.DataFrame", wall_ns: int) -> list[Line]:
     if not wall_ns:
         return []
+    if parts["activity"].to_list() == ["unknown"]:
+        why = "The trace does not show what its threads did. `sysprof record` also records context switches."
+        return layout.heading("Wall-clock time", f"{text.duration(wall_ns)}, not split") + layout.paragraph(why)
     bars = [terminal.showable("█" * round(share * _BAR_CELLS)) for share in parts["share"]]
     return layout.heading("Wall-clock time", f"{text.duration(wall_ns)} along the critical path") + layout.table(
         layout.figures("Time", parts["duration_ns"], text.duration),

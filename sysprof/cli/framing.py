@@ -1,5 +1,6 @@
 """What stands above and below a command's result: which trace it is about, and what is wrong with the data."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sysprof import text
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
     from sysprof.trace.info import TraceInfo
 
-_MOST_WARNINGS = 5
+_MOST_OF_A_KIND = 2
 
 
 def system(info: "TraceInfo") -> str:
@@ -46,17 +47,23 @@ def title(selection: Selection, label: str = "") -> list[Line]:
     return lines + (layout.paragraph(f"Only {', '.join(chosen)}", prefix=" " * len(label)) if chosen else [])
 
 
-def problem_lines(problems: "pl.DataFrame") -> list[Line]:
+def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line]:
     lines = layout.heading("Problems in the data") if problems.height else []
-    for code, count, message in problems.iter_rows():
-        lines += layout.paragraph(f"{code} ({count:,}): {message}", "yellow", prefix="  ! ")
+    for sentence in _sentences(problems, problems.height if whole else _MOST_OF_A_KIND):
+        lines += layout.paragraph(sentence, "yellow", prefix="  ! ")
     return lines
 
 
-def warn_of_problems(selection: Selection) -> None:
+def warn_of_problems(selection: Selection, *, named: bool = False) -> None:
     """For a command whose standard output has no place for them."""
-    problems = selection.problems_so_far()
-    for code, count, message in problems.head(_MOST_WARNINGS).iter_rows():
-        terminal.warn(f"{selection.name}: {code} ({count:,}): {message}")
-    if (more := problems.height - _MOST_WARNINGS) > 0:
-        terminal.warn(f"{more:,} more: `{terminal.command('sysprof', 'info', selection.name)}` lists them all.")
+    for sentence in _sentences(selection.problems_so_far(), most_of_a_kind=1):
+        terminal.warn(f"{selection.name}: {sentence}" if named else sentence)
+
+
+def _sentences(problems: "pl.DataFrame", most_of_a_kind: int) -> Iterator[str]:
+    """Every kind of problem is told, but a kind with many rows does not drown the result."""
+    for (code,), rows in problems.group_by("code", maintain_order=True):
+        *first, last = (f"{code} ({count:,}): {message}" for _, count, message in rows.head(most_of_a_kind).iter_rows())
+        more = rows.height - most_of_a_kind
+        yield from first
+        yield f"{last} (`sysprof info` lists {more:,} more like this.)" if more > 0 else last

@@ -25,6 +25,8 @@ class Column:
     right: bool = False
     elastic: bool = False
     """Its cells may lose their middle in a narrow terminal."""
+    keep_end: bool = True
+    """If not, they lose their end instead."""
     optional: bool = False
     """It may be left out of a narrow terminal."""
     style: str = ""
@@ -84,12 +86,17 @@ def table(*columns: Column, indent: str = _GAP, keep_empty: bool = False) -> lis
     for index, row in enumerate(zip(*([showable(c.header), *c.cells] for c in shown), strict=True)):
         line = [(indent, "")]
         for column, width, cell in zip(shown, widths, row, strict=True):
-            cell = _shortened(cell, width) if room else cell
+            cell = _shortened(cell, width, column.keep_end) if room else cell
             padding = " " * (width - _cells(cell))
             line += [(padding + cell if column.right else cell + padding, column.style if index else "dim"), (_GAP, "")]
-        *line, (last, style), _ = line
-        lines.append([*line, (last.rstrip(), style)])
+        lines.append(_trimmed(line))
     return lines
+
+
+def _trimmed(line: Line) -> Line:
+    while line and not line[-1][0].strip():
+        line.pop()
+    return [*line[:-1], *((text.rstrip(), style) for text, style in line[-1:])]
 
 
 def _cells(text: str) -> int:
@@ -123,11 +130,11 @@ def _fitted(columns: list[Column], room: int) -> tuple[list[Column], list[int]]:
     return columns, capped(next((cap for cap in range(room, 0, -1) if fits(cap) and cap > 7), _SHORTEST_NAME_CELLS))
 
 
-def _shortened(text: str, width: int) -> str:
+def _shortened(text: str, width: int, keep_end: bool) -> str:
     """Both ends of a name or a path tell more than its middle."""
     if _cells(text) <= width:
         return text
-    head, tail = text[: width // 2], text[-((width - 1) // 2) :]
+    head, tail = (text[: width // 2], text[-((width - 1) // 2) :]) if keep_end else (text[: width - 1], "")
     while _cells(head + tail) >= width:
         head, tail = head[:-1], tail[1:]
     return head + showable("…") + tail

@@ -75,10 +75,13 @@ def narrow(name: str, trace: "Trace", filters: Filters, fellow: "Trace | None" =
     return Selection(name, trace, filters, event)
 
 
-def recorded_command(trace: "Trace") -> "Trace | None":
-    """The part that belongs to the process tree that `sysprof record` started, if it started one."""
+def keys_in_role(trace: "Trace", role: str) -> "pl.Series":
     from sysprof.trace.trace import view_of
 
-    processes = view_of(trace).store.frame("processes")
-    keys = processes["process_key"].filter(processes["role"] == "command")
+    return view_of(trace).store.frame("processes").filter(role=role)["process_key"]
+
+
+def recorded_command(trace: "Trace") -> "Trace | None":
+    """The part that belongs to the process tree that the recorder started, if it started one."""
+    keys = keys_in_role(trace, "command")
     return trace.only(process_key=keys) if len(keys) else None

@@ -19,6 +19,7 @@ _LOOK_UP_OF = {
     "module_key": "modules", "process_key": "processes", "parent_key": "processes", "thread_key": "threads",
     "waker_key": "threads",
 }  # fmt: skip
+_OWN_KEY = {"modules": "module_key", "processes": "process_key", "threads": "thread_key"}
 _NEVER_NULL = {
     "event_types": ("name", "kind", "primary"),
     "nodes": ("parent", "frame_id", "is_stack"),
@@ -67,6 +68,8 @@ def _keyed_table(saved: SavedFolder, table: str) -> pl.LazyFrame:
     valid = [pl.col(column).is_not_null() for column in _NEVER_NULL.get(table, ())]
     for column in KEYED[table].keys() & _LOOK_UP_OF.keys():
         valid.append(pl.col(column).is_between(0, _row_count(saved, _LOOK_UP_OF[column]), closed="left"))
+    if table in _OWN_KEY:
+        valid.append(pl.col(_OWN_KEY[table]).eq_missing(pl.int_range(pl.len())))
     if table == "nodes":
         valid.append(pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
     with saved.reading(file):

@@ -5,7 +5,6 @@ import random
 import shutil
 import subprocess
 import sys
-import zlib
 
 import duckdb
 import polars as pl
@@ -15,10 +14,10 @@ from polars.testing import assert_frame_equal
 import sysprof
 from sysprof import progress
 from sysprof.trace import saved, saved_folder
-from sysprof.trace.saved_manifest import content_checksum
-from sysprof.trace.schema import PUBLIC
+from sysprof.trace.schema import KEYED, PUBLIC
 from sysprof.trace.trace import Trace, view_of
-from tests.support.needs import ROOT
+from tests.support.needs import FIXTURES, ROOT
+from tests.support.resealing import reseal, vouch_for
 from tests.support.small_trace import MS, small_trace
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions, signals or names")
@@ -41,19 +40,9 @@ def assert_same(first, second):
         assert_frame_equal(rows, expected[name])
 
 
-def reseal(folder, change):
-    """Change the manifest as a forger would, with its checksum made good."""
-    content = json.loads((folder / "manifest.json").read_bytes())
-    change(content)
-    (folder / "manifest.json").write_text(json.dumps({**content, "crc32": content_checksum(content)}))
-
-
 def forge(folder, file, change):
-    rows = change(pl.read_parquet(folder / file))
-    rows.write_parquet(folder / file)
-    data = (folder / file).read_bytes()
-    entry = {"size_bytes": len(data), "rows": rows.height, "crc32": zlib.crc32(data)}
-    reseal(folder, lambda content: content["files"].update({file: entry}))
+    change(pl.read_parquet(folder / file)).write_parquet(folder / file)
+    vouch_for(folder, file)
 
 
 @pytest.fixture(scope="module")
@@ -221,7 +210,8 @@ def test_a_table_that_does_not_match_is_refused(folder, harm, message):
 @pytest.mark.parametrize(
     ("table", "column", "value"),
     [("events", "who_id", 2), ("events", "stack_id", -5), ("events", "type_id", None), ("events", "time_ns", "soon"),
-     ("nodes", "parent", 1), ("frames", "module_key", 9), ("thread_states", "state", "dozing")],
+     ("processes", "process_key", 0), ("nodes", "parent", 1), ("frames", "module_key", 9),
+     ("thread_states", "state", "dozing")],
 )  # fmt: skip
 def test_a_forged_table_is_refused(folder, table, column, value):
     forge(folder, f"keyed/{table}.parquet", lambda rows: rows.with_columns(pl.lit(value).alias(column)))
@@ -257,16 +247,53 @@ def test_columns_and_tables_may_come_and_go_between_releases(folder):
     assert tables["calls"].is_empty()
 
 
-def test_mutated_files_give_the_same_tables_or_an_error(folder, monkeypatch):
+def keyed_rows(folder, table):
+    try:
+        return view_of(reopen(folder)).store.frame(table)
+    except sysprof.Error:
+        return None
+
+
+def flipped(data, chance):
+    at = chance.randrange(len(data))
+    return data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]
+
+
+@pytest.mark.parametrize("file", ["manifest.json", "keyed/events.parquet"])
+def test_a_flipped_bit_is_refused_or_changes_nothing(folder, monkeypatch, file):
     monkeypatch.setattr(saved_folder, "_CHECKED_AT_ONCE_BYTES", 0)
-    chance, refusals = random.Random(1), 0
-    for path in [folder / "manifest.json"] * 30 + sorted(folder.glob("[kp][ea]*/*.parquet")):
-        whole = path.read_bytes()
-        at = chance.randrange(len(whole))
-        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << chance.randrange(8)]) + whole[at + 1 :])
-        try:
-            assert_same(reopen(folder), small_trace())
-        except sysprof.Error:
-            refusals += 1
-        path.write_bytes(whole)
-    assert refusals > 40
+    chance, whole, expected = random.Random(1), (folder / file).read_bytes(), keyed_rows(folder, "events")
+    for _ in range(40):
+        (folder / file).write_bytes(flipped(whole, chance))
+        rows = keyed_rows(folder, "events")
+        assert rows is None or rows.equals(expected)
+
+
+@pytest.mark.parametrize("table", ["events", "nodes", "identities", "thread_states"])
+def test_a_flipped_bit_with_a_good_checksum_gives_a_table_or_an_error(folder, table):
+    file, chance, schemas = f"keyed/{table}.parquet", random.Random(2), []
+    whole = (folder / file).read_bytes()
+    for _ in range(15):
+        (folder / file).write_bytes(flipped(whole, chance))
+        vouch_for(folder, file)
+        if (rows := keyed_rows(folder, table)) is not None:
+            schemas.append(rows.schema)
+    assert 0 < len(schemas) < 15
+    assert all(schema == KEYED[table] for schema in schemas)
+
+
+def test_a_real_trace_reopens_with_nothing_missing(tmp_path):
+    trace = sysprof.open(FIXTURES / "system-6.1.data")
+    trace.save(tmp_path / "system")
+    assert_same(trace, sysprof.open(tmp_path / "system"))
+
+
+def test_format_version_1_still_opens():
+    """fixtures/saved/make-saved wrote this once. The figures are perf's and the workloads' own."""
+    trace = sysprof.open(FIXTURES / "saved/version-1.sysprof.zip")
+    tables = everything(trace)
+    assert (tables["samples"].height, tables["disk_io"].height, trace.info.hostname) == (3387, 326, "guest")
+    assert tables["processes"].filter(pl.col("exit_code") > 0)["exit_code"].to_list() == [1, 2, 3]
+    assert tables["sched:sched_switch"]["fields"].struct.field("next_pid").count() == 1067
+    assert sysprof.analysis.top_processes(trace)["pid"][0] == 103
+    assert sysprof.analysis.top_functions(trace)["function"][0] == "hot_60"

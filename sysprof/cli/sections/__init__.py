@@ -3,7 +3,7 @@
 from typing import Any
 
 from sysprof.cli.sections import calls, cpu, disk, memory, tree, waits
-from sysprof.cli.sections.lacking import lacking_lines
+from sysprof.cli.sections.lacking import holdings_lines, lacking_lines
 from sysprof.cli.sections.section import Request, Section
 from sysprof.cli.terminal import Line
 
@@ -25,4 +25,5 @@ BY_NAME = {
 def all_lines(request: Request, results: dict[str, Any]) -> list[Line]:
     drawn = {name: BY_NAME[name].lines(request, result) for name, result in results.items()}
     empty = [name for name, lines in drawn.items() if not lines]
-    return [line for lines in drawn.values() for line in lines] + lacking_lines(request, empty)
+    holdings = holdings_lines(request) if "functions" in empty else []
+    return [*holdings, *(line for lines in drawn.values() for line in lines), *lacking_lines(request, empty)]

@@ -8,7 +8,8 @@ from sysprof import analysis, text
 from sysprof.cli import layout
 from sysprof.cli.info import CPU_TIME_SOURCES
 from sysprof.cli.layout import Column, figures, names
-from sysprof.cli.sections.section import Request, timeline, times, who
+from sysprof.cli.loading import keys_in_role
+from sysprof.cli.sections.section import Request, bucket_ns, timeline, times, who
 from sysprof.cli.terminal import Line
 
 _ROW_BUCKETS = 24
@@ -18,7 +19,7 @@ def measure_use(request: Request) -> dict[str, Any]:
     trace, event = request.trace, request.selection.event
     over_time = analysis.cpu_over_time(trace, buckets=request.buckets, event=event)
     processes = analysis.top_processes(trace, by="process_name", event=event)
-    sampled = analysis.event_counts(trace).filter(pl.col("kind") == "sample")
+    sampled = analysis.event_counts(trace).filter(pl.col("kind") == "sample", pl.col("count") > 0)
     timed = over_time["cpu_ns"].null_count() < over_time.height
     return {
         "events": [event] if event else sampled.filter("primary")["name"].to_list(),
@@ -42,10 +43,13 @@ def use_lines(request: Request, use: dict[str, Any]) -> list[Line]:
     if use["samples"]:
         facts.append(f"{text.counted(use['samples'], 'busy sample')} of {', '.join(use['events'])}")
     lines = layout.heading("CPU", " · ".join(facts))
-    if use["utilization"] is None:
-        lines += timeline(request, use["over_time"]["weight"], "weight {:,.0f}".format)
+    course = use["over_time"]
+    if use["utilization"] is not None:
+        lines += timeline(request, course["utilization"], "{:.0%}".format)
+    elif use["cpu_ns"] is not None:
+        lines += timeline(request, course["cpu_ns"] / bucket_ns(course), "{:,.1f} CPUs".format)
     else:
-        lines += timeline(request, use["over_time"]["utilization"], "{:.0%}".format)
+        lines += timeline(request, course["weight"] * 1e9 / bucket_ns(course), "{:,.0f}/s".format)
     if use["other_events"]:
         lines += layout.paragraph(f"Also sampled, for --event: {', '.join(use['other_events'])}", "dim")
     return lines
@@ -58,11 +62,13 @@ def measure_processes(request: Request) -> pl.DataFrame:
 def process_lines(request: Request, rows: pl.DataFrame) -> list[Line]:
     if rows.is_empty():
         return []
+    recorders = set(keys_in_role(request.trace, "recorder"))
     return layout.heading("Top processes") + layout.table(
         *times(rows, CPU="cpu_ns"),
         figures("Share", rows["share"], text.percent),
         figures("Samples", rows["samples"].replace(0, None), optional=not rows["cpu_ns"].has_nulls()),
         who("Process", rows),
+        Column("", ["recorder" * (key in recorders) for key in rows["process_key"]], style="dim"),
         layout.sparklines("Over time", _use_over_time(request, rows["process_key"])),
     )
 
@@ -83,7 +89,8 @@ def measure_modules(request: Request) -> pl.DataFrame:
 def module_lines(_request: Request, rows: pl.DataFrame) -> list[Line]:
     if rows.is_empty():
         return []
-    return layout.heading("Top modules", "from samples") + layout.table(
+    rows = rows.filter(pl.col("module").is_not_null() | (pl.col("self_share") > 0))
+    return layout.heading("Top modules", _basis(rows)) + layout.table(
         *_self_and_total(rows), names("Module", rows["module"])
     )
 
@@ -100,9 +107,15 @@ def function_lines(_request: Request, rows: pl.DataFrame) -> list[Line]:
     functions = (
         name + " (inlined)" * bool(inlined) for name, inlined in rows.select("function", "inlined").iter_rows()
     )
-    return layout.heading("Top functions", "from samples") + layout.table(
+    return layout.heading("Top functions", _basis(rows)) + layout.table(
         *_self_and_total(rows), names("Module", rows["module"]), names("Function", functions)
     )
+
+
+def _basis(rows: pl.DataFrame) -> str:
+    """Samples can add up to less than the exact CPU time, so say what the shares are of."""
+    self_ns, share = rows.select("self_ns", "self_share").row(0)
+    return f"shares of the {text.duration(self_ns / share)} that samples cover" if self_ns and share else ""
 
 
 def _self_and_total(rows: pl.DataFrame) -> list[Column]:

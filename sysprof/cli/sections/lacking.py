@@ -16,33 +16,37 @@ _NEEDS = {
     "disk": ("disk requests", "perf record -a -e block:block_rq_issue -e block:block_rq_complete", "wpr -start DiskIO"),
     "memory": ("memory readings", "perf record -g -e page-faults -e kmem:rss_stat", "wpr -start GeneralProfile"),
 }
-_TABLES = {"waits": ("thread_states",), "disk": ("disk_io",), "memory": ("memory", "page_faults"), "calls": ("calls",)}
+_KINDS = {"functions": "sample", "waits": "switch", "disk": "disk_io"}
 _MOST_EVENT_NAMES = 15
 
 
+def holdings_lines(request: Request) -> list[Line]:
+    """In place of a CPU profile."""
+    events = analysis.event_counts(request.trace).filter(pl.col("count") > 0)
+    if events.is_empty():
+        return layout.heading("No events")
+    lines = layout.heading("Events", "there are no busy CPU samples, but these")
+    lines += event_lines(events, events.height if request.top == 0 else request.top or _MOST_EVENT_NAMES)
+    return lines + layout.paragraph("--event NAME ranks processes and functions by one of them.", "dim")
+
+
 def lacking_lines(request: Request, empty_sections: list[str]) -> list[Line]:
-    empty = dict.fromkeys("functions" if name == "modules" else name for name in empty_sections)
+    empty = ["functions" if name == "modules" else name for name in empty_sections]
     lacking = [name for name in _NEEDS if name in empty and not _is_recorded(request, name)]
     lines = []
-    if "functions" in lacking:
-        events = analysis.event_counts(request.trace)
-        lines += layout.heading("Events", "this trace has no CPU samples" if events.height else "this trace has none")
-        lines += event_lines(events, events.height if request.top == 0 else request.top or _MOST_EVENT_NAMES)
-        if events.height and not request.selection.event:
-            lines += layout.paragraph("--event NAME ranks processes and functions by one of these.", "dim")
     if quiet := [_NEEDS[name][0] for name in _NEEDS if name in empty and name not in lacking]:
         lines += layout.heading("Recorded, but none here", ", ".join(quiet))
     if lacking:
-        lines += layout.heading("Not in this trace", "`sysprof record` asks for all of these. With other tools:")
+        lines += layout.heading("Not in this trace", "`sysprof record` gets these where it may. Or use:")
         for what, perf, wpr in (_NEEDS[name] for name in lacking):
             lines += layout.paragraph(wpr if request.trace.info.os == "windows" else perf, prefix=f"  {what:<18}")
-    if empty_sections == ["calls"] and request.asked:
+    if "calls" in empty and request.asked:
         lines += layout.heading("No calls", "on Linux, `sysprof record --calls BINARY:FUNCTION` counts them")
     return lines
 
 
 def _is_recorded(request: Request, section: str) -> bool:
     store = view_of(request.trace).store
-    if section == "functions":
-        return not store.frame("event_types").filter(pl.col("kind") == "sample").is_empty()
-    return any(store.scan(table).head(1).collect().height for table in _TABLES[section])
+    if section in _KINDS:
+        return _KINDS[section] in store.frame("event_types")["kind"]
+    return any(store.scan(table).head(1).collect().height for table in ("memory", "page_faults"))

@@ -51,6 +51,10 @@ class Section:
     """Draws that, or gives nothing if the trace has no such data."""
 
 
+def bucket_ns(over_time: pl.DataFrame) -> pl.Series:
+    return (over_time["end_ns"] - over_time["start_ns"]).clip(1)
+
+
 def timeline(request: Request, values: pl.Series, spell: Callable[[Any], str]) -> list[Line]:
     """A sparkline over the range, with its peak."""
     if not (peak := values.max()):

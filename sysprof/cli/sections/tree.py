@@ -1,5 +1,6 @@
 """The process tree."""
 
+import re
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from sysprof.cli.sections.section import Request, sizes, times
 from sysprof.cli.terminal import Line
 
 _DEEPEST_INDENT = 12
+_PROGRAM_FOLDER = re.compile(r'^[^"\s]*[\\/]|(?<=^")[^"]*[\\/]')
 
 
 def measure(request: Request) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def lines(_request: Request, result: dict[str, Any]) -> list[Line]:
             figures("Exit", rows["exit_code"], _exit_code),
             *sizes(written, optional=True, Read="read_bytes", Written="written_bytes", Dirtied="dirtied_bytes"),
             *times(rows, optional=True, Start="start_ns"),
-            names("Command", _indented(rows)),
+            names("Command", _indented(rows), keep_end=False),
         ),
         *layout.more(result["count"] - rows.height),
     ]
@@ -69,5 +71,7 @@ def _indented(rows: pl.DataFrame) -> list[str]:
     commands = []
     for key, parent, name, line in rows.select("process_key", "parent_key", "process", "command_line").iter_rows():
         depths[key] = depths.get(parent, -1) + 1
-        commands.append("  " * min(depths[key], _DEEPEST_INDENT) + (line or name or "unnamed"))
+        commands.append(
+            "  " * min(depths[key], _DEEPEST_INDENT) + (_PROGRAM_FOLDER.sub("", line or "") or name or "unnamed")
+        )
     return commands
