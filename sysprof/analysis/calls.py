@@ -3,10 +3,8 @@
 import polars as pl
 
 from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency
-from sysprof.analysis.labels import frame_names
-from sysprof.trace.store import Store
+from sysprof.analysis.labels import StackFunctions
 from sysprof.trace.trace import Trace, view_of
-from sysprof.trace.view import looked_up
 
 
 def call_summary(trace: Trace, *, by: By = "function") -> pl.DataFrame:
@@ -14,13 +12,7 @@ def call_summary(trace: Trace, *, by: By = "function") -> pl.DataFrame:
     view = view_of(trace)
     grouping, rows = Grouping(view, by, ("function", "caller", *WHO_WORDS)), view.scan("calls")
     if "caller" in grouping.words:
-        rows = rows.with_columns(looked_up(view.store.cached("callers", lambda: _callers(view.store)), "stack_id"))
+        caller = pl.col("stack_id").map_batches(StackFunctions(view.store).callers, pl.String, is_elementwise=True)
+        rows = rows.with_columns(caller=caller)
     totals = grouping.totals(rows, pl.len().alias("calls"), *latency(), unfinished=pl.col("duration_ns").null_count())
     return grouping.ranked(totals, "calls")
-
-
-def _callers(store: Store) -> pl.Series:
-    """For each stack_id, the function above the leaf."""
-    nodes = store.frame("nodes")
-    frame_ids = nodes["frame_id"].gather(nodes["parent"].set(nodes["parent"] < 0, None))
-    return frame_names(store)["function"].gather(frame_ids).alias("caller")

@@ -1,6 +1,7 @@
 """Which events a recording has, and the samples of one of them."""
 
 import difflib
+from typing import NamedTuple
 
 import polars as pl
 
@@ -8,6 +9,8 @@ from sysprof.errors import Error
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
+
+_SLOW_TIMER_NS = 10_000_000
 
 
 def event_counts(trace: Trace) -> pl.DataFrame:
@@ -36,9 +39,25 @@ def other_event(store: Store, event: str | None) -> str | None:
     return None if set(types.filter("primary")["name"]) == {event} else event
 
 
-def shortest_period(view: View, event: str | None = None) -> int:
-    """The least weight of any of the `busy_samples`, but at least 1."""
-    return max(busy_samples(view, event).select(pl.col("weight").min()).collect().item() or 1, 1)
+class Periods(NamedTuple):
+    """What one sample stands for, over the whole recording."""
+
+    least_weight: int
+    mean_weight: float
+    mean_ns: float
+
+
+def periods_of(store: Store, event: str | None = None) -> Periods:
+    """With no samples to go by, those of a slow timer."""
+
+    def build() -> Periods:
+        weight = pl.col("weight")
+        figures = busy_samples(View(store), event).select(
+            weight.min().alias("least"), weight.mean(), pl.col("cpu_ns").mean()
+        )
+        return Periods(*(max(_SLOW_TIMER_NS if figure is None else figure, 1) for figure in figures.collect().row(0)))
+
+    return store.cached(("periods", event), build)
 
 
 def busy_samples(view: View, event: str | None = None) -> pl.LazyFrame:

@@ -49,6 +49,19 @@ class Boxes:
     nodes: Array
     label_matches: Array
 
+    def widest(self, count: int) -> "Boxes":
+        """At most so many. They still make a tree, since a child is never wider than its parent, nor before it."""
+        kept = self.nodes[:0]
+        for part in chunks(len(self.nodes)):
+            kept = np.append(kept, self.nodes[part])
+            kept = np.sort(kept[np.argsort(-self.profile.totals(kept, "size")["size"], kind="stable")[:count]])
+        return replace(self, nodes=kept)
+
+    @property
+    def are_all(self) -> bool:
+        """Whether every stack is shown to its end."""
+        return bool(np.isin(self.profile.leaves, self.nodes).all())
+
     def names(self) -> pl.DataFrame:
         tree, nodes = self.profile.tree, self.nodes
         parents = pl.Series(np.searchsorted(nodes, tree.parents[nodes]), dtype=pl.Int64)

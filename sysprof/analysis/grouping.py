@@ -6,7 +6,7 @@ from typing import TypeAlias
 import polars as pl
 
 from sysprof.analysis.arguments import check_choice
-from sysprof.analysis.labels import user_functions
+from sysprof.analysis.labels import StackFunctions
 from sysprof.analysis.owners import names_at_the_time, process_names, thread_names
 from sysprof.errors import Error
 from sysprof.trace.view import View, looked_up
@@ -82,7 +82,7 @@ class Grouping:
             case "process_name":
                 return rows.with_columns(names_at_the_time(store)[0].gather(rows["name_id"]))
             case "stack":
-                return rows.with_columns(user_functions(store).gather(rows["stack_id"]))
+                return rows.with_columns(StackFunctions(store).outside_the_kernel(rows["stack_id"]))
             case _:
                 return rows
         return rows.join(names, on=_KEYS[word][0], how="left", maintain_order="left")
@@ -92,7 +92,8 @@ def latency() -> list[pl.Expr]:
     """The total and the percentiles of `duration_ns`. A percentile is a value that occurred: the nearest rank."""
     duration = pl.col("duration_ns")
     percentiles = [
-        duration.quantile(rank / 100, "equiprobable").cast(pl.Int64).alias(f"p{rank}_ns") for rank in (50, 90, 99)
+        duration.quantile(rank / 100, "equiprobable").cast(pl.Int64, strict=False).alias(f"p{rank}_ns")
+        for rank in (50, 90, 99)
     ]
     return [total("duration_ns").alias("total_ns"), *percentiles, duration.max().alias("max_ns")]
 

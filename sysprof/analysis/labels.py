@@ -31,11 +31,12 @@ class Labels:
     def innermost(self, frame_ids: Array) -> Array:
         return np.asarray(self._levels[self._bounds[1:] - 1][frame_ids])
 
+    @property
+    def has_inlined(self) -> bool:
+        return len(self._levels) >= len(self._bounds)
+
     def chains(self, frame_ids: Array) -> tuple[Array, Array, Array]:
         """The labels of these frames one after another, and the places of each frame's first and last."""
-        if len(self._levels) == len(self._bounds) - 1:
-            places = np.arange(len(frame_ids), dtype=np.int32)
-            return self._levels[frame_ids], places, places
         counts = np.diff(self._bounds)[frame_ids]
         ends = np.cumsum(counts, dtype=np.int32)
         firsts = ends - counts
@@ -65,19 +66,28 @@ def numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     return pl.concat([made_up([ALL]), names], rechunk=True), found["label"].cast(pl.Int32).to_numpy()
 
 
-def user_functions(store: Store) -> pl.Series:
-    """For each stack_id, the innermost function outside the kernel. Null if there is none."""
+class StackFunctions:
+    """Names one function of each stack. It holds its look-ups, so it may run inside a query."""
 
-    def build() -> pl.Series:
-        nodes, names = store.frame("nodes"), frame_names(store)
-        in_kernel = names["kernel"].gather(nodes["frame_id"]).to_numpy()
-        found = np.append(np.where(in_kernel, nodes["parent"].to_numpy(), np.arange(nodes.height, dtype=np.int32)), -1)
-        while not np.array_equal(further := found[found], found):
-            found = further
-        places = pl.Series(found[:-1])
-        return names["function"].gather(nodes["frame_id"].gather(places.set(places < 0, None)))
+    def __init__(self, store: Store) -> None:
+        self._nodes, self._names = store.frame("nodes"), frame_names(store)
 
-    return store.cached("user_functions", build)
+    def outside_the_kernel(self, stack_ids: pl.Series) -> pl.Series:
+        """The innermost function that is not the kernel's."""
+        parents, frame_ids = self._nodes["parent"].to_numpy(), self._nodes["frame_id"].to_numpy()
+        in_kernel, found = self._names["kernel"].to_numpy(), stack_ids.fill_null(-1).to_numpy().copy()
+        rising = np.flatnonzero(found >= 0)
+        while len(rising := rising[in_kernel[frame_ids[found[rising]]]]):
+            found[rising] = parents[found[rising]]
+            rising = rising[found[rising] >= 0]
+        return self._at(pl.Series(found))
+
+    def callers(self, stack_ids: pl.Series) -> pl.Series:
+        """The function above the leaf."""
+        return self._at(self._nodes["parent"].gather(stack_ids).fill_null(-1))
+
+    def _at(self, nodes: pl.Series) -> pl.Series:
+        return self._names["function"].gather(self._nodes["frame_id"].gather(nodes.set(nodes < 0, None)))
 
 
 def _labels(store: Store, inlined: bool) -> Labels:

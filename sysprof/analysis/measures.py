@@ -6,7 +6,7 @@ import polars as pl
 
 from sysprof.analysis.arguments import check_choice
 from sysprof.analysis.cpu import cpu_by_identity
-from sysprof.analysis.events import busy_samples, other_event
+from sysprof.analysis.events import busy_samples, other_event, periods_of
 from sysprof.analysis.labels import BLOCKED, NO_STACK, NOT_SAMPLED, RUNNABLE, SLEEPING
 from sysprof.analysis.owners import names_at_the_time
 from sysprof.analysis.recent import recent
@@ -96,10 +96,8 @@ def _misses_the_kernel(view: View) -> bool:
 
 def _not_sampled(view: View) -> pl.DataFrame:
     """For each thread, the time that it ran beyond its samples. Up to one period of that is mere rounding."""
-    used = cpu_by_identity(view)
-    period_ns = used["sampled_ns"].sum() / max(int(used["samples"].sum()), 1)
-    gaps = used.select("who_id", ns=pl.col("cpu_ns") - pl.col("sampled_ns"))
+    gaps = cpu_by_identity(view).select("who_id", ns=pl.col("cpu_ns") - pl.col("sampled_ns"))
     nothing = pl.lit(0, pl.Int64)
-    return gaps.filter(pl.col("ns") > period_ns, period_ns > 0).with_columns(
+    return gaps.filter(pl.col("ns") > periods_of(view.store).mean_ns).with_columns(
         stack_id=pl.lit(None, pl.Int32), frame_id=NOT_SAMPLED, weight=nothing, samples=nothing
     )

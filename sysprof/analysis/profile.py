@@ -1,9 +1,7 @@
 """A Profile: the tree of functions, and figures at the nodes where stacks end."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -21,7 +19,6 @@ Figures: TypeAlias = dict[str, Array]
 """Columns of equal length. `size` is the one that shares are of."""
 
 _FIGURES = ("samples", "weight", "ns", "size")
-_FRAMES_PER_BATCH = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +35,13 @@ class Profile:
     @classmethod
     def summed(cls, names: pl.DataFrame, tree: Tree, nodes: Array, figures: Figures) -> "Profile":
         """From rows in any order, of which several may end at the same node."""
-        used = np.zeros(len(tree), np.bool_)
-        used[nodes] = True
-        leaves = np.flatnonzero(used).astype(np.int32)
-        return cls(names, tree, leaves, sums(figures, (np.cumsum(used, dtype=np.int32) - 1)[nodes], len(leaves)))
+        before = tree.counts_before(nodes)
+        leaves = np.flatnonzero(before[1:] > before[:-1]).astype(np.int32)
+        return cls(names, tree, leaves, sums(figures, before[nodes], len(leaves)))
 
     @property
     def whole(self) -> float:
         return float(self.figures["size"].sum())
-
-    @property
-    def is_sized_by_time(self) -> bool:
-        return "ns" in self.figures and np.array_equal(self.figures["ns"], self.figures["size"])
 
     def leaves_before(self, nodes: Array) -> Array:
         return np.asarray(self._leaves_before[nodes])
@@ -69,17 +61,9 @@ class Profile:
     def selves(self, nodes: Array, *columns: str) -> Figures:
         return self.between(self.leaves_before(nodes), self.leaves_before(nodes + 1), *columns)
 
-    def stacks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Spells out the stacks a batch at a time: the places in `leaves`, and their `Tree.paths`."""
-        batch = np.cumsum(self.tree.depths[self.leaves]) // _FRAMES_PER_BATCH
-        for first, last in pairwise([*np.flatnonzero(np.diff(batch, prepend=-1)), len(batch)]):
-            yield slice(first, last), *self.tree.paths(self.leaves[first:last])
-
     @cached_property
     def _leaves_before(self) -> Array:
-        counts = np.zeros(len(self.tree) + 1, np.int32)
-        counts[self.leaves + 1] = 1
-        return np.cumsum(counts, out=counts)
+        return self.tree.counts_before(self.leaves)
 
     @cached_property
     def _running_sums(self) -> Figures:
@@ -114,24 +98,36 @@ def figure_columns(prefix: str, figures: Figures, whole: float) -> list[pl.Serie
 
 
 def _profile(view: View, measure: Measure, inlined: bool, by_process: bool) -> Profile:
-    store, rows = view.store, tally(view, measure, by_process=by_process)
+    rows, names = tally(view, measure, by_process=by_process), labels_of(view.store, inlined).names
+    tree, nodes = placed(view.store, rows, inlined)
+    if by_process:
+        names, tops = with_processes(view.store, names, rows)
+        tree, nodes = tree.part(nodes, tops)
+    return Profile.summed(names, tree, nodes, figures_of(rows))
+
+
+def with_processes(store: Store, names: pl.DataFrame, rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """`names` and then those of the processes, and the label of each row of a tally by process."""
+    processes = made_up(pl.concat([names_at_the_time(store)[0], pl.Series([UNKNOWN])]))
+    labels = rows["name_id"].fill_null(processes.height - 1).to_numpy() + names.height
+    return pl.concat([names, processes], rechunk=True), labels
+
+
+def placed(store: Store, rows: pl.DataFrame, inlined: bool) -> tuple[Tree, Array]:
+    """A tree of functions, and the node where each row of a tally ends."""
     labels = labels_of(store, inlined)
     tree, node_of_stack = store.cached(("function_tree", labels), lambda: _function_tree(store, labels))
     stack_ids, frame_ids = rows["stack_id"].to_numpy(), rows["frame_id"].to_numpy()
-    nodes, names = node_of_stack[stack_ids], labels.names
+    nodes = node_of_stack[stack_ids]
 
     # Where a row has no stack, or one that ends in another function than the row's own, that function goes below it.
     apart = stack_ids < 0
     leaf_frames = store.frame("nodes")["frame_id"].to_numpy()[stack_ids[~apart]]
     own_frames = frame_ids[~apart]
     apart[~apart] = (own_frames != NO_STACK) & (labels.own(own_frames) != labels.own(leaf_frames))
-    if apart.any():
-        tree, nodes = _extended(*tree.part(nodes), np.flatnonzero(apart), frame_ids[apart], labels)
-    if by_process:
-        processes = made_up(names_at_the_time(store)[0].clone().append(pl.Series([UNKNOWN])))
-        tree, nodes = tree.part(nodes, rows["name_id"].fill_null(processes.height - 1).to_numpy() + names.height)
-        names = pl.concat([names, processes], rechunk=True)
-    return Profile.summed(names, tree, nodes, figures_of(rows))
+    if not apart.any():
+        return tree, nodes
+    return _extended(*tree.part(nodes), np.flatnonzero(apart), frame_ids[apart], labels)
 
 
 def _function_tree(store: Store, labels: Labels) -> tuple[Tree, Array]:
@@ -139,14 +135,16 @@ def _function_tree(store: Store, labels: Labels) -> tuple[Tree, Array]:
     nodes = store.frame("nodes")
     parents = np.append(nodes["parent"].to_numpy(), np.int32(-1))
     parents[:-1][nodes["truncated"].fill_null(False).to_numpy() & (parents[:-1] < 0)] = nodes.height
-    levels, firsts, lasts = labels.chains(np.append(nodes["frame_id"].to_numpy(), np.int32(TRUNCATED)))
-    if len(levels) > len(parents):
-        above, parents = np.append(lasts, -1)[parents], np.arange(-1, len(levels) - 1, dtype=np.int32)
+    frame_ids = np.append(nodes["frame_id"].to_numpy(), np.int32(TRUNCATED))
+    if labels.has_inlined:
+        levels, firsts, lasts = labels.chains(frame_ids)
+        above, parents = np.append(lasts, np.int32(-1))[parents], np.arange(-1, len(levels) - 1, dtype=np.int32)
         parents[firsts] = above
-    tree, new_of = merged(parents, levels)
-    node_of_stack = new_of[lasts]
-    node_of_stack[-1] = new_of[-1]
-    return tree, node_of_stack
+        del frame_ids, firsts, above
+        tree, new_of = merged(parents, levels)
+        return tree, new_of[np.append(lasts, np.int32(-1))]
+    frame_ids[:] = labels.own(frame_ids)
+    return merged(parents, frame_ids)
 
 
 def _extended(tree: Tree, nodes: Array, rows: Array, frame_ids: Array, labels: Labels) -> tuple[Tree, Array]:

@@ -56,24 +56,32 @@ class Tree:
 
     def children(self, node: int, labels: list[int]) -> Array:
         """The children of a node that have one of these labels."""
-        nodes, parents = self._by_parent
-        children = nodes[np.searchsorted(parents, np.int32(node)) : np.searchsorted(parents, np.int32(node + 1))]
-        return np.asarray(children[np.isin(self.labels[children], labels)])
+        found, child, last_label = [], node + 1, max(labels, default=-1)
+        while child < self.ends[node] and self.labels[child] <= last_label:
+            if self.labels[child] in labels:
+                found.append(child)
+            child = int(self.ends[child])
+        return np.array(found, np.int32)
 
-    @cached_property
-    def _by_parent(self) -> tuple[Array, Array]:
-        nodes = np.argsort(self.parents, kind="stable").astype(np.int32)
-        return nodes, self.parents[nodes]
+    def above_any(self, leaves: Array) -> Array:
+        """For each node, whether one of `leaves` is in its subtree."""
+        before = self.counts_before(leaves)
+        return np.asarray(before[self.ends] > before[:-1])
+
+    def counts_before(self, nodes: Array) -> Array:
+        """For each node, and for the end, how many different `nodes` come before it."""
+        counts = np.zeros(len(self) + 1, np.int32)
+        counts[nodes + 1] = 1
+        return np.cumsum(counts, out=counts)
 
     def paths(self, nodes: Array) -> tuple[Array, Array]:
-        """The labels from below the root down to each of `nodes`, one path after another, and where each path ends."""
-        ends = np.cumsum(self.depths[nodes])
-        labels = np.empty(ends[-1] if len(ends) else 0, np.int32)
-        places = ends - 1
-        while len(nodes := nodes[(going := nodes != ROOT)]):
-            places = places[going]
+        """The labels from the root down to each of `nodes`, one path after another, and where each path ends."""
+        ends = np.cumsum(self.depths[nodes] + 1)
+        labels, places = np.empty(ends[-1], np.int32), ends - 1
+        while len(nodes):
             labels[places] = self.labels[nodes]
-            nodes, places = self.parents[nodes], places - 1
+            going = nodes != ROOT
+            nodes, places = self.parents[nodes[going]], places[going] - 1
         return labels, ends
 
     def part(self, leaves: Array, tops: Array | None = None) -> tuple["Tree", Array]:
@@ -89,14 +97,20 @@ class Tree:
             # An ancestor that is not after the previous leaf is on that leaf's path too.
             new = (nodes != ROOT) & (keys > earlier)
             keys, earlier = keys[new], earlier[new]
-        keys = np.sort(np.concatenate(found))
-        nodes = np.where(keys < 0, ROOT, keys & 0xFFFFFFFF).astype(np.int32)
-        parents = np.searchsorted(keys, keys - nodes + self.parents[nodes]).astype(np.int32)
-        ends = np.searchsorted(keys, keys - nodes + self.ends[nodes]).astype(np.int32)
-        labels, depths = self.labels[nodes], self.depths[nodes]
+        keys = np.concatenate(found)
+        del found
+        keys.sort()
+        parents, labels, depths, ends = (np.empty(len(keys), np.int32) for _ in range(4))
+        for part in chunks(len(keys)):
+            own = keys[part]
+            nodes = np.where(own < 0, ROOT, own & 0xFFFFFFFF)
+            parents[part] = np.searchsorted(keys, own - nodes + self.parents[nodes])
+            ends[part] = np.searchsorted(keys, own - nodes + self.ends[nodes])
+            labels[part], depths[part] = self.labels[nodes], self.depths[nodes]
         if tops is not None:
-            is_top = (nodes == ROOT) & (keys >= 0)
-            parents[is_top], labels[is_top] = ROOT, keys[is_top] >> 32
+            top_keys = distinct(tops).astype(np.int64) << 32
+            places = np.searchsorted(keys, top_keys)
+            parents[places], labels[places] = ROOT, top_keys >> 32
             depths[1:] += 1
         parents[ROOT], ends[ROOT] = -1, len(keys)
         return Tree(parents, labels, depths, ends), np.searchsorted(keys, wanted)
@@ -107,12 +121,17 @@ def merged(parents: Array, labels: Array) -> tuple[Tree, Array]:
 
     A parent of -1 is the root. Also gives each node's new number, and the root's at index -1.
     """
+    new_of, new_parents, new_labels, starts = _merged_levels(parents, labels)
+    tree, places_of = from_levels(new_parents, new_labels, starts)
+    return tree, places_of[new_of]
+
+
+def _merged_levels(parents: Array, labels: Array) -> tuple[Array, Array, Array, list[int]]:
+    """Each node's new number, and the arguments of `from_levels`."""
     depths = _depths(parents)
-    by_depth = _stable_order(depths).astype(np.int32)
-    bounds = np.cumsum(np.bincount(depths, minlength=1))
+    bounds, by_depth = np.cumsum(np.bincount(depths, minlength=1)), _stable_order(depths).astype(np.int32)
     del depths
-    new_of = np.zeros(len(parents) + 1, np.int32)
-    new_parents, new_labels = np.zeros(len(parents) + 1, np.int32), np.zeros(len(parents) + 1, np.int32)
+    new_of, new_parents, new_labels = (np.zeros(len(parents) + 1, np.int32) for _ in range(3))
     starts = [0, 1]
     for first, last in pairwise(bounds):
         level = by_depth[first:last]
@@ -121,9 +140,7 @@ def merged(parents: Array, labels: Array) -> tuple[Tree, Array]:
         places = slice(starts[-1], starts[-1] + len(keys))
         new_parents[places], new_labels[places] = keys >> 32, keys & 0xFFFFFFFF
         starts.append(places.stop)
-    del by_depth
-    tree, places_of = from_levels(new_parents[: starts[-1]], new_labels[: starts[-1]], starts)
-    return tree, places_of[new_of]
+    return new_of, new_parents[: starts[-1]], new_labels[: starts[-1]], starts
 
 
 def from_levels(parents: Array, labels: Array, starts: list[int]) -> tuple[Tree, Array]:
@@ -140,14 +157,12 @@ def from_levels(parents: Array, labels: Array, starts: list[int]) -> tuple[Tree,
         before_first_sibling = np.maximum.accumulate(np.where(run_starts(above), before, 0))
         places[level] = places[above] + 1 + before - before_first_sibling
 
-    def placed(values: Array) -> Array:
-        column = np.empty(len(values), np.int32)
-        column[places] = values
-        return column
-
-    depths = placed(np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts)))
-    tree = Tree(placed(places[parents]), placed(labels), depths, placed(places + sizes))
-    tree.parents[ROOT] = -1
+    tree = Tree(*(np.zeros(len(parents), np.int32) for _ in range(4)))
+    for depth, level in enumerate(levels, 1):
+        own = places[level]
+        tree.parents[own], tree.labels[own] = places[parents[level]], labels[level]
+        tree.depths[own], tree.ends[own] = depth, own + sizes[level]
+    tree.parents[ROOT], tree.ends[ROOT] = -1, len(parents)
     return tree, places
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.events import busy_samples
-from sysprof.analysis.labels import frame_names, user_functions
+from sysprof.analysis.labels import StackFunctions, frame_names
 from sysprof.analysis.lanes import lanes
 from sysprof.analysis.owners import thread_names
 from sysprof.export.chrome_tracks import Tracks, safe
@@ -136,6 +136,9 @@ def _samples(view: View, tracks: Tracks, event: str | None) -> pl.LazyFrame:
 
 
 def _function(view: View) -> pl.Expr:
-    return looked_up(
-        view.store.cached("printable_user_functions", lambda: safe(user_functions(view.store))), "stack_id"
+    functions = StackFunctions(view.store).outside_the_kernel
+    return (
+        pl.col("stack_id")
+        .map_batches(lambda ids: safe(functions(ids)), pl.String, is_elementwise=True)
+        .alias("function")
     )

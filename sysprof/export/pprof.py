@@ -7,11 +7,13 @@ from typing import BinaryIO
 
 import numpy as np
 
-from sysprof.analysis.profile import Profile
+from sysprof.analysis.distinct_stacks import DistinctStacks
 from sysprof.analysis.tree import Array
 from sysprof.export.request import Request
-from sysprof.export.spelling import Frames, joined, pieces
+from sysprof.export.spelling import frame_names, joined, pieces
 from sysprof.text import counted
+
+_Names = list[tuple[str, str | None]]
 
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
 _TIME_NS, _DURATION_NS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14
@@ -33,21 +35,17 @@ class _Strings(dict[str, int]):
 
 
 def write(request: Request, file: BinaryIO) -> str:
-    profile = request.profile()
-    frames, strings = Frames(profile), _Strings({"": 0})
-    types = {column: kind for column, kind in _TYPES[request.measure.of].items() if column in profile.figures}
-    if (
-        "ns" in types
-        and request.measure.of == "cpu"
-        and np.array_equal(profile.figures["weight"], profile.figures["ns"])
-    ):
+    stacks = request.stacks()
+    names, strings = frame_names(stacks), _Strings({"": 0})
+    types = {column: kind for column, kind in _TYPES[request.measure.of].items() if column in stacks.figures}
+    if "ns" in types and request.measure.of == "cpu" and np.array_equal(stacks.figures["weight"], stacks.figures["ns"]):
         del types["weight"]
     with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
         for kind, unit in types.values():
             packed.write(_message(_SAMPLE_TYPE, _numbers({1: strings[kind], 2: strings[unit]})))
-        for batch in _samples(profile, frames, list(types), strings):
+        for batch in _samples(stacks, names, list(types), strings):
             packed.write(batch)
-        packed.write(b"".join(_code(frames, strings, request.title)))
+        packed.write(b"".join(_code(names, strings, request.title)))
         view, start = request.view, request.view.store.info.start
         facts = {
             _TIME_NS: round(start.timestamp() * 1e6) * 1000 + view.start_ns if start else 0,
@@ -56,37 +54,37 @@ def write(request: Request, file: BinaryIO) -> str:
             _DEFAULT_SAMPLE_TYPE: strings[list(types.values())[-1][0]],
         }
         packed.write(_numbers(facts) + b"".join(_message(_STRING, text.encode()) for text in strings))
-    return counted(len(profile.leaves), "stack")
+    return counted(len(stacks), "stack")
 
 
-def _samples(profile: Profile, frames: Frames, columns: list[str], strings: _Strings) -> Iterator[bytes]:
+def _samples(stacks: DistinctStacks, names: _Names, columns: list[str], strings: _Strings) -> Iterator[bytes]:
     """A stack goes leaf first. Its outermost frame, the process, becomes a label."""
-    location_ids = [_varint(number + 1) for number in range(len(frames.names))]
+    location_ids = [_varint(number + 1) for number in range(len(names))]
     texts, lengths = pieces(location_ids), np.array([len(text) for text in location_ids])
 
     @lru_cache(1)
     def label(number: int) -> bytes:
-        return _message(3, _numbers({1: strings["process"], 2: strings[frames.names[number][0]]}))
+        return _message(3, _numbers({1: strings["process"], 2: strings[names[number][0]]}))
 
-    for leaves, numbers, ends in frames.stacks():
+    for batch, numbers, ends in stacks.batches():
         # Reversing the whole batch reverses each stack, and leaves its process at its end.
         numbers, ends = numbers[::-1], len(numbers) - np.append(0, ends[:-1])[::-1]
-        stacks, bounds = joined(texts[numbers]), np.append(0, np.cumsum(lengths[numbers]))
+        encoded, bounds = joined(texts[numbers]), np.append(0, np.cumsum(lengths[numbers]))
         columns_of_rows: list[Array] = [bounds[np.append(0, ends[:-1])], bounds[ends - 1], numbers[ends - 1]]
-        columns_of_rows += [profile.figures[column][leaves][::-1] for column in columns]
+        columns_of_rows += [stacks.figures[column][batch][::-1] for column in columns]
         yield b"".join(
             _message(
-                _SAMPLE, _message(1, stacks[first:end]) + _message(2, b"".join(map(_varint, values))) + label(process)
+                _SAMPLE, _message(1, encoded[first:end]) + _message(2, b"".join(map(_varint, values))) + label(process)
             )
             for first, end, process, *values in np.column_stack(columns_of_rows).tolist()
         )
 
 
-def _code(frames: Frames, strings: _Strings, title: str) -> Iterator[bytes]:
+def _code(names: _Names, strings: _Strings, title: str) -> Iterator[bytes]:
     """A function and a location for each frame, and a mapping for each module."""
     # pprof heads its reports with the first mapping's name.
     mapping_ids = {title: 1}
-    for frame_id, (function, module) in enumerate(frames.names, 1):
+    for frame_id, (function, module) in enumerate(names, 1):
         mapping_id = mapping_ids.setdefault(module or title, len(mapping_ids) + 1)
         # With no system name, pprof takes the name as it is and does not shorten it.
         yield _message(_FUNCTION, _numbers({1: frame_id, 2: strings[function]}))

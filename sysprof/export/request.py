@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sysprof.analysis.measures import Measure
-from sysprof.analysis.profile import Profile, profile_of
+from sysprof.analysis.distinct_stacks import DistinctStacks
+from sysprof.analysis.measures import Measure, tally
 from sysprof.errors import Error
 from sysprof.text import printable
 from sysprof.trace.trace import Trace, view_of
@@ -35,13 +35,13 @@ class Request:
         """The word for one of the rows that are counted."""
         return _NOUNS[self.measure.of]
 
-    def profile(self) -> Profile:
-        """The stacks, each under the name of its process."""
-        profile = profile_of(self.view, self.measure, inlined=self.inlined, by_process=True)
-        if not len(profile.leaves):
-            event = self.measure.event
-            raise self.nothing(f"{event!r} events" if event else f"{self.noun}s")
-        return profile
+    def stacks(self) -> DistinctStacks:
+        self.check_not_empty()
+        return DistinctStacks(self.view, self.measure, self.inlined)
+
+    def check_not_empty(self) -> None:
+        if tally(self.view, self.measure, by_process=True).is_empty():
+            raise self.nothing(f"{self.measure.event!r} events" if self.measure.event else f"{self.noun}s")
 
     def nothing(self, rows: str) -> Error:
         view = self.view

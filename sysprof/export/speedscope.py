@@ -3,9 +3,11 @@
 import json
 from typing import BinaryIO
 
+import numpy as np
+
 from sysprof._version import __version__
 from sysprof.export.request import Request
-from sysprof.export.spelling import Frames, joined, pieces
+from sysprof.export.spelling import frame_names, joined, pieces
 from sysprof.text import counted
 
 # speedscope knows its format by this text, and never fetches it.
@@ -13,31 +15,31 @@ _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
 def write(request: Request, file: BinaryIO) -> str:
-    profile = request.profile()
-    frames, sizes = Frames(profile), profile.figures["size"]
+    stacks = request.stacks()
+    names, sizes = frame_names(stacks), stacks.figures["size"]
     outer = {
         "$schema": _SCHEMA,
         "name": request.title,
         "exporter": f"sysprof@{__version__}",
         "activeProfileIndex": 0,
         "shared": {
-            "frames": [{"name": name} | ({"file": module} if module else {}) for name, module in frames.names],
+            "frames": [{"name": name} | ({"file": module} if module else {}) for name, module in names],
         },
     }
     inner = {
         "type": "sampled",
         "name": f"{request.title} ({request.subject})",
-        "unit": "nanoseconds" if profile.is_sized_by_time else "none",
+        "unit": "nanoseconds" if np.array_equal(sizes, stacks.figures.get("ns", ())) else "none",
         "startValue": 0,
         "endValue": int(sizes.sum()),
         "weights": sizes.tolist(),
     }
     file.write(_left_open(outer) + b',"profiles":[' + _left_open(inner) + b',"samples":[[')
-    count = len(frames.names)
+    count = len(names)
     texts = pieces([pattern % number for pattern in (b"%d,", b"%d],\n[", b"%d]") for number in range(count)])
-    for leaves, numbers, ends in frames.stacks():
+    for batch, numbers, ends in stacks.batches():
         numbers[ends - 1] += count
-        numbers[-1] += count * (leaves.stop == len(sizes))
+        numbers[-1] += count * (batch.stop == len(sizes))
         file.write(joined(texts[numbers]))
     file.write(b"]}]}\n")
     return counted(len(sizes), "stack")

@@ -1,31 +1,17 @@
-"""Spells out the stacks of a Profile as bytes. Each name is encoded once, and only if a stack uses it."""
+"""Spells out stacks as bytes. Each name is encoded once, and gathered for every frame that has it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from sysprof.analysis.profile import Profile
+from sysprof.analysis.distinct_stacks import DistinctStacks
 from sysprof.analysis.tree import Array
 from sysprof.text import printable
 
 
-class Frames:
-    """The labels that a Profile's stacks use, numbered from 0."""
-
-    def __init__(self, profile: Profile) -> None:
-        firsts, ends = profile.extents(np.arange(1, len(profile.tree), dtype=np.int32))
-        used = np.zeros(profile.names.height, np.bool_)
-        used[profile.tree.labels[1:][ends > firsts]] = True
-        self._profile, self._number_of = profile, np.cumsum(used, dtype=np.int32) - 1
-        self.names: list[tuple[str, str | None]] = [
-            (printable(function), module and printable(module))
-            for function, module in profile.names.filter(used).select("function", "module").iter_rows()
-        ]
-        """The function and module of each, safe to print."""
-
-    def stacks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """As `Profile.stacks`, with these numbers in place of labels."""
-        return ((leaves, self._number_of[labels], ends) for leaves, labels, ends in self._profile.stacks())
+def frame_names(stacks: DistinctStacks) -> list[tuple[str, str | None]]:
+    """The function and module of each frame, safe to print."""
+    return [(printable(function), module and printable(module)) for function, module in stacks.frames.iter_rows()]
 
 
 def pieces(texts: Sequence[bytes]) -> Array:

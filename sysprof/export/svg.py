@@ -6,11 +6,9 @@ from html import escape
 from importlib.resources import files
 from typing import Any, BinaryIO
 
-import polars as pl
-
 from sysprof import text
 from sysprof.analysis.flames import flame
-from sysprof.analysis.profile import figure_columns
+from sysprof.analysis.profile import figure_columns, profile_of
 from sysprof.export.request import Request
 
 # svg_zoom.js lays the boxes out again with the same measures, which it reads from the root element.
@@ -34,19 +32,13 @@ text { font: 12px ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace; 
 
 
 def write(request: Request, file: BinaryIO) -> str:
-    profile = request.profile()
-    boxes = flame(profile, inverted=False, under=(), min_share=_LEAST_SHARE, search=None)
+    request.check_not_empty()
+    profile = profile_of(request.view, request.measure, inlined=request.inlined, by_process=True)
+    boxes = flame(profile, inverted=False, under=(), min_share=_LEAST_SHARE, search=None).widest(_MOST_BOXES)
     rows = boxes.names().with_columns(
         *figure_columns("total", profile.totals(boxes.nodes), profile.whole), *boxes.layout()
     )
-    if rows.height > _MOST_BOXES:
-        # A child is never wider than its parent and never before it, so this keeps a whole tree.
-        rows = rows.sort("total_share", "depth", descending=[True, False]).head(_MOST_BOXES).sort("node")
-    drawn = rows.filter(pl.col("depth") > 0)["total_share"].sum()
-    is_whole = bool(
-        drawn
-        >= (profile.tree.depths[profile.leaves] * profile.figures["size"].astype(float)).sum() / profile.whole - 1e-9
-    )
+    is_whole = boxes.are_all
     height_px = _TOP_PX + (int(rows["depth"].to_numpy().max()) + 2) * _ROW_PX
     heading = _xml(f"{request.title}: {request.subject}")
     script = files(__package__).joinpath("svg_zoom.js").read_text("utf-8")

@@ -1,16 +1,21 @@
 """What all analyses promise: the same columns and types for any trace, and clear refusals."""
 
 import inspect
+import io
 import re
 import subprocess
 import sys
+from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import sysprof
 from sysprof import analysis
-from sysprof.export import FORMATS
+from sysprof.export import FORMATS, export
+from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.view import View
 from tests.support.needs import ROOT
 from tests.support.tiny_trace import MS, tiny_trace
 
@@ -83,6 +88,23 @@ def test_columns_are_the_same_whatever_the_trace_lacks(name, keywords):
     for other in (empty, run(name, trace.between(MS, MS), keywords), run(name, trace.only(pid=99), keywords)):
         assert other.schema == full.schema
         assert all(column.is_finite().all() for column in other.select(pl.col(pl.Float64)))
+
+
+@pytest.mark.parametrize("odd", [2**63 - 1, -(2**63), -1, 0, None])
+def test_absurd_figures_in_a_damaged_trace_give_results_and_no_crash(odd):
+    store = view_of(full_trace()).store
+    for table in ("events", "thread_states", "disk_io", "file_io", "memory", "page_faults", "calls"):
+        rows = store.frame(table)
+        figures = [name for name in rows.columns if name.endswith(("_ns", "_bytes")) or name == "weight"]
+        absurd = [rows.with_columns(pl.lit(odd, pl.Int64).alias(name)) for name in figures]
+        store.provide(table, pl.concat([rows, *absurd, rows.with_columns(who_id=pl.lit(None, pl.Int32))]))
+    store.info = replace(store.info, duration_ns=max(odd or 0, 0), cpus=odd)
+    trace = Trace(View(store)).between(odd and 1)
+    for name, keywords in CALLS:
+        assert run(name, trace, keywords).columns
+    for format in FORMATS:
+        with suppress(sysprof.Error):
+            assert export(trace, io.BytesIO(), format)
 
 
 def test_every_analysis_and_keyword_is_documented():

@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 
 import sysprof
-from sysprof.analysis import profile
+from sysprof.analysis import distinct_stacks
 from sysprof.export import FORMATS, export, svg
 from tests.support.needs import need_program
 from tests.support.tiny_trace import MS, tiny_trace
@@ -26,7 +26,7 @@ STACKS = {("app", "main"): 1, ("app", "main", "hot"): 6, ("app", "main", "hot", 
 
 @pytest.fixture
 def trace(monkeypatch):
-    monkeypatch.setattr(profile, "_FRAMES_PER_BATCH", 5)
+    monkeypatch.setattr(distinct_stacks, "_FRAMES_PER_BATCH", 5)
     return tiny_trace(
         samples=[
             {"process": process, "pid": len(process), "stack": frames, "count": count}
@@ -65,6 +65,7 @@ def test_folded_time_that_samples_missed_is_in_their_unit():
     runs = [{"start_ns": 0, "duration_ns": 10 * MS, "state": "running"}]
     trace = tiny_trace(samples=[{"stack": "work", "name": "cpu-clock:u", "count": 3}], thread_states=runs)
     assert exported(trace, "folded") == b"app;[kernel, not sampled] 7\napp;work 3\n"
+    assert exported(trace.between(4 * MS), "folded") == b"app;[kernel, not sampled] 6\n"
 
 
 def test_speedscope_holds_the_stacks(trace):
