@@ -95,7 +95,7 @@ class BufferStream:
                 self.count += 1
                 yield head
                 following = self.position + head.size
-                if (head := self._head_at(following)) or following == self._file_bytes:
+                if skips == self.skips and ((head := self._head_at(following)) or following == self._file_bytes):
                     self.position = following
                     continue
             else:
@@ -103,7 +103,7 @@ class BufferStream:
             # The size of this buffer may be what is wrong, so the search begins within it.
             self.position = self._search(self.position + 1)
             head = self._head_at(self.position)
-            if following + BUFFER_BYTES > self._file_bytes and not head:
+            if following != self._file_bytes and following + BUFFER_BYTES > self._file_bytes and not head:
                 self.is_cut = True
             elif (
                 skips == self.skips and self.position > following and (head or any(self._read(following, BUFFER_BYTES)))
@@ -167,7 +167,10 @@ class BufferStream:
         if not head.flags & headers.COMPRESSED:
             return int(self._file.readinto(target.data))  # type: ignore[attr-defined]
         packed = np.empty(head.size - BUFFER_BYTES, np.uint8)
-        return xpress.expand(packed[: self._file.readinto(packed.data)], target)  # type: ignore[attr-defined]
+        read, filled = xpress.expand(packed[: self._file.readinto(packed.data)], target)  # type: ignore[attr-defined]
+        if filled == len(target) and len(packed) - read >= BUFFER_BYTES:
+            self._skip()  # One of its two sizes is wrong.
+        return filled
 
     def _spend(self, size_bytes: int) -> None:
         self._expanded_bytes += size_bytes

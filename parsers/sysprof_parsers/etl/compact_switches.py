@@ -11,7 +11,8 @@ from sysprof_parsers.reads import i64, u16, u32
 
 BATCH = c.Struct("first_time" / I64, "tids" / U32[16], "base_priorities" / I8[16], "packets" / c.GreedyBytes)
 SWITCH = c.Struct(
-    "NewThreadID" / I32, "OldThreadID" / I32, "OldThreadPriority" / I8, "OldThreadWaitReason" / U8, "OldThreadState" / U8
+    "NewThreadID" / I32, "OldThreadID" / I32, "OldThreadPriority" / I8, "OldThreadWaitReason" / U8,
+    "OldThreadState" / U8,
 )  # fmt: skip
 """The payload that stands for a packet. NewThreadID is -1 where no later packet tells."""
 

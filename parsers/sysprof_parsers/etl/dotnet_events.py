@@ -2,7 +2,7 @@
 
 import construct as c
 
-from sysprof_parsers.etl.values import POINTERS, U32, WIDE
+from sysprof_parsers.etl.values import POINTERS, U16, U32, WIDE
 
 RUNTIME, RUNDOWN = "e13c0d23-ccbc-4e12-931b-d9cc2eee27e4", "a669021c-c450-4609-a035-5af59af4df18"
 PROVIDER_NAMES = {RUNTIME: "Microsoft-Windows-DotNETRuntime", RUNDOWN: "Microsoft-Windows-DotNETRuntimeRundown"}
@@ -14,6 +14,7 @@ _ID = POINTERS[8]  # in 32-bit processes too
 _METHOD = c.Struct(
     "MethodID" / _ID, "ModuleID" / _ID, "MethodStartAddress" / _ID, "MethodSize" / U32, "MethodToken" / U32,
     "MethodFlags" / U32, "MethodNamespace" / WIDE, "MethodName" / WIDE, "MethodSignature" / WIDE,
+    "ClrInstanceID" / U16,
 )  # fmt: skip
 _MODULE = c.Struct(
     "ModuleID" / _ID, "AssemblyID" / _ID, "ModuleFlags" / U32, "Reserved1" / U32, "ModuleILPath" / WIDE,

@@ -27,6 +27,7 @@ class Format:
     """Whether the header has a pid and a tid."""
     counter: int | None = None
     """For the samples of a hardware counter: its number."""
+    by_merging: bool = False
 
     def name(self, manifests: Manifests) -> str:
         if self.provider is None:
@@ -59,7 +60,8 @@ def format_of(record: bytes, payload_at: int) -> Format:
         return Format(event, layout, pointer_bytes=pointer_bytes, has_ids="tid" in header, counter=counter)
     if added := machine_events.added_by_merging(header.provider, POINTERS[pointer_bytes]):
         event, fields = added[1].get(header.opcode, (f"Opcode({header.opcode})", None))
-        return Format(f"{added[0]}/{event}", None if fields is None else c.Struct(*fields), pointer_bytes=pointer_bytes)
+        layout = None if fields is None else c.Struct(*fields)
+        return Format(f"{added[0]}/{event}", layout, pointer_bytes=pointer_bytes, by_merging=True)
     if kind.layout is not headers.EVENT:
         return Format(f"Opcode({header.opcode})", provider=header.provider)
 

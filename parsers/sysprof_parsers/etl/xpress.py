@@ -8,8 +8,8 @@ from sysprof_parsers.reads import u16, u32
 
 
 @compiled
-def expand(packed: Bytes, plain: Bytes) -> int:
-    """Fill `plain` until it is full, or `packed` ends or makes no sense. Returns the number of bytes filled."""
+def expand(packed: Bytes, plain: Bytes) -> tuple[int, int]:
+    """Fill `plain` until it is full, or `packed` ends or makes no sense. Returns the bytes read and filled."""
     read = filled = flags = flags_left = 0
     spare_nibble = -1
     while filled < len(plain):
@@ -53,4 +53,4 @@ def expand(packed: Bytes, plain: Bytes) -> int:
         for position in range(filled, filled + length):
             plain[position] = plain[position - distance]
         filled += length
-    return filled
+    return read, filled

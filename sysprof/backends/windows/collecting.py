@@ -35,6 +35,7 @@ class Collection:
         self.stacks = StackRecords()
         self.flaws: Counter[str] = Counter()
         self.sampled_logs: set[int] = set()
+        self.last_kernel_ns = 0
         self._compact = CompactSwitches()
         self._plans: list[Plan] = []
         self._roles, self._least_bytes = np.zeros((2, 0), np.int32)
@@ -44,6 +45,7 @@ class Collection:
         for chunk, data, begins, sizes in self._compact.expanded(self.formats):
             self.payloads.add(data, begins, sizes, chunk, _by_format(chunk["type_id"]))
             self.events.append(chunk)
+            self.last_kernel_ns = max(self.last_kernel_ns, int(chunk["time_ns"].max()))
 
     def _add(self, batch: Batch) -> None:
         records = batch.records
@@ -73,6 +75,11 @@ class Collection:
         begins, groups = records.begin.take(rows), _by_format(chunk["type_id"])
         for format_id, group in groups:
             plan, format_ = self._plans[format_id], self.formats[format_id]
+            if format_.by_merging:
+                # Its pid is the image's and its tid is the logger's, which would move that thread.
+                chunk["tid"][group] = chunk["stack_tid"][group] = ABSENT
+            elif format_.provider is None:
+                self.last_kernel_ns = max(self.last_kernel_ns, int(chunk["time_ns"].take(group).max()))
             if plan.least_bytes:
                 read = _reader(batch.data, begins[group])
                 _set_ids(chunk, group, read, format_, plan)

@@ -10,7 +10,7 @@ _REMEDY = "Record fewer events, or with larger or more buffers."
 _WORDS = {
     "lost_events": (
         "lost_events",
-        f"Windows dropped events from full buffers, so counts and times are too low and names may be missing. {_REMEDY}",
+        f"Windows dropped events from a full buffer, so figures are too low and names may be missing. {_REMEDY}",
     ),
     "lost_buffers": (
         "lost_buffers",
@@ -28,7 +28,7 @@ _WORDS = {
     ),
     "damaged_buffers": (
         "damaged_buffers",
-        "Buffers are damaged and were skipped in whole or in part, so counts and times are too low. Copy the file again.",
+        "Damaged buffers were skipped in whole or in part, so counts and times are too low. Copy the file again.",
     ),
     "unreadable_files": (
         "unreadable_files",

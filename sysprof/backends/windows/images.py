@@ -31,8 +31,8 @@ def modules_and_mappings(
 
 
 def thread_roots(modules: pl.DataFrame, mappings: pl.DataFrame) -> list[range]:
-    """Where ntdll.dll lies, in which every thread begins. One boot has it at one address in all processes."""
-    keys = modules["path"].str.to_lowercase().str.ends_with("\\ntdll.dll").arg_true().cast(INT)
+    """Where ntdll.dll and the kernel lie, in which all threads begin. A boot has one address for each."""
+    keys = modules["path"].str.contains(r"(?i)\\(ntdll\.dll|ntoskrnl\.exe|ntkr[a-z]+\.exe)$").arg_true().cast(INT)
     places = mappings.filter(pl.col("module_key").is_in(keys.implode())).select("start", "size_bytes").unique()
     return [range(start, min(start + size, 2**64 - 1)) for start, size in places.rows()[:_MOST_THREAD_ROOTS]]
 

@@ -22,6 +22,7 @@ from sysprof.backends.windows.stacks import Stacks
 from sysprof.trace.problems import Problems
 from sysprof.trace.store import Store
 from sysprof_parsers.arrays import Columns
+from sysprof_parsers.etl.coverage import ANY_CPU
 from sysprof_parsers.etl.reader import EtlReader
 
 
@@ -52,12 +53,19 @@ def read(source: Source) -> Store:
     )
     recorded = Recorded(assemble(capture, source), payloads, types, volumes)
     count_flaws(stacks.flaws, problems)
-    _provide_tables(recorded, collection.reader)
+    _provide_tables(recorded, collection)
+    if source.folder:
+        from sysprof.backends.windows.recorder.notes import apply_notes
+
+        apply_notes(source.folder, recorded.store)
     return recorded.store
 
 
-def _provide_tables(recorded: Recorded, reader: EtlReader) -> None:
-    gaps = np.concatenate([np.zeros((0, 3), np.int64), *reader.coverage.gaps])
+def _provide_tables(recorded: Recorded, collection: Collection) -> None:
+    # Other sessions go on after the kernel's has stopped, and show nothing of the scheduler.
+    after_kernel = np.array([[ANY_CPU, collection.last_kernel_ns, recorded.store.info.duration_ns]])
+    gaps = np.concatenate([after_kernel, *collection.reader.coverage.gaps])
+    gaps = gaps[gaps[:, 1] < gaps[:, 2]]
     builders = (
         ("thread_states", (kinds.SWITCH, kinds.COMPACT_SWITCH), partial(scheduling.states, gaps=gaps)),
         ("disk_io", (*kinds.DISK_STARTS, *kinds.DISK_ENDS), storage.disk_io),
@@ -69,4 +77,4 @@ def _provide_tables(recorded: Recorded, reader: EtlReader) -> None:
     for table, events, build in builders:
         if recorded.has(events):
             recorded.store.provide(table, partial(build, recorded))
-    recorded.store.payload = Payloads(recorded, reader.first_log)
+    recorded.store.payload = Payloads(recorded, collection.reader.first_log)

@@ -25,7 +25,7 @@ def _owner_keys(time_ns: Int64s, threads: Int32s) -> Int64s:
 
 
 class Stacks:
-    """`thread_roots` are the ranges of addresses in which every whole user stack ends."""
+    """`thread_roots` are the ranges of addresses in which every whole stack ends."""
 
     def __init__(self, records: StackRecords, events: Spool, thread_roots: list[range]) -> None:
         self.flaws: Counter[str] = Counter()
@@ -145,10 +145,14 @@ class Stacks:
         new = np.unique(chain_ids[(self._marked_of.take(chain_ids + 1) == 0) & (chain_ids >= 0)])
         if len(new):
             roots, marked = self._ends(new)[1], new.copy()
-            is_whole = np.full(len(new), not self._thread_roots)
+            in_kernel = roots >= self._kernel_start
+            # Without the image that they should end in, there is no telling.
+            known = {addresses.start >= self._kernel_start for addresses in self._thread_roots}
+            is_whole = np.where(in_kernel, True not in known, False not in known)
             for addresses in self._thread_roots:
                 is_whole |= (roots >= addresses.start) & (roots < addresses.stop)
-            is_whole = np.where(roots >= self._kernel_start, np.isin(roots, self._system_roots), is_whole)
+            # Only a thread of the system has no user half.
+            is_whole &= ~in_kernel | np.isin(roots, self._system_roots)
             if not is_whole.all():
                 marker = self._chains.intern(np.array([TRUNCATED], np.uint64), np.array([0, 1]))
                 marked[~is_whole] = self._joined(new[~is_whole], marker.repeat(np.count_nonzero(~is_whole)))

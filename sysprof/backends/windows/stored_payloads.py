@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import construct as c
 import numpy as np
@@ -83,7 +84,7 @@ class StoredPayloads:
         """For records that are few."""
         for piece in self.read(format_id):
             starts = starts_of(piece["size"]).tolist()
-            yield from (piece["data"][begin:end].tobytes() for begin, end in zip(starts, starts[1:], strict=False))
+            yield from (piece["data"][begin:end].tobytes() for begin, end in pairwise(starts))
 
 
 def merged(pieces: list[Columns]) -> Columns:
