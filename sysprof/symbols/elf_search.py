@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from sysprof.symbols.machine import Machine, running_vdso
@@ -18,6 +19,7 @@ from sysprof_parsers.elf.file import ElfFile
 from sysprof_parsers.errors import FormatError
 
 _CACHED_NAMES = ("elf", "debug", "vdso")
+_MAX_COPIES_TRIED = 256
 _PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 
 
@@ -40,7 +42,7 @@ class ElfMatch:
 
     @property
     def complete(self) -> bool:
-        return self.offers == {"code", "symbols", "dwarf"}
+        return bool(self.files) and self.offers == {"code", "symbols", "dwarf"}
 
 
 def _offers(file: ElfFile) -> set[str]:
@@ -54,8 +56,19 @@ class ElfSearch:
         self._release = base_name(info.os_version or "")
         self._places, self._machine, self._servers, self._kernel = places, machine, servers, kernel
 
-    def find(self, module: Module) -> ElfMatch:
+    def find(self, copies: Iterable[Module]) -> ElfMatch:
+        """`copies` are one build at several paths. Some may be gone or stripped."""
+        matches = []
+        for module in islice(copies, _MAX_COPIES_TRIED):
+            matches.append(self._find(module))
+            if "symbols" in matches[-1].offers:
+                return matches[-1]
+        return max(matches, key=lambda match: len(match.files))
+
+    def _find(self, module: Module) -> ElfMatch:
         match = ElfMatch()
+        if self._has_successors_id(module):
+            module = replace(module, build_id=None)
         if module.kind == "vdso":
             self._add_own_vdso(module, match)
         elif not module.known_id:
@@ -69,6 +82,14 @@ class ElfSearch:
         for build_id in module.id_spellings():
             self._add_matching(module, match, self._last_resorts(build_id, match))
         return match
+
+    def _has_successors_id(self, module: Module) -> bool:
+        """Without --buildid-mmap, perf takes the id from whatever is at the path when the recording ends."""
+        if module.kind == "elf" and module.build_id and module.inode and self._machine.same_host:
+            with suppress(OSError):
+                if not self._places.trace_paths.refusal(module.file_path):
+                    return self._machine.replaced_while_recording(module, Path(module.file_path).stat())
+        return False
 
     def supplement(self, debug_file: ElfFile) -> ElfFile | None:
         with suppress(FormatError):
@@ -136,9 +157,10 @@ class ElfSearch:
                 match.add(file)
             else:
                 self._servers.discard(path)
+                found, wanted = file.build_id if file else None, module.known_id
                 match.objection = match.objection or (
-                    f"{path} is another build than the recorded one (build id {(file and file.build_id or 'none')[:12]}, "
-                    f"not {(module.known_id or '')[:12]}): it was rebuilt, or the trace is from elsewhere"
+                    f"{path} is another build than the recorded one (build id {found or 'none':.12}, "
+                    f"not {wanted:.12}): it was rebuilt, or the trace is from elsewhere"
                 )
             if match.complete:
                 return
@@ -165,7 +187,7 @@ class ElfSearch:
                     changed = Path(path) if objection and self._machine.same_host else None
             match.objection = f"{path} {objection}" if objection and objection != MISSING else None
         given = self._places.named("vmlinux") if module.kind == "kernel" else self._given(path, name)
-        for candidate in verified or given:
+        for candidate in verified or filter(self._places.is_given, given):
             with suppress(OSError):
                 if not (changed and candidate.samefile(changed)) and (file := _opened(candidate, match)):
                     match.add(file)

@@ -26,6 +26,10 @@ RUNNING_KALLSYMS = Path("/proc/kallsyms")
 _SUPPLY = (
     "Copy /proc/kallsyms as root on the recorded machine and give it with --kallsyms, or give vmlinux with --symbols"
 )
+UNLISTED = Lack(
+    "this may be BPF code, or a part of the kernel whose place the recording does not give",
+    "Give a kallsyms copied during the recording with --kallsyms",
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class _Chosen:
     """From recorded addresses to listed ones: KASLR moves the kernel at each boot."""
     origin: str
     """`recording`, `user`, `running` or `cache`."""
+
+    @property
+    def same_boot(self) -> bool:
+        """Modules and BPF programs lie elsewhere at each boot, even where the kernel stays put."""
+        return self.origin in ("recording", "user") and not self.shift
 
 
 def read_given_kallsyms(path: Path) -> Kallsyms:
@@ -78,14 +87,13 @@ class KernelNames:
             return Naming(self._in_module(chosen, module, addresses), Lack(
                 "the kallsyms at hand does not list this build of the module", "Give its .ko file with --symbols"
             ))  # fmt: skip
-        # Modules and BPF programs lie elsewhere at each boot, even where the kernel stays put.
-        same_boot = chosen.origin == "recording" or (chosen.origin == "user" and not chosen.shift)
-        table = chosen.symbols.everything if same_boot else chosen.symbols.core
-        lack = Lack(
-            "kallsyms lists nothing there: it may be BPF code, or a module that the recording does not describe",
-            "Give a kallsyms copied during the recording with --kallsyms",
-        )
-        return Naming(table.look_up(addresses + np.uint64(chosen.shift % 2**64)), lack)
+        table = chosen.symbols.everything if chosen.same_boot else chosen.symbols.core
+        return Naming(table.look_up(addresses + np.uint64(chosen.shift % 2**64)), UNLISTED)
+
+    def name_unmapped(self, addresses: UInt64s) -> Hits:
+        """Kernel addresses that the trace puts in no module. Only a list of the same boot can name them."""
+        chosen = self._chosen
+        return chosen.symbols.everything.look_up(addresses) if chosen and chosen.same_boot else no_hits(len(addresses))
 
     def _in_module(self, chosen: _Chosen, module: Module, addresses: UInt64s) -> Hits:
         name = re.sub(r"\.ko(\.\w+)?$", "", base_name(module.file_path).strip("[]")).replace("-", "_")
@@ -96,7 +104,7 @@ class KernelNames:
             return no_hits(len(addresses))
         lowest, table = listed
         shift = lowest - lowest % PAGE_BYTES - module.load_address
-        if not chosen.shift and 0 <= shift < (module.size_bytes or 0) and chosen.origin in ("recording", "user"):
+        if chosen.same_boot and 0 <= shift < (module.size_bytes or 0):
             shift = 0
         elif chosen.origin == "cache" and shift:
             return no_hits(len(addresses))  # another boot may have loaded another build of it

@@ -36,13 +36,18 @@ class Machine:
         """Why the file now at the module's path may not be the one that was mapped, as a predicate."""
         if self.other_host or not (module.inode or self.same_release):
             return "cannot be trusted, since the trace is from another machine and has no build id for it"
-        if module.inode and (module.inode ^ status.st_ino) & _INODE_MASK:
+        if _is_other_file(module, status):
             return "is not the file that was recorded: it was rebuilt or replaced, or ran in a container"
         if self._began_by_ns is None:
             return "cannot be trusted, since the trace has neither a build id for it nor a date"
         # perf's cache makes hard links, which change ctime; so that counts only where no inode shows a replacement.
         changed_ns = status.st_mtime_ns if module.inode else max(status.st_mtime_ns, status.st_ctime_ns)
         return "was rebuilt or changed since the recording began" if changed_ns > self._began_by_ns else None
+
+    def replaced_while_recording(self, module: Module, status: os.stat_result) -> bool:
+        if not _is_other_file(module, status) or self._began_by_ns is None:
+            return False
+        return 0 <= status.st_mtime_ns - self._began_by_ns <= self._info.duration_ns
 
     @cached_property
     def _began_by_ns(self) -> int | None:
@@ -58,6 +63,10 @@ class Machine:
         if self._info.clock_origin_ns and (uptime_ns := _uptime_ns()):
             bounds.append(time.time_ns() - uptime_ns + self._info.clock_origin_ns)
         return min(bounds, default=None)
+
+
+def _is_other_file(module: Module, status: os.stat_result) -> bool:
+    return bool(module.inode and (module.inode ^ status.st_ino) & _INODE_MASK)
 
 
 def _uptime_ns() -> int | None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sysprof_parsers.arrays import Bools
 from sysprof_parsers.symbol_table import Hits
@@ -33,14 +34,13 @@ class Module:
     @property
     def known_id(self) -> str | None:
         """The build id in lower case, if it says anything and is safe in a path or URL."""
-        valid = self.build_id and re.fullmatch("[0-9a-fA-F]{4,128}", self.build_id) and self.build_id.strip("0")
-        return self.build_id.lower() if self.build_id and valid else None
+        return _valid_id(self.build_id)
 
     def id_spellings(self) -> list[str]:
         """Before 5.10, perf padded a shorter build id with zeros."""
         known = self.known_id
-        if not known:
-            return []
+        if not known or not known.endswith("0" * 8):
+            return [known] if known else []
         return [known, *(known[:digits] for digits in (32, 16) if known[digits:] and not known[digits:].strip("0"))]
 
     def has_id(self, build_id: str | None) -> bool:
@@ -77,6 +77,12 @@ class Naming:
     doubt: Doubt | None = None
 
 
+@lru_cache(maxsize=16)
+def _valid_id(text: str | None) -> str | None:
+    return text.lower() if text and text.strip("0") and re.fullmatch("[0-9a-fA-F]{4,128}", text) else None
+
+
+@lru_cache(maxsize=16)
 def base_name(path: str) -> str:
     """Of a path of either system. Safe to join to a folder."""
     name = re.split(r"[/\\:\x00]", path)[-1]

@@ -29,7 +29,7 @@ class Places:
         self.trace_paths = TracePaths()
         self._given = options.paths
         self.roots = [path for path in options.paths if path.is_dir()]
-        self._listings: dict[tuple[Path, str], frozenset[str]] = {}
+        self._listings: dict[tuple[Path | str, str], frozenset[str]] = {}
 
     def kept(self, name: str, subfolder: str = "") -> Iterator[Path]:
         """A file of the trace's own folder, which is as untrusted as the trace."""
@@ -50,6 +50,10 @@ class Places:
         """Among the user's files and at any depth of the user's folders, in any case."""
         return self._given_files.get(name.lower(), [])
 
+    def is_given(self, path: Path) -> bool:
+        """False for a link that leads out of a copied root, to this machine's own files."""
+        return path in self._given or any(path.resolve().is_relative_to(root.resolve()) for root in self.roots)
+
     def under_roots(self, recorded_path: str) -> Iterator[Path]:
         """The recorded path in each of the user's folders, taken as a copy of the recorded machine's root."""
         if self.roots:
@@ -65,29 +69,29 @@ class Places:
             listing = self._listing(store, f".build-id/{build_id[:2]}")
             for name in (build_id[2:], f"{build_id[2:]}.debug"):
                 if name in listing:
-                    entry = store / ".build-id" / build_id[:2] / name
+                    entry = Path(store, ".build-id", build_id[:2], name)
                     yield from filter(is_file, [entry, *(entry / cached for cached in cached_names)])
             if build_id in self._listing(store, ""):
-                yield from filter(is_file, [store / build_id / "executable", store / build_id / "debuginfo"])
+                yield from filter(is_file, (Path(store, build_id, name) for name in ("executable", "debuginfo")))
 
     def renamed(self, build_id: str) -> list[Path]:
         """The user's ELF files with this build id, whatever they are called."""
         return self._given_ids.get(build_id[:40], [])
 
     @cached_property
-    def _stores(self) -> list[Path]:
+    def _stores(self) -> list[str]:
         stores = [root / inner for root in self.roots for inner in ("", SYSTEM_DEBUG_FOLDER, ".debug")]
         with suppress(RuntimeError):  # no home
             stores.append(_perf_cache())
         if sys.platform == "linux":
             stores += [Path("/", SYSTEM_DEBUG_FOLDER), Path("/usr/lib")]
-        return [store for store in stores if self._listing(store, "")]
+        return [str(store) for store in stores if self._listing(store, "")]
 
-    def _listing(self, folder: Path, subfolder: str) -> frozenset[str]:
+    def _listing(self, folder: Path | str, subfolder: str) -> frozenset[str]:
         """One listing answers for 100,000 modules that are not there."""
         if (folder, subfolder) not in self._listings:
             try:
-                self._listings[folder, subfolder] = frozenset(path.name for path in (folder / subfolder).iterdir())
+                self._listings[folder, subfolder] = frozenset(path.name for path in Path(folder, subfolder).iterdir())
             except OSError:
                 self._listings[folder, subfolder] = frozenset()
         return self._listings[folder, subfolder]

@@ -20,7 +20,8 @@ DOWNLOAD_LIMIT_S = 600.0
 MAX_DOWNLOAD_BYTES = 8 << 30
 MISS_REMEMBERED_S = 600
 _PIECE_BYTES = 1 << 18
-_NOT_THERE = (404, 410)
+_NOT_THERE = (403, 404, 410)  # a store on S3 forbids what it lacks
+_MAX_NAME_CHARACTERS = 120
 _ELF, _PDB, _PE = b"\x7fELF", b"Microsoft C/C++", b"MZ"
 
 
@@ -37,7 +38,7 @@ class Servers:
 
     def symbol_store(self, name: str, key: str) -> Iterator[Path]:
         """A PDB or an image, from the folders and then the servers of _NT_SYMBOL_PATH."""
-        if not self._asked:
+        if not self._asked or len(name) > _MAX_NAME_CHARACTERS:
             return
         entries = [entry.split("*") for entry in os.environ.get("_NT_SYMBOL_PATH", "").split(";")]
         stores = [store.strip() for entry in entries for store in entry if store.strip()]

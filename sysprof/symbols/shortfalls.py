@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from sysprof import text
-from sysprof.symbols.modules import Doubt, Lack, Module
+from sysprof.symbols.modules import Doubt, Lack, Module, Naming
 from sysprof.trace.problems import Problems
+from sysprof_parsers.arrays import Array
 
 MISSING_SYMBOLS = "missing_symbols"
 MATTERING_SAMPLES = 0.005
@@ -24,15 +25,22 @@ class Shortfalls:
         self._samples, self._frames = max(samples, 1), max(frames, 1)
         self._shares: dict[tuple[str, str, str], _Share] = {}
 
-    def add(self, module: Module, flaw: Lack | Doubt, samples: int, frames: int) -> None:
-        if not frames:
+    def add(self, module: Module, naming: Naming, samples: Array) -> None:
+        """`samples` has the count for each address of the naming."""
+        named = naming.hits.indexes >= 0
+        self._add(module, naming.lack, samples[~named].tolist())
+        if doubt := naming.doubt:
+            self._add(module, doubt, samples[named if doubt.applies is None else doubt.applies].tolist())
+
+    def _add(self, module: Module, flaw: Lack | Doubt, samples: list[int]) -> None:
+        if not samples:
             return
         if isinstance(flaw, Lack):
             key = MISSING_SYMBOLS, module.module or "?", f"and have no function name: {flaw.reason}. {flaw.remedy}."
         else:
             key = flaw.code, module.module or "?", flaw.message
         share = self._shares.setdefault(key, _Share())
-        share.samples, share.frames = share.samples + samples, share.frames + frames
+        share.samples, share.frames = share.samples + sum(samples), share.frames + len(samples)
 
     def report(self, problems: Problems) -> None:
         rows, others, other_samples = 0, 0, 0

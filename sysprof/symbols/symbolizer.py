@@ -1,5 +1,7 @@
 """Gives frames their function names, module by module. docs/symbols.md says where it looks and what it accepts."""
 
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from sysprof.symbols.demangling import demangled
 from sysprof.symbols.elf_names import link_addresses, name_from_elf
 from sysprof.symbols.elf_search import ElfMatch, ElfSearch
 from sysprof.symbols.jit import jit_code, name_from_perf_map
-from sysprof.symbols.kernel import KernelNames
+from sysprof.symbols.kernel import UNLISTED, KernelNames
 from sysprof.symbols.machine import Machine
 from sysprof.symbols.modules import Lack, Module, Naming
 from sysprof.symbols.options import SymbolOptions
@@ -25,6 +27,7 @@ from sysprof_parsers.elf.file import ElfFile
 from sysprof_parsers.symbol_table import Hits, no_hits
 
 _ELF_KINDS = ("elf", "vdso", "kernel", "kernel_module")
+_UNMAPPED_KERNEL = -1
 _MODULES_PER_REPORT = 16
 _RECORDS_OF_LONG_TRACE = 200_000
 
@@ -72,15 +75,8 @@ class Symbolizer:
 
     def functions(self, frames: pl.DataFrame, sample_counts: Array) -> pl.Series:
         """The `function` column for keyed `frames`, keeping the names that it has. Reports what stays unnamed."""
-        pending = (
-            frames.with_row_index("row")
-            .filter(pl.col("function").is_null(), pl.col("module_key").is_between(0, len(self._rows) - 1))
-            .select(
-                "row", "module_key", "is_return", pl.col("address").fill_null(0), pl.col("module_offset").fill_null(-1)
-            )
-            .sort("module_key")
-        )
-        rows, keys = pending["row"].to_numpy(), pending["module_key"].to_numpy()
+        pending = self._pending(frames)
+        rows, keys = pending["row"].to_numpy(), pending["key"].to_numpy()
         # A call can be a function's last instruction, so its return address may lie in the next function.
         back = pending["is_return"].fill_null(False).to_numpy()
         addresses, offsets = pending["address"].to_numpy() - back, pending["module_offset"].to_numpy() - back
@@ -88,32 +84,67 @@ class Symbolizer:
         shortfalls = Shortfalls(int(np.sum(sample_counts)), frames.height)
         names: list[str] = []
         indexes = np.full(frames.height, -1, np.int64)
-        edges = [*np.flatnonzero(np.diff(keys, prepend=-1)).tolist(), len(keys)]
-        for number in range(len(edges) - 1):
+        edges = [*np.flatnonzero(np.diff(keys, prepend=_UNMAPPED_KERNEL - 1)).tolist(), len(keys)]
+        for number, (begin, end) in enumerate(pairwise(edges)):
             if number % _MODULES_PER_REPORT == 0:
                 progress.report("Reading symbols", number / len(edges))
-            part, key = slice(edges[number], edges[number + 1]), int(keys[edges[number]])
-            module = self._module(key)
+            part, key = slice(begin, end), int(keys[begin])
+            module = Module("the kernel") if key == _UNMAPPED_KERNEL else self._module(key)
             naming = self._name(key, module, offsets[part], addresses[part])
-            named = naming.hits.indexes >= 0
             if naming.hits.names:
+                named = naming.hits.indexes >= 0
                 indexes[rows[part][named]] = naming.hits.indexes[named] + len(names)
                 names += naming.hits.names
-            _tally(shortfalls, module, naming, named, samples[part])
+            shortfalls.add(module, naming, samples[part])
         shortfalls.report(self.problems)
         chosen = pl.Series(indexes)
         found = pl.Series(demangled(names), dtype=pl.String).gather(chosen.set(chosen < 0, None))
         return frames["function"].cast(pl.String).fill_null(found)
 
+    def _pending(self, frames: pl.DataFrame) -> pl.DataFrame:
+        """The frames that lack a name, in order of `key`: the module whose symbols they share."""
+        return (
+            frames.with_row_index("row")
+            .with_columns(key=self._leaders.gather(frames["module_key"]))
+            .select(
+                "row",
+                "is_return",
+                pl.col("address").fill_null(0),
+                pl.col("module_offset").fill_null(-1),
+                key=pl.when(pl.col("function").is_null()).then(
+                    pl.coalesce("key", pl.when("kernel").then(_UNMAPPED_KERNEL))
+                ),
+            )
+            .drop_nulls("key")
+            .sort("key")
+        )
+
     def _module(self, module_key: int) -> Module:
         return Module(*self._rows[module_key])
 
+    @cached_property
+    def _leaders(self) -> pl.Series:
+        """For each module, the first that is the same build: containers and build trees hold many copies."""
+        key, is_known = pl.int_range(pl.len()), (pl.col("kind") == "elf") & pl.col("build_id").str.contains("[^0]")
+        first_alike = pl.col("key").first().over("kind", "build_id")
+        return (
+            self.modules.with_columns(key=key).select(pl.when(is_known).then(first_alike).otherwise("key")).to_series()
+        )
+
+    @cached_property
+    def _followers(self) -> dict[int, list[int]]:
+        rows = self._leaders.to_frame("leader").with_row_index("key").filter(pl.col("key") != pl.col("leader"))
+        return dict(rows.group_by("leader").agg("key").iter_rows())
+
     def _match(self, module_key: int) -> ElfMatch:
-        if module_key not in self._matches:
-            self._matches[module_key] = self._elf_search.find(self._module(module_key))
-        return self._matches[module_key]
+        leader = self._leaders[module_key]
+        if leader not in self._matches:
+            self._matches[leader] = self._elf_search.find(map(self._module, [leader, *self._followers.get(leader, ())]))
+        return self._matches[leader]
 
     def _name(self, key: int, module: Module, offsets: Int64s, addresses: UInt64s) -> Naming:
+        if key == _UNMAPPED_KERNEL:
+            return Naming(self._kernel.name_unmapped(addresses), UNLISTED)
         if module.kind in ("kernel", "kernel_module"):
             listed = self._kernel.name(module, addresses)
             if (listed.hits.indexes >= 0).any() or not module.load_address or not self._match(key).files:
@@ -130,11 +161,3 @@ class Symbolizer:
             return name_from_perf_map(module, addresses, self._places, self._machine)
         lack = Lack("the trace does not name the code there", "Record from before the process starts")
         return Naming(no_hits(len(offsets)), lack)
-
-
-def _tally(shortfalls: Shortfalls, module: Module, naming: Naming, named: Array, samples: Int64s) -> None:
-    unnamed = samples[~named]
-    shortfalls.add(module, naming.lack, int(unnamed.sum()), len(unnamed))
-    if doubt := naming.doubt:
-        doubtful = samples[named if doubt.applies is None else doubt.applies]
-        shortfalls.add(module, doubt, int(doubtful.sum()), len(doubtful))

@@ -33,7 +33,7 @@ class TracePaths:
         """Why not to open it, as a predicate; None for a regular file on a local disk."""
         if "\0" in path or len(path) > _MAX_PATH_CHARACTERS:
             return MISSING
-        if re.match(r"[\\/]{2}|\\Device\\Mup\\", path) and path != "//anon":
+        if re.match(r"[\\/]{2}|\\Device\\Mup\\", path):
             return ON_SHARE
         try:
             if sys.platform == "win32":

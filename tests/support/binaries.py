@@ -111,16 +111,17 @@ class Named:
 
 
 def name(modules, offsets, *, info=ELSEWHERE, symbols=(), kallsyms=None, servers=False, is_return=False, **source):
-    """Symbolise one sample at each offset, or (module key, offset), of these modules."""
+    """Symbolise a sample at each offset, or (module key, offset). Key None: the unmapped kernel."""
     modules = [modules] if isinstance(modules, dict) else modules
     rows = [{"module": re.split(r"[/\\]", str(row["path"]))[-1], **row, "path": str(row["path"])} for row in modules]
     places = [offset if isinstance(offset, tuple) else (0, offset) for offset in offsets]
     frames = [
         {
             "module_key": key,
-            "module_offset": offset,
-            "address": ((modules[key].get("load_address") or 0) + offset) % 2**64,
+            "module_offset": None if key is None else offset,
+            "address": (((key is not None and modules[key].get("load_address")) or 0) + offset) % 2**64,
             "is_return": is_return,
+            "kernel": key is None,
         }
         for key, offset in places
     ]

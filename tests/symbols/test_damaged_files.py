@@ -19,7 +19,7 @@ def survivors(path, count, module, offsets):
     for content in mutations(path.read_bytes(), count):
         path.write_bytes(content)
         result = name(module, offsets, symbols=[path])
-        assert result.problems
+        assert result.problems or all(result.functions)
         named += any(result.functions)
     return named / count
 

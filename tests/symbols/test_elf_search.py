@@ -68,6 +68,23 @@ def test_without_an_id_a_file_written_or_replaced_since_is_refused(binary, main)
     assert "is not the file that was recorded" in name(module, main, info=recorded_now()).message()
 
 
+def test_the_id_of_a_file_that_took_the_path_during_the_recording_is_not_believed(binary, main):
+    module = by_inode(binary) | {"inode": binary.stat().st_ino + 1, "build_id": build_id(binary)}
+    began = datetime.fromtimestamp(binary.stat().st_mtime - 5, UTC)
+    assert name(module, main, info=this_machine(start=began, duration_ns=10 * 10**9)).functions == [None]
+    assert name(module, main, info=this_machine(start=began, duration_ns=10**9)).functions == ["main"]
+
+
+def test_a_link_out_of_a_copied_root_gives_no_local_names(original, main, tmp_path):
+    (tmp_path / "program").symlink_to(original)
+    assert name({"kind": "elf", "path": "/program"}, main, symbols=[tmp_path]).functions == [None]
+
+
+def test_one_surviving_copy_names_all_copies_of_a_build(binary, main):
+    modules = [{"kind": "elf", "path": path, "build_id": build_id(binary)} for path in ("/a/program", binary)]
+    assert name(modules, [(0, *main), (1, *main)]).functions == ["main", "main"]
+
+
 def test_an_undated_trace_is_dated_by_its_file(binary, main, tmp_path):
     trace_file = tmp_path / "perf.data"
     trace_file.touch()

@@ -39,6 +39,11 @@ def test_the_recordings_own_kallsyms(tmp_path):
     assert name([KERNEL, DRIVER], PLACES, embedded_kallsyms=path.read_bytes()).functions == NAMES
 
 
+def test_addresses_in_no_module_are_named_only_from_the_same_boot(tmp_path):
+    assert name(KERNEL, [(None, MODULE)], kallsyms=kallsyms(tmp_path / "same")).functions == ["crypt_map"]
+    assert name(KERNEL, [(None, MODULE)], kallsyms=kallsyms(tmp_path / "other", RECORDED + 4096)).functions == [None]
+
+
 def test_perfs_cache_serves_only_the_kernel_with_its_build_id(tmp_path, monkeypatch):
     monkeypatch.setenv("PERF_BUILDID_DIR", str(tmp_path))
     kallsyms(tmp_path / ".build-id/cd" / ("cd" * 19) / "kallsyms")

@@ -39,7 +39,7 @@ print(os.getpid())
 """
 JAVA = """
 public class Work {
-    static long hotScript(int n) { long sum = 0; for (int i = 0; i < n; i++) sum = (sum * 31 + i) % 1000003; return sum; }
+    static long hotScript(int n) { long s = 0; for (int i = 0; i < n; i++) s = (s * 31 + i) % 1000003; return s; }
     public static void main(String[] words) {
         long sum = 0;
         for (int i = 0; i < 600; i++) sum += hotScript(100000);
