@@ -1,4 +1,4 @@
-"""Grows a trace in one direction at a time. Linear work takes about four times as long for a file four times as large."""
+"""Grows a trace in one direction at a time. Linear work grows no faster than the file."""
 
 import struct
 import sys
@@ -120,13 +120,13 @@ def write_repeated(source, target, times):
 def print_table(inputs):
     saved, output = inputs.folder / "saved.sysprof", inputs.folder / "output"
 
+    def run(path):
+        commands = (["report", path], ["import", path, "-o", saved, "--force"], ["report", saved])
+        return [timed([SYSPROF, *words], output) for words in commands]
+
     def row(title, small, large, factor):
         cells = [title]
-        runs = [
-            [timed([SYSPROF, *words], output) for words in (["report", path], ["import", path, "-o", saved, "--force"], ["report", saved])]
-            for path in (small, large)
-        ]  # fmt: skip
-        for before, after in zip(*runs, strict=True):
+        for before, after in zip(run(small), run(large), strict=True):
             cells.append(f"{after.seconds:.1f} s ({after.seconds / before.seconds:.1f}×), {after.peak_mib:,} MiB")
         print("|", " | ".join([*cells, f"{factor}×"]), "|", flush=True)
 

@@ -246,3 +246,18 @@ def test_compressed_records_that_expand_without_end_are_refused(opened):
     builder.compress(Record.COMPRESSED)
     with pytest.raises(sysprof.Error, match="which no recording does"):
         opened(builder)
+
+
+def test_off_cpu_samples_are_no_cpu_time_and_do_not_stretch_the_trace(opened):
+    builder = PerfBuilder(config=10, sample_type=USUAL | Sample.RAW)
+    builder.add_attr()
+    name = builder.layouts.event_update.build({"what": 2, "id": builder.id_of(0), "value": b"offcpu-time\0\0\0\0\0"})
+    builder.raw(Record.EVENT_UPDATE, name)
+    builder.sample(0, 5, 1, attr=1)
+    builder.sample(70, 5, 1, attr=1)
+    asleep = builder.layouts.off_cpu_raw.build({"pid": 8, "tid": 9, "period": 5000, "chain": chain([0x10, 0x20])})
+    builder.sample(0, 5, 1, time=0xFFFFFFFF00000000, raw=asleep + bytes(4))
+    trace = opened(builder, pipe=True)
+    assert rows(trace.samples, "name", "time_ns", "tid", "weight", "cpu_ns")[-1] == ("offcpu-time", 70, 9, 5000, None)
+    assert stacks(trace) == [([0x10, 0x20], False)]
+    assert "impossible_times" not in problems(trace)
