@@ -1,13 +1,17 @@
 """A perf.data as batches of decoded records, in file order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from sysprof_parsers.ahead import one_ahead
 from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
 from sysprof_parsers.perf.codes import (
     DEFERRED_USER_FRAMES,
@@ -19,6 +23,7 @@ from sysprof_parsers.perf.codes import (
 from sysprof_parsers.perf.decoding import DECODED, MALFORMED, UNKNOWN_ID, decode_records
 from sysprof_parsers.perf.header import read_header
 from sysprof_parsers.perf.layouts import offsets_in
+from sysprof_parsers.perf.metadata import Metadata
 from sysprof_parsers.perf.plans import Plans, make_plans
 from sysprof_parsers.perf.stream import Block, RecordStream
 
@@ -34,13 +39,15 @@ class Batch:
     starts: Int64s
     """With `words`: each record's chain."""
     plans: Plans
+    number: int
+    """Counts from 0."""
     fraction_done: float
 
 
 class PerfReader:
     """`paths` is the file with the header, then the other parts of a `--threads` recording.
 
-    A pipe stream's metadata is complete only after the last batch.
+    A pipe stream's metadata is complete only after the last batch, and may be a batch ahead before that.
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -49,19 +56,36 @@ class PerfReader:
         self.record_counts: Counter[int] = Counter()
         self._extents = [(paths[0], extent), *((path, range(path.stat().st_size)) for path in paths[1:])]
         self._plans: Plans | None = None
+        self._word_buffers = Buffers()
         if self.metadata.is_directory and len(paths) == 1:
             self.metadata.flaws["missing_parts"] += 1
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Generator[Batch, None, None]:
+        """A caller that stops early closes the generator, to end the thread that reads ahead."""
+        decoded = (
+            self._decode(block, number, done) for number, (block, done) in enumerate(self._blocks(self.metadata))
+        )
+        with closing(one_ahead(decoded)) as batches:
+            for batch in batches:
+                self._count_flaws(batch.rows)
+                yield batch
+
+    def data_again(self, numbers: Collection[int]) -> Generator[Bytes, None, None]:
+        """The `data` of these batches in file order, unless the file has changed. It is cheaper than keeping it."""
+        blocks = islice(self._blocks(Metadata(self.metadata.layouts)), max(numbers) + 1)
+        return one_ahead(block.data for number, (block, _) in enumerate(blocks) if number in numbers)
+
+    def _blocks(self, metadata: Metadata) -> Iterator[tuple[Block, float]]:
+        """Each with the fraction done."""
         total_bytes, done_bytes = sum(len(extent) for _, extent in self._extents), 0
         for path, extent in self._extents:
             with path.open("rb", buffering=0) as file:
-                stream = RecordStream(file, extent, self.metadata)
+                stream = RecordStream(file, extent, metadata)
                 for block in stream:
-                    yield self._decode(block, min((done_bytes + stream.position - extent.start) / total_bytes, 1))
+                    yield block, min((done_bytes + stream.position - extent.start) / total_bytes, 1)
             done_bytes += len(extent)
 
-    def _decode(self, block: Block, fraction_done: float) -> Batch:
+    def _decode(self, block: Block, number: int, fraction_done: float) -> Batch:
         counts = np.bincount(block.types)
         present = {int(record_type): int(counts[record_type]) for record_type in np.flatnonzero(counts)}
         self.record_counts.update(present)
@@ -73,12 +97,14 @@ class PerfReader:
         markers = (signed(word) for word in (FIRST_MARKER, USER_FRAMES, DEFERRED_USER_FRAMES, TRUNCATED))
         codes = (*types, header_at["misc"], header_at["size"], REGISTERS_ABI_SIMD, *markers)
         rows, starts = np.zeros(count, DECODED), np.zeros(count + 1, np.int64)
-        words = np.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
+        words = self._word_buffers.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
         swap = layouts.order == ">"
         decode_records(
             block.data, block.offsets, swap, plans.per_attr, plans.ids, plans.attr_of_id, codes, rows, words, starts
         )
+        return Batch(block.data, rows, words[: starts[-1]], starts, plans, number, fraction_done)
+
+    def _count_flaws(self, rows: Array) -> None:
         self.metadata.flaws["unknown_event_id"] += int(np.count_nonzero(rows["attr"] == UNKNOWN_ID))
         if len(malformed := rows["type"][rows["attr"] == MALFORMED]):
             self.metadata.flaws["malformed_records"] += int(np.isin(malformed, list(KNOWN_RECORDS)).sum())
-        return Batch(block.data, rows, words[: starts[-1]], starts, plans, fraction_done)

@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-import zstandard
 
 from sysprof_parsers.arrays import Array, Bytes, Int32s
+from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
 from sysprof_parsers.perf.decoding import find_records
 from sysprof_parsers.perf.fields import gather, packed
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import MAX_METADATA_BYTES, METADATA_RECORDS, Metadata
+from sysprof_parsers.perf.unzstd import SPARE_BYTES, Unzstd
 
 BLOCK_BYTES = 4 << 20
+LARGE_RECORD_BYTES, LARGE_BLOCK_FACTOR = 2048, 4
+"""Each block has a fixed cost, so blocks are larger where records are: among samples that hold a copy of the stack."""
 MAX_RECORDS_PER_COMPRESSED_BYTE = 8
 MAX_ZSTD_EXPANSION = 4096
 _FREE_EXPANSION_BYTES = 16 << 20
-_ZSTD_FEED_BYTES = 2048  # bounds what one call can expand to: 64 MiB
 _MAX_RECORD_BYTES = 1 << 16
 _PIPE_TRACING_RECORD_BYTES = 16  # a longer one is simpleperf's, with the data inside
 
@@ -38,14 +40,15 @@ class RecordStream:
         self.position = extent.start
         self._file, self._end, self._metadata = file, extent.stop, metadata
         self._header = metadata.layouts.record_header
-        self._unpacker = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
-        self._unpacked = bytearray()
-        self._unpacking_failed = False
-        self._compressed_bytes = self._unpacked_bytes = self._unpacked_records = 0
+        self._unzstd, self._data_buffers, self._offset_buffers = Unzstd(), Buffers(), Buffers()
+        self._unpacked, self._filled = np.zeros(0, np.uint8), 0
+        self._unpacked_bytes = self._unpacked_records = 0
+        self._block_bytes = BLOCK_BYTES
 
     def __iter__(self) -> Iterator[Block]:
+        """The same bytes always give the same blocks."""
         while self.position < self._end:
-            data = np.empty(min(BLOCK_BYTES + _MAX_RECORD_BYTES, self._end - self.position), np.uint8)
+            data = self._data_buffers.empty(min(self._block_bytes + _MAX_RECORD_BYTES, self._end - self.position))
             self._file.seek(self.position)
             data = data[: self._file.readinto(data.data)]  # type: ignore[attr-defined]
             block, used = self._cut(data, self._read_following)
@@ -55,8 +58,9 @@ class RecordStream:
             self.position += used
             yield block
             yield from self._unpack(block)
-        yield from self._unpacked_blocks(at_least_bytes=1)
-        self._metadata.flaws["unread_bytes"] += len(self._unpacked) + max(self.position - self._end, 0)
+        yield from self._unpacked_block()
+        self._metadata.flaws["unread_bytes"] += self._filled + max(self.position - self._end, 0)
+        self._metadata.flaws["undecompressed_bytes"] += self._unzstd.lost_bytes
 
     def _read_following(self, offset: int, size: int) -> bytes:
         self._file.seek(self.position + offset)
@@ -65,7 +69,7 @@ class RecordStream:
     def _cut(self, data: Bytes, read: Callable[[int, int], bytes]) -> tuple[Block, int]:
         """The whole records at the start of `data`, and the bytes that they and their appendages take."""
         order, header_at = self._metadata.layouts.order, offsets_in(self._header)
-        offsets = np.empty(len(data) // self._header.sizeof() + 1, np.int32)
+        offsets = self._offset_buffers.empty(len(data) // self._header.sizeof() + 1, np.int32)
         appendages = (int(Record.AUXTRACE), int(Record.TRACING_DATA), _PIPE_TRACING_RECORD_BYTES)
         count, used = find_records(data, order == ">", header_at["size"], appendages, offsets)
         block = Block(data, offsets[:count], gather(data, offsets[:count], order + "u4"))
@@ -75,24 +79,24 @@ class RecordStream:
             if header.type == Record.TRACING_DATA and 12 <= header.size <= _PIPE_TRACING_RECORD_BYTES:
                 body = body[:4] + read(offset + header.size, self._metadata.layouts.u32.parse(body))
             self._metadata.add_record(header.type, header.misc, body)
+        is_large = used > LARGE_RECORD_BYTES * count and Record.SAMPLE in block.types
+        self._block_bytes = BLOCK_BYTES * (LARGE_BLOCK_FACTOR if is_large else 1)
         return block, used
 
     def _unpack(self, block: Block) -> Iterator[Block]:
         """All compressed records are pieces of one zstd stream, and an inner record can straddle two."""
-        compressed = self._compressed_pieces(block)
-        for at in range(0, len(compressed), _ZSTD_FEED_BYTES):
-            piece = compressed[at : at + _ZSTD_FEED_BYTES]
-            try:
-                plain = b"" if self._unpacking_failed else self._unpacker.decompress(piece.data)
-            except zstandard.ZstdError:
-                self._unpacking_failed, plain = True, b""
-            if self._unpacking_failed:
-                self._metadata.flaws["undecompressed_bytes"] += len(compressed) - at
+        if not len(compressed := self._compressed_pieces(block)):
+            return
+        self._unzstd.feed(compressed)
+        while not self._unzstd.failed:
+            if len(self._unpacked) == self._filled:
+                left, room_bytes = self._unpacked, self._block_bytes + _MAX_RECORD_BYTES + SPARE_BYTES
+                self._unpacked = self._data_buffers.empty(len(left) + room_bytes)
+                self._unpacked[: len(left)] = left
+            self._filled = self._unzstd.fill(self._unpacked, self._filled)
+            if self._filled < len(self._unpacked) - SPARE_BYTES:
                 return
-            self._unpacked += plain
-            self._compressed_bytes += len(piece)
-            self._unpacked_bytes += len(plain)
-            yield from self._unpacked_blocks(at_least_bytes=BLOCK_BYTES + _MAX_RECORD_BYTES)
+            yield from self._unpacked_block()
 
     def _compressed_pieces(self, block: Block) -> Bytes:
         order, chosen = self._metadata.layouts.order, np.isin(block.types, (Record.COMPRESSED, Record.COMPRESSED2))
@@ -106,25 +110,27 @@ class RecordStream:
         begins[counted] += 8
         return packed(block.data, begins, lengths)
 
-    def _unpacked_blocks(self, at_least_bytes: int) -> Iterator[Block]:
-        while len(self._unpacked) >= at_least_bytes:
-            data = np.frombuffer(self._unpacked[: BLOCK_BYTES + _MAX_RECORD_BYTES], np.uint8)
-            block, used = self._cut(data, lambda offset, size: bytes(self._unpacked[offset : offset + size]))
-            if not used:
-                self._unpacking_failed = len(data) >= _MAX_RECORD_BYTES
-                self._metadata.flaws["unread_bytes"] += len(self._unpacked)
-                self._unpacked.clear()
-                return
-            del self._unpacked[:used]
-            self._unpacked_records += len(block.offsets)
-            self._refuse_bomb()
+    def _unpacked_block(self) -> Iterator[Block]:
+        """The whole records among what is unpacked, if there are any."""
+        if not self._filled:
+            return
+        data = self._unpacked[: self._filled]
+        block, used = self._cut(data, lambda offset, size: data[offset : offset + size].tobytes())
+        self._unpacked = data[used:]
+        self._filled = len(self._unpacked)
+        if self._filled >= _MAX_RECORD_BYTES:  # that is no record's beginning
+            self._unzstd.give_up()
+        self._unpacked_bytes += len(data) - self._filled
+        self._unpacked_records += len(block.offsets)
+        self._refuse_bomb(self._unzstd.used_bytes)
+        if used:
             yield block
 
-    def _refuse_bomb(self) -> None:
+    def _refuse_bomb(self, packed_bytes: int) -> None:
         if (
-            self._unpacked_bytes > _FREE_EXPANSION_BYTES + MAX_ZSTD_EXPANSION * self._compressed_bytes
-            or self._unpacked_records > MAX_RECORDS_PER_COMPRESSED_BYTE * (self._compressed_bytes + 4096)
+            self._unpacked_bytes > _FREE_EXPANSION_BYTES + MAX_ZSTD_EXPANSION * packed_bytes
+            or self._unpacked_records > MAX_RECORDS_PER_COMPRESSED_BYTE * (packed_bytes + 4096)
         ):
             raise FormatError(
-                f"{self._compressed_bytes:,} packed bytes expand to {self._unpacked_bytes:,}, which no recording does"
+                f"{packed_bytes:,} packed bytes expand to {self._unpacked_bytes:,}, which no recording does"
             )

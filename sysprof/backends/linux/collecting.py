@@ -1,6 +1,7 @@
 """The one pass over a perf.data: sorts each batch's records into events, chains and payloads."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
 
@@ -37,12 +38,13 @@ class Collection:
         self.event_count = 0
         self.chains = Chains()
         self.payloads = Payloads(self.metadata.layouts.order)
-        self.user_stacks = UserStacks(self.metadata, self.chains)
+        self.user_stacks = UserStacks(reader, self.chains)
         self._counters = CounterReadings(self.metadata)
         self._records_before = 0
-        for batch in reader:
-            progress.report("Reading perf.data", batch.fraction_done)
-            self._add(batch)
+        with closing(iter(reader)) as batches:
+            for batch in batches:
+                progress.report("Reading perf.data", batch.fraction_done)
+                self._add(batch)
         self.types.add_silent_attrs()
         self.record_counts = reader.record_counts
 
