@@ -63,7 +63,7 @@ class Unwinder:
         words = np.empty(int(sizes.sum()) // 8 + loop.SPARE_WORDS * len(roots), np.int64)
         starts, endings = np.zeros(len(roots) + 1, np.int64), np.zeros((len(roots), 2), np.int64)
         conventions, scratch = _conventions(machine, known_columns), np.zeros(loop.SCRATCH_WORDS, np.int64)
-        samples = np.require(roots, np.int32, "CAW"), by_column, np.require(data, np.uint8, "CAW")
+        samples = roots.astype(np.int32), by_column, data
         dumps, done = np.column_stack([begins, sizes]), 0
         while True:
             done, unread = loop.walk_stacks(

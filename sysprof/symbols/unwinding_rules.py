@@ -36,7 +36,8 @@ def module_rules(symbolizer: Symbolizer, module_key: int, machine: Machine) -> M
         obstacle = "only x86-64 and aarch64 code can be unwound. Record it with frame pointers"
         return ModuleRules(rules.EMPTY, obstacle)
 
-    table, damage = rules.EMPTY, []
+    table = rules.EMPTY
+    damage: list[str] = []
     for read, file in [*((eh_frame_rules, file) for file in files[:1]), *((debug_frame_rules, file) for file in files)]:
         table = table.over(_attempt(partial(read, file), file, damage) or rules.EMPTY)
     if files and files[0].has_code:
@@ -45,8 +46,8 @@ def module_rules(symbolizer: Symbolizer, module_key: int, machine: Machine) -> M
     if damage:
         return ModuleRules(by_offset, f"{damage[0]}. Give an intact copy with --symbols")
     if not files or not files[0].has_code:
-        obstacle = "the recorded build of it is not at hand. Give it, and not only its debug file, with --symbols"
-        return ModuleRules(by_offset, obstacle)
+        lack = "only its debug file is at hand" if files else "the recorded build of it is not at hand"
+        return ModuleRules(by_offset, f"{lack}. Give the binary itself with --symbols")
     return ModuleRules(by_offset)
 
 

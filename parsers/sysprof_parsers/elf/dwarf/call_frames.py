@@ -18,6 +18,7 @@ from sysprof_parsers.elf.layouts import PF_X, PT_LOAD, SHF_EXECINSTR
 from sysprof_parsers.errors import FormatError
 
 MAX_CIES = MAX_EXPRESSIONS = 1 << 17
+MAX_DISTINCT_RULES = 1 << 20
 MAX_CIE_BYTES, MAX_FDE_BYTES = 256, 1 << 19
 _BATCH_BYTES = 1 << 17
 _PT_GNU_EH_FRAME = 0x6474E550
@@ -79,6 +80,8 @@ def read_rules(data: Bytes, eh_frame_address: int | None, lowest_address: int) -
 def _run(
     data: Bytes, fdes: Int64s, cies: Array, section_address: int, lowest_address: int, distinct: Chains
 ) -> tuple[Int64s, Array]:
+    if distinct.count > MAX_DISTINCT_RULES:
+        raise FormatError(f"its call frame information has over {MAX_DISTINCT_RULES:,} different rules")
     most_rows = int((fdes[:, 2] - fdes[:, 1]).sum())
     addresses, starts = np.empty(most_rows, np.int64), np.zeros(most_rows + 1, np.int64)
     words = np.empty(most_rows * loop.MAX_RULE_WORDS, np.int64)

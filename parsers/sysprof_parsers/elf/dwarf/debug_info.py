@@ -14,7 +14,7 @@ from sysprof_parsers.elf.dwarf.numbers import Cursor, numbers_at, wrapped
 from sysprof_parsers.elf.file import ElfFile
 from sysprof_parsers.errors import FormatError
 
-MAX_UNITS = 1 << 20
+MAX_UNITS, MAX_ENTRIES_AT_ONCE = 1 << 20, 1 << 24
 _BATCH_BYTES = 8 << 20
 _USUAL_BYTES_PER_ENTRY = 32
 _EXTRA_HEADER_BYTES = {1: 0, 3: 0, 4: 8, 5: 8}  # by unit type; type units hold no code and no functions that have any
@@ -47,6 +47,7 @@ class DebugInfo:
         self.elf, self._find_supplement = elf, supplement
         self.damaged_parts = 0
         self._sections: dict[str, Bytes] = {}
+        self._choices: dict[tuple[tuple[int, ...], tuple[int, ...]], Bools] = {}
         self.units = self._read_units()
         tables, self.units["table"] = np.unique(self.units["table"], return_inverse=True)
         self._abbreviations, self._attributes = self._read_abbreviations(tables)
@@ -85,16 +86,12 @@ class DebugInfo:
         return np.split(units, np.flatnonzero(np.diff(read_bytes // _BATCH_BYTES)) + 1) if len(units) else []
 
     def entries_in(
-        self, units: Int64s, tags: Sequence[int], attributes: Sequence[int], having_any: Sequence[int] = ()
+        self, units: Int64s, tags: tuple[int, ...], attributes: Sequence[int], having_any: tuple[int, ...] = ()
     ) -> Entries:
         """The entries of these units that have one of the tags, and one of `having_any` if that is given."""
-        wanted = np.isin(self._abbreviations["tag"], tags)
-        if having_any:
-            counts = np.append(0, np.cumsum(np.isin(self._attributes["name"], having_any)))
-            wanted &= counts[self._abbreviations["last"]] > counts[self._abbreviations["first"]]
         starts, ends = self.units["root"][units], self.units["end"][units]
         guess = int((ends - starts).sum()) // _USUAL_BYTES_PER_ENTRY
-        return self._read(np.column_stack([units, starts]), wanted, attributes, guess)
+        return self._read(np.column_stack([units, starts]), self._wanted(tags, having_any), attributes, guess)
 
     def addresses(self, entries: Entries, attribute: int) -> Int64s:
         values, units = entries.values[attribute].copy(), entries.rows["unit"]
@@ -123,20 +120,33 @@ class DebugInfo:
                 return Cursor(self.section(sections[form]), value).text() or None
         return None
 
+    def _wanted(self, tags: tuple[int, ...], having_any: tuple[int, ...]) -> Bools:
+        if (tags, having_any) not in self._choices:
+            wanted = self._choices[tags, having_any] = np.isin(self._abbreviations["tag"], tags)
+            if having_any:
+                counts = np.append(0, np.cumsum(np.isin(self._attributes["name"], having_any)))
+                wanted &= counts[self._abbreviations["last"]] > counts[self._abbreviations["first"]]
+        return self._choices[tags, having_any]
+
     def _read(self, spans: Int64s, wanted: Bools | None, attributes: Sequence[int], guessed_rows: int) -> Entries:
-        columns = np.full(len(self._attributes), len(attributes), np.int64)
-        for column, attribute in enumerate(attributes):
-            columns[self._attributes["name"] == attribute] = column
-        choice = (False, np.zeros(len(self._keys), np.bool_)) if wanted is None else (True, wanted)
+        columns = np.full(loop.ATTRIBUTE_NAMES, len(attributes), np.int64)
+        columns[list(attributes)] = range(len(attributes))
+        choice = wanted is not None, np.zeros(len(self._keys), np.bool_) if wanted is None else wanted
         tables = self.section("info"), self.units, self._keys, self._abbreviations, self._attributes, codes.FORM_SIZES
-        count, room, ancestors = loop.NO_ROOM, guessed_rows + 16, np.zeros(loop.MAX_DEPTH, np.int64)
+        count, room, ancestors = (
+            loop.NO_ROOM,
+            min(guessed_rows + 16, MAX_ENTRIES_AT_ONCE),
+            np.zeros(loop.MAX_DEPTH, np.int64),
+        )
         while count == loop.NO_ROOM:
+            if room > MAX_ENTRIES_AT_ONCE:
+                raise FormatError(f"a unit has over {room // 2:,} functions")
             shape, room = (room, len(attributes) + 1), 2 * room
             rows, values, forms = np.empty(shape[0], loop.ENTRY), np.empty(shape, np.int64), np.empty(shape, np.uint8)
             count, damaged = loop.read_entries(*tables, spans, *choice, columns, ancestors, rows, values, forms)
         self.damaged_parts += damaged
         by_attribute = (dict(zip(attributes, table[:count].T, strict=False)) for table in (values, forms))
-        return Entries(rows[:count], *by_attribute)  # type: ignore[arg-type]
+        return Entries(rows[:count], *by_attribute)
 
     def _read_units(self) -> Array:
         data, units, start = self.section("info"), [], 0
@@ -159,9 +169,7 @@ class DebugInfo:
         abbreviations = np.empty(len(data) // 3 + 1, loop.ABBREVIATION)
         attributes = np.empty(len(data) // 2 + 1, loop.ATTRIBUTE)
         count, used = loop.read_abbreviations(data, borders, abbreviations, attributes)
-        attributes = attributes[:used]
-        attributes["name"][attributes["name"] == codes.AT_OLD_LINKAGE_NAME] = codes.AT_LINKAGE_NAME
-        return abbreviations[np.argsort(abbreviations["key"][:count], kind="stable")], attributes
+        return abbreviations[np.argsort(abbreviations["key"][:count], kind="stable")], attributes[:used]
 
 
 def _unit_header(cursor: Cursor, offset_bytes: int) -> tuple[int, int, int, int] | None:

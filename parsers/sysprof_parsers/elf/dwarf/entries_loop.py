@@ -22,6 +22,8 @@ ATTRIBUTE = np.dtype([(name, np.int64) for name in ("name", "form", "constant")]
 ENTRY = np.dtype([(name, np.int64) for name in ("offset", "unit", "tag", "parent")])
 
 MAX_ATTRIBUTES, MAX_DEPTH, MAX_TEXT_BYTES = 128, 1 << 12, 1 << 16
+ATTRIBUTE_NAMES = 0x80
+"""Higher names are of no interest, and read as 0."""
 NO_ROOM = -1
 
 
@@ -41,12 +43,14 @@ def read_abbreviations(data: Bytes, borders: Int64s, abbreviations: Array, attri
             row.has_children, at = fixed(data, at, 1)
             while at + 2 <= end:
                 attribute: Any = attributes[used]
-                attribute.name, at = leb128(data, at, False)
+                name, at = leb128(data, at, False)
                 form, at = leb128(data, at, False)
-                if attribute.name == 0 and form == 0:
+                if name == 0 and form == 0:
                     row.last = used
                     count += used - row.first <= MAX_ATTRIBUTES
                     break
+                name = codes.AT_LINKAGE_NAME if name == codes.AT_OLD_LINKAGE_NAME else name
+                attribute.name = name if 0 <= name < ATTRIBUTE_NAMES else 0
                 attribute.form, attribute.constant, used = form_of(form), 0, used + 1
                 if form == codes.FORM_IMPLICIT:
                     attribute.constant, at = leb128(data, at, True)
@@ -93,7 +97,7 @@ def read_entries(
 ) -> tuple[int, int]:
     """For each span (a unit and a position), read the entry there, or all from there on that are `wanted`.
 
-    `wanted` goes by abbreviation. `columns` says, by attribute, where in `values` and `forms` it belongs;
+    `wanted` goes by abbreviation. `columns` says, by name, where in `values` and `forms` it belongs;
     their last column takes the rest. An entry's parent is the nearest wanted one around it. A damaged span gives no
     rows. Returns the number of rows or NO_ROOM, and that of the damaged spans.
     """
@@ -129,8 +133,8 @@ def read_entries(
                 if at < 0:
                     break
                 if is_wanted:
-                    values[count, columns[place]] = value + attributes[place].constant
-                    forms[count, columns[place]] = form
+                    column = columns[attributes[place].name]
+                    values[count, column], forms[count, column] = value + attributes[place].constant, form
             ancestors[depth + 1] = count if is_wanted else ancestors[depth]
             if is_wanted:
                 entry: Any = entries[count]
