@@ -18,6 +18,10 @@ class Clock:
         self.impossible_times = self.untimed_samples = 0
         self._last_ns = self._previous_ns = 0
 
+    @property
+    def span_ns(self) -> int:
+        return max(self._last_ns - (self.first_ns or 0), 0)
+
     def times(self, batch: Batch) -> Int64s:
         rows, plans = batch.rows, batch.plans.per_attr
         times: Int64s = rows["time"].copy()

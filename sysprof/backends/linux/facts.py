@@ -31,6 +31,7 @@ def trace_info(collection: Collection, names: pl.DataFrame) -> TraceInfo:
     return TraceInfo(
         os="linux",
         records=collection.record_counts.total(),
+        duration_ns=collection.clock.span_ns,
         clock_origin_ns=origin_ns,
         start=_wall_time(origin_ns, metadata.wall_minus_clock_ns),
         os_version=texts.get(Feature.OS_RELEASE) or None,
