@@ -26,7 +26,7 @@ RUNNING_KALLSYMS = Path("/proc/kallsyms")
 _SUPPLY = (
     "Copy /proc/kallsyms as root on the recorded machine and give it with --kallsyms, or give vmlinux with --symbols"
 )
-UNLISTED = Lack(
+_UNLISTED = Lack(
     "this may be BPF code, or a part of the kernel whose place the recording does not give",
     "Give a kallsyms copied during the recording with --kallsyms",
 )
@@ -88,12 +88,13 @@ class KernelNames:
                 "the kallsyms at hand does not list this build of the module", "Give its .ko file with --symbols"
             ))  # fmt: skip
         table = chosen.symbols.everything if chosen.same_boot else chosen.symbols.core
-        return Naming(table.look_up(addresses + np.uint64(chosen.shift % 2**64)), UNLISTED)
+        return Naming(table.look_up(addresses + np.uint64(chosen.shift % 2**64)), _UNLISTED)
 
-    def name_unmapped(self, addresses: UInt64s) -> Hits:
+    def name_unmapped(self, addresses: UInt64s) -> Naming:
         """Kernel addresses that the trace puts in no module. Only a list of the same boot can name them."""
-        chosen = self._chosen
-        return chosen.symbols.everything.look_up(addresses) if chosen and chosen.same_boot else no_hits(len(addresses))
+        if self._chosen and not self._chosen.same_boot:
+            return Naming(no_hits(len(addresses)), _UNLISTED)
+        return self.name(Module(), addresses)
 
     def _in_module(self, chosen: _Chosen, module: Module, addresses: UInt64s) -> Hits:
         name = re.sub(r"\.ko(\.\w+)?$", "", base_name(module.file_path).strip("[]")).replace("-", "_")

@@ -8,10 +8,10 @@ from sysprof.trace.problems import Problems
 from sysprof_parsers.arrays import Array
 
 MISSING_SYMBOLS = "missing_symbols"
-MATTERING_SAMPLES = 0.005
+MATTERING_SAMPLES = 0.01
 MATTERING_FRAMES = 0.05
 """Callers and waits have no samples of their own, so a module also matters for its share of the distinct frames."""
-MAX_ROWS = 20
+MAX_ROWS = 12
 
 
 @dataclass

@@ -12,7 +12,7 @@ from sysprof.symbols.demangling import demangled
 from sysprof.symbols.elf_names import link_addresses, name_from_elf
 from sysprof.symbols.elf_search import ElfMatch, ElfSearch
 from sysprof.symbols.jit import jit_code, name_from_perf_map
-from sysprof.symbols.kernel import UNLISTED, KernelNames
+from sysprof.symbols.kernel import KernelNames
 from sysprof.symbols.machine import Machine
 from sysprof.symbols.modules import Lack, Module, Naming
 from sysprof.symbols.options import SymbolOptions
@@ -44,7 +44,7 @@ class Symbolizer:
         trace_file: Path | None = None,
     ) -> None:
         """`modules` is the keyed table. `trace_file` dates a trace that has no date, and may have PDBs beside it."""
-        self.modules, self.problems = modules, problems
+        self.modules, self.problems, self._is_linux = modules, problems, info.os == "linux"
         self._rows = modules.select(list(Module.__dataclass_fields__)).rows()
         kernels = (modules["kind"] == "kernel").arg_true()
         kernel = self._module(kernels[0]) if len(kernels) else None
@@ -112,7 +112,7 @@ class Symbolizer:
                 pl.col("address").fill_null(0),
                 pl.col("module_offset").fill_null(-1),
                 key=pl.when(pl.col("function").is_null()).then(
-                    pl.coalesce("key", pl.when("kernel").then(_UNMAPPED_KERNEL))
+                    pl.coalesce("key", pl.when(pl.col("kernel") & self._is_linux).then(_UNMAPPED_KERNEL))
                 ),
             )
             .drop_nulls("key")
@@ -144,7 +144,7 @@ class Symbolizer:
 
     def _name(self, key: int, module: Module, offsets: Int64s, addresses: UInt64s) -> Naming:
         if key == _UNMAPPED_KERNEL:
-            return Naming(self._kernel.name_unmapped(addresses), UNLISTED)
+            return self._kernel.name_unmapped(addresses)
         if module.kind in ("kernel", "kernel_module"):
             listed = self._kernel.name(module, addresses)
             if (listed.hits.indexes >= 0).any() or not module.load_address or not self._match(key).files:

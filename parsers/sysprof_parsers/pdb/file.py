@@ -1,6 +1,5 @@
 """The functions in a PDB, by address relative to the image's base. Any method may raise FormatError."""
 
-import re
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +16,6 @@ from sysprof_parsers.symbol_table import Hits, SymbolTable, ends_at_next
 
 _NOWHERE = 1 << 40  # beyond any image
 _SECTION_ALIGNMENTS = (0x1000, 0x2000, 0x10000)
-_X86_DECORATION = re.compile(r"[_@](\w+?)(@\d+)?")
 
 
 class PdbFile:
@@ -148,7 +146,6 @@ class PdbFile:
 
         def choose_name(aliases: list[int]) -> str:
             name = name_at(strings, int(positions[aliases[0]]) + pdb.PUBLIC.sizeof())
-            plain = _X86_DECORATION.fullmatch(name) if self._header.machine == pe.X86 else None
-            return plain[1] if plain else name
+            return pe.undecorated(name) if self._header.machine == pe.X86 else name
 
         return SymbolTable(starts.view(np.uint64), np.where(is_code, ends, 0), choose_name)

@@ -12,6 +12,7 @@ from sysprof_parsers.symbol_table import SymbolTable, ends_at_next
 
 MAX_UNSIZED_EXPORT_BYTES = 4096
 MAX_IMAGE_BYTES = 1 << 31
+_BREAKPOINT, _RETURN = 0xCC, 0xC3
 _MAX_SECTIONS = 96  # the loader's own limit
 _MAX_DEBUG_ENTRIES, _MAX_CHAIN, _MAX_NAME_BYTES = 32, 32, 1 << 12
 
@@ -59,6 +60,9 @@ class PeFile:
         begins, ends, owners = self._function_parts()
         if not self.knows_function_bounds:
             limits = np.minimum(limits, starts + MAX_UNSIZED_EXPORT_BYTES)
+        if self.machine != pe.ARM64:  # a function that calls nothing has no unwind table
+            padded = ends_at_next(starts, limits, self._ends_of_padding()).astype(np.int64)
+            limits = np.where(np.isin(starts, begins), limits, padded)
         export_ends = ends_at_next(starts, limits, np.concatenate([starts, begins, ends])).astype(np.int64)
         row_of_start = dict(zip(starts.tolist()[::-1], range(len(starts))[::-1], strict=True))
         later = np.flatnonzero((owners != begins) & np.isin(owners, starts))
@@ -66,7 +70,8 @@ class PeFile:
 
         def choose_name(aliases: list[int]) -> str:
             address = int(name_addresses[rows[aliases[0]]])
-            return name_at(self._image[address : address + _MAX_NAME_BYTES].tobytes(), 0)
+            name = name_at(self._image[address : address + _MAX_NAME_BYTES].tobytes(), 0)
+            return pe.undecorated(name) if self.machine == pe.X86 and "@" in name else name
 
         return SymbolTable(np.append(starts, begins[later]), np.append(export_ends, ends[later]), choose_name)
 
@@ -84,6 +89,11 @@ class PeFile:
         within = starts - self._directories[pe.EXPORTS][0]
         forwarded = (within >= 0) & (within < len(content))
         return starts[~forwarded], names[~forwarded]
+
+    def _ends_of_padding(self) -> Int64s:
+        """Linkers fill the gap up to the next function's 16-byte boundary with breakpoints."""
+        before, last = self._image[14:-1:16], self._image[15::16]
+        return 16 * (np.flatnonzero((last == _BREAKPOINT) & np.isin(before, (_BREAKPOINT, _RETURN))) + 1)
 
     def _function_parts(self) -> tuple[Int64s, Int64s, Int64s]:
         """From the unwind tables: where each part begins and ends, and where the function that owns it begins."""

@@ -1,5 +1,6 @@
 """The structures of a Windows image that identify it and name its functions."""
 
+import re
 from uuid import UUID
 
 import construct as cs
@@ -38,6 +39,12 @@ X64_UNWIND = cs.Struct("version_and_flags" / u8, "prologue_bytes" / u8, "codes" 
 """Followed by an even number of 2-byte codes, and then by the X64_FUNCTION that it continues, if it is CHAINED."""
 CHAINED = 4 << 3
 ARM64_FUNCTION = cs.Struct("start" / u32, "unwind" / u32)
+
+
+def undecorated(name: str) -> str:
+    """On x86, a C function's linker name also spells its calling convention: `_open`, `_Sleep@4`, `@Swap@8`."""
+    plain = re.fullmatch(r"[_@](\w+)(@\d+)?", name)
+    return plain[1] if plain else name
 
 
 def pdb_identity(guid: bytes, age: int) -> str:
