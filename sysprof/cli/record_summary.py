@@ -46,10 +46,10 @@ def _totals(trace: "Trace", status: int | None) -> str:
         processes = command
     keys = processes["process_key"].implode()
     samples = trace.samples.filter("primary", ~pl.col("idle"), pl.col("process_key").is_in(keys))
-    count = samples.select(pl.len()).collect().item()
+    count, cpu_ns = samples.select(pl.len()).collect().item(), int(processes["cpu_ns"].sum())
     parts = [
         text.counted(processes.height, "process", "processes"),
-        f"{text.duration(processes['cpu_ns'].sum())} of CPU in {text.counted(count, 'sample')}",
+        f"{text.duration(cpu_ns)} of CPU in {text.counted(count, 'sample')}" if cpu_ns else "no CPU samples",
     ]
     for column, verb in (("read_bytes", "read"), ("dirtied_bytes", "dirtied"), ("written_bytes", "written")):
         if (total := processes[column].sum()) or (verb == "written" and _dirtied_only(processes)):

@@ -1,7 +1,6 @@
 """Helpers for the tests that really record."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -22,7 +21,7 @@ NOBODY = 65534
 def need_everything():
     need_root()
     need_perf()
-    need(os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC, "the host's pid namespace")
+    need(Path("/proc/self/ns/pid").stat().st_ino == 0xEFFFFFFC, "the host's pid namespace")
 
 
 def as_nobody():

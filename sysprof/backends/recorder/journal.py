@@ -9,6 +9,8 @@ from pathlib import Path
 NOTES = "notes.jsonl"
 VERSION = 1
 
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+
 
 def create_private(path: Path) -> int:
     """The descriptor of a new file that only its owner can read."""
@@ -27,7 +29,7 @@ class Journal:
 
     def write(self, kind: str, **fields: int | str | None) -> None:
         """`notes.COLUMNS` lists the kinds and their fields."""
-        line = json.dumps({"kind": kind, **fields}, ensure_ascii=False).encode(errors="replace") + b"\n"
+        line = _encode({"kind": kind, **fields}).encode(errors="replace") + b"\n"
         with self._lock:
             self._pending += line
             self.size_bytes += len(line)

@@ -4,6 +4,7 @@ pyroute2 builds the requests and declares the layouts. Its sockets wait without 
 a busy build several percent, so messages are read from plain sockets and unpacked straight from those declarations.
 """
 
+import ctypes
 import errno
 import os
 import select
@@ -21,9 +22,10 @@ from pyroute2.netlink.connector import cn_proc
 from sysprof.backends.linux.recorder import procfs
 
 _HEADER, _ATTRIBUTE, _ERROR = struct.Struct("IHHII"), struct.Struct("HH"), struct.Struct("i")
+_TID = struct.Struct("I")
 _GENERIC_HEADER_BYTES = 4
 _THREAD_ATTRIBUTE, _STATS_ATTRIBUTE = 4, 3  # TASKSTATS_TYPE_AGGR_PID, TASKSTATS_TYPE_STATS
-_SO_RCVBUFFORCE, _BUFFER_BYTES = 33, 16 << 20
+_SO_ATTACH_FILTER, _SO_RCVBUFFORCE, _BUFFER_BYTES = 26, 33, 16 << 20
 _REPLY_TIMEOUT_S = 1.0
 _MOST_AT_ONCE = 10_000
 """A storm of events must not keep the reader from its other work."""
@@ -76,6 +78,7 @@ def _event(message: Any, *wanted: str) -> struct.Struct:
 
 
 _EVENT_OFFSET = _HEADER.size + sum(struct.calcsize(code) for _, code in cn_proc.cn_msg.fields)
+_DETAILS_OFFSET = _EVENT_OFFSET + _event(cn_proc.proc_event_base, "timestamp_ns").size
 _ACK = _layout(cn_proc.cn_msg.fields, "ack")
 _WHAT = _event(cn_proc.proc_event_base, "what")
 _EVENTS: dict[int, tuple[type[Fork | Exec | Exit], struct.Struct]] = {
@@ -90,6 +93,29 @@ _EVENTS: dict[int, tuple[type[Fork | Exec | Exit], struct.Struct]] = {
 _USAGE_FIELDS = ("cpu_delay_total", "blkio_delay_total", "ac_pid", "hiwater_rss", "read_bytes", "write_bytes")
 _USAGE = _layout(taskstats.TStatsBase.tstats_vB.fields, *_USAGE_FIELDS)
 _USAGE_V15 = _layout(taskstats.TStatsBase.tstats_v15.fields, *_USAGE_FIELDS)
+
+
+def _process_events_only() -> list[tuple[int, int, int, int]]:
+    """A filter, so that no thread's start or plain end wakes us. Steps are: operation, skip if so, skip if not, value."""
+    load, keep_aside, equals, equals_kept, give = 0x20, 0x07, 0x15, 0x1D, 0x06
+    word = [_DETAILS_OFFSET + 4 * index for index in range(4)]
+    fork, execute, end = map(socket.htonl, (cn_proc.PROC_EVENT_FORK, cn_proc.PROC_EVENT_EXEC, cn_proc.PROC_EVENT_EXIT))
+    return [
+        (load, 0, 0, _EVENT_OFFSET), (equals, 12, 0, execute), (equals, 0, 4, fork),
+        # child_pid == child_tgid
+        (load, 0, 0, word[2]), (keep_aside, 0, 0, 0), (load, 0, 0, word[3]), (equals_kept, 7, 8, 0),
+        (equals, 0, 7, end),
+        # exit_code != 0, or process_pid == process_tgid
+        (load, 0, 0, word[2]), (equals, 0, 4, 0),
+        (load, 0, 0, word[0]), (keep_aside, 0, 0, 0), (load, 0, 0, word[1]), (equals_kept, 0, 1, 0),
+        (give, 0, 0, 0xFFFF), (give, 0, 0, 0),
+    ]  # fmt: skip
+
+
+def _encoded(message: Any, message_type: int, flags: int = 0) -> bytes:
+    message["header"].update(type=message_type, flags=flags)
+    message.encode()
+    return bytes(message.data)
 
 
 class _Socket:
@@ -111,10 +137,16 @@ class _Socket:
     def close(self) -> None:
         self._socket.close()
 
-    def send(self, message: Any, message_type: int, flags: int = 0) -> None:
-        message["header"].update(type=message_type, flags=flags)
-        message.encode()
-        self._socket.sendto(message.data, (0, 0))
+    def send(self, data: bytes) -> None:
+        self._socket.sendto(data, (0, 0))
+
+    def accept_only(self, program: Sequence[tuple[int, int, int, int]]) -> None:
+        """Attach a classic BPF filter, if the kernel takes it."""
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+        with suppress(OSError):
+            self._socket.setsockopt(
+                socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code))
+            )
 
     def pending(self) -> Iterator[bytes]:
         for _ in range(_MOST_AT_ONCE):
@@ -131,9 +163,10 @@ class _Socket:
                     yield data
 
     def reply(self) -> bytes:
-        deadline_s, poller = time.monotonic() + _REPLY_TIMEOUT_S, select.poll()
-        poller.register(self._socket, select.POLLIN)
+        deadline_s = time.monotonic() + _REPLY_TIMEOUT_S
         while (data := next(self.pending(), None)) is None:
+            poller = select.poll()
+            poller.register(self._socket, select.POLLIN)
             if not poller.poll(max(deadline_s - time.monotonic(), 0) * 1000):
                 raise TimeoutError(errno.ETIMEDOUT, "the kernel does not answer")
         if _HEADER.unpack_from(data)[1] == netlink.NLMSG_ERROR and (code := -_ERROR.unpack_from(data, _HEADER.size)[0]):
@@ -152,9 +185,10 @@ class ProcConnector:
             # Every listener gets every answer. Whatever else comes first shows just as well that we are heard.
             is_answer = _WHAT.unpack_from(reply, _EVENT_OFFSET)[0] == cn_proc.PROC_EVENT_NONE
             if is_answer and _ACK.unpack_from(reply, _HEADER.size)[0] == os.getpid() + 1:
-                details_at = _EVENT_OFFSET + _event(cn_proc.proc_event_base, "timestamp_ns").size
-                if code := _ERROR.unpack_from(reply, details_at)[0]:
+                code = _ERROR.unpack_from(reply, _DETAILS_OFFSET)[0]
+                if code:
                     raise OSError(code, os.strerror(code))
+            self.socket.accept_only(_process_events_only())
         except OSError:
             self.socket.close()
             raise
@@ -172,7 +206,7 @@ class ProcConnector:
     def _control(self, action: int) -> None:
         message = cn_proc.proc_event_control()
         message.update(idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, ack=os.getpid(), len=4, action=action)
-        self.socket.send(message, netlink.NLMSG_DONE)
+        self.socket.send(_encoded(message, netlink.NLMSG_DONE))
 
 
 class Taskstats:
@@ -190,7 +224,8 @@ class Taskstats:
             raise
         try:
             self._family = self._find_family()
-            self._request(self.socket, "REGISTER_CPUMASK", self._cpus, netlink.NLM_F_ACK)
+            self._query_without_tid = self._request("PID", 0)[: -_TID.size]
+            self.socket.send(self._request("REGISTER_CPUMASK", self._cpus, netlink.NLM_F_ACK))
             self.socket.reply()
         except OSError:
             self._queries.close()
@@ -199,7 +234,7 @@ class Taskstats:
 
     def of_thread(self, tid: int) -> Usage | None:
         try:
-            self._request(self._queries, "PID", tid)
+            self._queries.send(self._query_without_tid + _TID.pack(tid))
             return _usage(self._queries.reply())
         except OSError:
             return None
@@ -209,22 +244,22 @@ class Taskstats:
 
     def close(self) -> None:
         with suppress(OSError):
-            self._request(self.socket, "DEREGISTER_CPUMASK", self._cpus)
+            self.socket.send(self._request("DEREGISTER_CPUMASK", self._cpus))
         self._queries.close()
         self.socket.close()
 
     def _find_family(self) -> int:
         request = netlink.ctrlmsg()
         request.update(cmd=netlink.CTRL_CMD_GETFAMILY, version=1, attrs=[["CTRL_ATTR_FAMILY_NAME", "TASKSTATS"]])
-        self._queries.send(request, netlink.GENL_ID_CTRL, netlink.NLM_F_REQUEST)
+        self._queries.send(_encoded(request, netlink.GENL_ID_CTRL, netlink.NLM_F_REQUEST))
         reply = netlink.ctrlmsg(self._queries.reply())
         reply.decode()
         return int(reply.get_attr("CTRL_ATTR_FAMILY_ID"))
 
-    def _request(self, channel: _Socket, attribute: str, value: int | str, flags: int = 0) -> None:
+    def _request(self, attribute: str, value: int | str, flags: int = 0) -> bytes:
         request = taskstats.tcmd()
         request.update(cmd=taskstats.TASKSTATS_CMD_GET, version=1, attrs=[[f"TASKSTATS_CMD_ATTR_{attribute}", value]])
-        channel.send(request, self._family, netlink.NLM_F_REQUEST | flags)
+        return _encoded(request, self._family, netlink.NLM_F_REQUEST | flags)
 
 
 def _usage(data: bytes) -> Usage | None:

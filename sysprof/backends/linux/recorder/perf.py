@@ -83,7 +83,10 @@ class PerfRun:
 
     def __init__(self, perf: Perf, arguments: Sequence[str], output: int) -> None:
         """`output` is the descriptor of an empty file."""
+        # Not a pipe: perf speaks before it finishes its file, and would die of that if we were gone.
+        self._errors = os.fdopen(os.memfd_create("perf.log"), "r+b", buffering=0)
         self._said = b""
+        # perf gets both ends: if we were killed, the end of this pipe would make it abandon its file.
         theirs, self._control = os.pipe()
         os.set_blocking(self._control, False)
         control = ["--control", f"fd:{theirs}"] if perf.has("--control") else []
@@ -91,17 +94,17 @@ class PerfRun:
         try:
             self._process = subprocess.Popen(
                 [*words, "--", shutil.which("cat") or "/bin/cat"], bufsize=0, stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=perf.environment, start_new_session=True,
-                pass_fds=(theirs, output),
+                stdout=subprocess.PIPE, stderr=self._errors, env=perf.environment, start_new_session=True,
+                pass_fds=(theirs, self._control, output),
             )  # fmt: skip
         except OSError as error:
             os.close(self._control)
+            self._errors.close()
             raise Error(f"Cannot run {perf.path}: {error.strerror}.") from error
         finally:
             os.close(theirs)
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._input, self._echo, self._errors = self._process.stdin, self._process.stdout, self._process.stderr
-        os.set_blocking(self._errors.fileno(), False)
+        assert self._process.stdin and self._process.stdout
+        self._input, self._echo = self._process.stdin, self._process.stdout
         self.pid = self._process.pid
 
     def began(self) -> bool:
@@ -128,7 +131,6 @@ class PerfRun:
             os.write(self._control, b"ping\n")
 
     def is_running(self) -> bool:
-        self._said = (self._said + (self._errors.read(1 << 16) or b""))[-(1 << 16) :]
         return self._process.poll() is None
 
     def ask_to_stop(self) -> None:
@@ -146,18 +148,21 @@ class PerfRun:
         while self.is_running() and time.monotonic() < deadline_s:
             time.sleep(0.01)
         self._kill()
-        self.is_running()
+        self._said = self._read_errors()
         os.close(self._control)
         self._echo.close()
         self._errors.close()
 
     def complaint(self) -> str:
         """The start of what perf said, or else how it ended."""
-        lines = (line.strip() for line in self._said.decode(errors="replace").splitlines())
+        lines = (line.strip() for line in self._read_errors().decode(errors="replace").splitlines())
         if said := [line for line in lines if line and not _CHATTER.fullmatch(line)]:
             return " ".join(said[:2]).rstrip(".:")[:300]
         status = self._process.returncode
         return f"it ended on signal {-status}" if status and status < 0 else f"it ended with status {status}"
+
+    def _read_errors(self) -> bytes:
+        return self._said if self._errors.closed else os.pread(self._errors.fileno(), 1 << 16, 0)
 
     def _kill(self) -> None:
         if self._process.poll() is None:

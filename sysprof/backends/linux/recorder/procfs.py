@@ -10,7 +10,7 @@ from sysprof.backends.recorder.request import command_line as joined
 
 _KERNEL_THREAD = 0x00200000
 _MAX_COMMAND_LINE_BYTES = 32 << 10
-_CODE_MAPPING = re.compile(rb"^(\w+)-(\w+) ..x. \w+ (\S+ [1-9]\d*) +(/.*)$", re.MULTILINE)
+_CODE_MAPPING = re.compile(rb"(\w+)-(\w+) ..x. \w+ (\S+ [1-9]\d*) +(/.*)")
 
 
 class Status(NamedTuple):
@@ -102,9 +102,10 @@ def resident_pages(pid: int) -> int:
 
 
 def code_files(pid: int) -> list[CodeFile]:
+    lines = (line for line in read_whole(f"/proc/{pid}/maps").split(b"\n") if b"xp " in line or b"xs " in line)
     return [
         CodeFile(identity, os.fsdecode(path), f"/proc/{pid}/map_files/{int(start, 16):x}-{int(end, 16):x}")
-        for start, end, identity, path in _CODE_MAPPING.findall(read_whole(f"/proc/{pid}/maps"))
+        for start, end, identity, path in (found.groups() for found in map(_CODE_MAPPING.match, lines) if found)
     ]
 
 

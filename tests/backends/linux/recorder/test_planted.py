@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -58,7 +59,7 @@ def test_disk_requests_and_counters_have_the_planted_bytes(run):
         # The file system adds a little of its own.
         for found in (requests.filter(pl.col("op") == op)["size_bytes"].sum(), *(row[name] for name in columns)):
             assert planted_bytes <= found < planted_bytes + 2 * MIB
-    assert set(requests["device"]) <= set(os.listdir("/sys/class/block"))
+    assert set(requests["device"]) <= {path.name for path in Path("/sys/class/block").iterdir()}
 
 
 def test_a_buffered_write_is_dirtied_but_not_written(run):

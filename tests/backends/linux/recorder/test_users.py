@@ -36,7 +36,8 @@ def test_an_unprivileged_user_gets_a_profile_and_is_told_what_is_missing(planted
         assert not trace.info.system_wide
         shares = analysis.top_functions(trace.only(process="planted"))
         assert shares["function"][0] == "hot_60" and shares.filter(function="main")["total_share"][0] > 0.8
-        assert analysis.top_functions(trace.only(process="dd"))["function"][0] == "[kernel, not sampled]"
+        unsampled = analysis.top_functions(trace).filter(function="[kernel, not sampled]")
+        assert unsampled["self_ns"][0] > 0.8 * trace.only(process="dd").processes.collect()["cpu_ns"][0] > 0
         rows = of_command(trace).processes.sort("start_ns").collect()
         assert rows["exit_code"][0] == 4 and "./planted cpu 0.4" in rows["command_line"]
 
