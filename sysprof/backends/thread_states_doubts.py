@@ -17,23 +17,32 @@ _UNKNOWN = pl.lit(UNKNOWN, pl.Int8)
 
 def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, cpus: pl.Series, gaps: pl.DataFrame) -> pl.DataFrame:
     """Takes and gives the loop's rows, in the order of their starts. `cpus` has the CPU of each opener."""
-    unseen = intervals.lazy().filter(pl.col("state") == LEFT_UNSEEN).select("who_id").collect()
-    if unseen.height:
+    doubtful = pl.col("state") == LEFT_UNSEEN
+    if unseen := int((intervals["state"] == LEFT_UNSEEN).sum()):
         assembly.store.problems.add(
             "missing_switches",
-            unseen.height,
+            unseen,
             "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is too low. "
             "Events were lost, or the trace holds only some processes. Record the whole system to see every switch.",
         )
-        doubtful = pl.col("state") == LEFT_UNSEEN
-        if gaps.is_empty() and unseen.height > _CUT_DOWN_SHARE * (intervals["state"] == RUNNING).sum():
-            # Such threads show only where they met a recorded one, and may have done anything in between.
-            thread = looked_up(assembly.identities.table["thread_key"], "who_id")
-            runs = intervals.lazy().filter(pl.col("state").is_in([RUNNING, LEFT_UNSEEN]))
-            strangers = runs.group_by(thread).agg(share=doubtful.mean()).filter(pl.col("share") > _CUT_DOWN_SHARE)
-            doubtful |= thread.is_in(strangers.collect()["thread_key"].implode())
+        run_starts = intervals["start_ns"].filter(intervals["state"].is_in([RUNNING, LEFT_UNSEEN]))
+        explained = (gaps["start_ns"].fill_null(0) < run_starts[-1]).any()
+        if not explained and unseen > _CUT_DOWN_SHARE * len(run_starts):
+            doubtful |= _of_strangers(assembly, intervals)
         intervals = intervals.with_columns(state=pl.when(doubtful).then(_UNKNOWN).otherwise("state"))
     return _cut_at_gaps(intervals, cpus, gaps) if gaps.height else intervals
+
+
+def _of_strangers(assembly: Assembly, intervals: pl.DataFrame) -> pl.Expr:
+    """Threads that show only where they met a recorded one, and may have done anything in between.
+
+    They often leave a CPU unseen, or the trace does not even know their process.
+    """
+    thread, process = (looked_up(assembly.identities.table[key], "who_id") for key in ("thread_key", "process_key"))
+    runs = intervals.lazy().filter(pl.col("state").is_in([RUNNING, LEFT_UNSEEN]))
+    shares = runs.group_by(thread).agg(unseen=(pl.col("state") == LEFT_UNSEEN).mean())
+    strangers = shares.filter(pl.col("unseen") > _CUT_DOWN_SHARE).collect()["thread_key"]
+    return thread.is_in(strangers.implode()) | process.is_null()
 
 
 def _first_loss_ns(gaps: pl.DataFrame, from_ns: Array) -> Int64s:

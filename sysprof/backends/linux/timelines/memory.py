@@ -29,7 +29,7 @@ def memory(recorded: Recorded) -> pl.LazyFrame:
         resident_bytes=pl.sum_horizontal(latest(member) for member in (_FILE, _ANONYMOUS, _SHARED)),
         whole=latest(_FILE).is_not_null() & latest(_ANONYMOUS).is_not_null(),
     )
-    rows = rows.filter("owned")
+    rows = rows.filter("owned", pl.col("f_size").is_not_null(), pl.col("f_member").is_not_null())
     elder = looked_up(recorded.assembly.identities.processes["start_ns"], key_of(recorded, "process_key")).is_null()
     partial = ~pl.col("whole") & elder
     rows = rows.filter(~(partial & pl.col("whole").any().over("process_key")))
