@@ -57,8 +57,8 @@ def command_line() -> typer.Typer:
     )
     app.callback()(_sysprof)
     for name, function in _COMMANDS.items():
-        # What follows the recorded program's name is that program's.
-        settings = {"allow_interspersed_args": name != "record"}
+        # What follows the recorded program's name is that program's, and SQL may begin with a -- comment.
+        settings = {"allow_interspersed_args": name != "record", "ignore_unknown_options": name == "query"}
         app.command(name, context_settings=settings)(_as_command(function))
     return app
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MEASURES = {"duration": "duration", "cpu": "CPU time", "off_cpu": "waiting time", "disk": "disk time"}
 
 _USUAL_ROWS = 10
+_NOISE = "~"
 
 
 def diff_lines(
@@ -37,11 +38,19 @@ def diff_lines(
         ("calls", "Calls", "", _calls),
     )
     for key, title, detail, columns in parts:
-        if tables[key].height:
-            rows = tables[key].head(_USUAL_ROWS if top is None else top or tables[key].height)
+        rows = tables[key].head(_USUAL_ROWS if top is None else top or tables[key].height)
+        if rows.is_empty():
+            continue
+        if "before_count" in rows.columns and rows["before_count"].has_nulls() != rows["after_count"].has_nulls():
+            recorded = new if rows["before_count"].has_nulls() else old
+            lines += layout.heading(title, f"cannot be compared: only {recorded.name} has them")
+        else:
             lines += layout.heading(title, detail) + layout.table(*columns(rows))
-    if any(tables[key]["within_noise"].any() for key in ("totals", "functions", "processes")):
-        lines += [layout.BLANK, *layout.paragraph("~ marks a change that is within the sampling noise.", prefix="")]
+    if any((_NOISE, "") in line for line in lines):
+        lines += [
+            layout.BLANK,
+            *layout.paragraph(f"{_NOISE} marks a change that is within the sampling noise.", prefix=""),
+        ]
     return lines
 
 
@@ -50,10 +59,11 @@ def _signed(spell: Callable[[Any], str]) -> Callable[[Any], str]:
 
 
 def _change(rows: "pl.DataFrame") -> list[Column]:
-    noise = rows["within_noise"] if "within_noise" in rows.columns else [False] * rows.height
+    moved = (rows["change_ns"] != 0).fill_null(True)
+    noise = rows["within_noise"] & moved if "within_noise" in rows.columns else [False] * rows.height
     return [
         figures("Change", rows["change_ns"], _signed(text.duration), style="bold"),
-        Column("", ["~" if within else "" for within in noise]),
+        Column("", [_NOISE if within else "" for within in noise]),
         figures("Before", rows["before_ns"], text.duration),
         figures("After", rows["after_ns"], text.duration),
     ]

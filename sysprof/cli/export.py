@@ -57,21 +57,22 @@ def export(
     if filters.event is not None and stacks != Stacks.cpu:
         raise typer.BadParameter(f"it chooses among samples, so it does not go with {stacks}.", param_hint="--event")
     chosen = file_format.value if file_format else _format_of(output, formats.FORMATS)
-    if output != "-":
+    to_stdout = output in ("-", "/dev/stdout")
+    if not to_stdout:
         _refuse_to_replace(file, output)
         check_output(output, force)
     elif chosen == Format.pprof and sys.stdout.isatty():
         raise typer.BadParameter("pprof's format is binary. Name a file.", param_hint="--output")
 
-    with terminal.progress_bar(to_stdout=output == "-"):
+    with terminal.progress_bar(to_stdout=to_stdout):
         selection = select(file, filters, symbols)
-        with nullcontext(sys.stdout.buffer) if output == "-" else atomic_file(output, force) as stream:
+        with nullcontext(sys.stdout.buffer) if to_stdout else atomic_file(output, force) as stream:
             written = formats.export(
                 selection.trace, stream, chosen, of=stacks.value, event=selection.event, inlined=inlined,
                 title=Path(file).name,
             )  # fmt: skip
     warn_of_problems(selection)
-    if output != "-":
+    if not to_stdout:
         terminal.note(f"Wrote {output}: {written}.")
 
 

@@ -35,6 +35,12 @@ def percentage(text: str) -> float:
     return float(_quantity(text, {"": 1, "%": 1}, "a percentage, such as 10 or 2.5%"))
 
 
+def _rows(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise typer.BadParameter(f"{text!r} is not a number of rows. 0 stands for all.")
+    return int(min(Decimal(text), 2**31))
+
+
 File = Annotated[
     str, typer.Argument(metavar="FILE", help="A perf.data, an .etl, an archive of one, a saved trace, or - for stdin.")
 ]
@@ -42,7 +48,9 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output if it e
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Top = Annotated[
     int | None,
-    typer.Option("--top", "-n", min=0, metavar="N", help="Rows in each table; 0 for all. Default: a few; all in JSON."),
+    typer.Option(
+        "--top", "-n", parser=_rows, metavar="N", help="Rows in each table; 0 for all. JSON has all by default."
+    ),
 ]
 
 

@@ -1,5 +1,6 @@
 """`sysprof query`."""
 
+import io
 import sys
 from collections.abc import Iterable
 from itertools import chain
@@ -54,12 +55,13 @@ def query(
 
 
 def _typed_query(argument: str) -> str:
-    """Editors and PowerShell save a query with a byte order mark, or as UTF-16. Web pages add no-break spaces."""
+    """Editors and PowerShell save a query with a byte order mark, as UTF-16, and with any line ends."""
     sql = argument
     try:
         if argument == "-":
             data = sys.stdin.buffer.read()
-            sql = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            sql = io.TextIOWrapper(io.BytesIO(data), encoding).read()
         sql.encode()
     except UnicodeError as error:
         raise typer.BadParameter("it is not UTF-8 text.", param_hint="SQL") from error

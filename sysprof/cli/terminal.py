@@ -39,14 +39,15 @@ def showable(text: str) -> str:
     return text.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def show(lines: Iterable[Line], *, err: bool = False) -> None:
+def show(lines: Iterable[Line], *, err: bool = False, wrap: bool = False) -> None:
+    """With `wrap`, a terminal gets long lines broken between words."""
     stream = sys.stderr if err else sys.stdout
     if _takes_styles(stream):
         from rich.console import Console
         from rich.text import Text
 
         text = Text("\n").join(Text.assemble(*((showable(part), style) for part, style in line)) for line in lines)
-        Console(file=stream).print(text, soft_wrap=True)
+        Console(file=stream).print(text, soft_wrap=not wrap)
     else:
         stream.writelines("".join(showable(part) for part, _ in line) + "\n" for line in lines)
     stream.flush()
@@ -57,7 +58,7 @@ def note(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    show([[("warning: ", "yellow"), (message, "")]], err=True)
+    show([[("warning: ", "yellow"), (message, "")]], err=True, wrap=True)
 
 
 def command(*words: str | os.PathLike[str]) -> str:

@@ -60,7 +60,7 @@ def _plain_column(column: pl.Series) -> pl.Series:
     return column.to_frame("v").select(_plain_values(pl.col("v"), column.dtype)).to_series().alias(column.name)
 
 
-def _plain_values(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _plain_values(values: pl.Expr, dtype: object) -> pl.Expr:
     """In the types that both of polars' writers take."""
     match dtype:
         case pl.Binary():

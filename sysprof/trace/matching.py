@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -57,7 +58,7 @@ def _known(column: str, *traces: Trace) -> pl.Series:
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold().removesuffix(".exe")
+    return unicodedata.normalize("NFC", name).strip().casefold().removesuffix(".exe")
 
 
 def _offer(typed: str, known: list[str]) -> str:

@@ -53,7 +53,13 @@ def _rows(saved: SavedFolder, file: str, schema: Schema | None) -> pl.LazyFrame:
     with saved.reading(file):
         rows = saved.scan(file)
         rows = rows if schema is None else conform(rows, schema)
-        return rows.collect().lazy() if saved.manifest.files[file].rows <= IN_MEMORY_ROWS else rows
+        if (promised := saved.manifest.files[file].rows) > IN_MEMORY_ROWS:
+            return rows
+        decoded = rows.collect()
+        # Parquet's footer, its row groups and each column's pages all state a number of rows, and can disagree.
+        if any(len(column) != promised for column in decoded):
+            raise damaged(saved.name, f"{file} does not hold the rows that it promises")
+        return decoded.lazy()
 
 
 def _row_count(saved: SavedFolder, table: str) -> int:

@@ -46,7 +46,8 @@ def check_destination(path: AnyPath, force: bool = False) -> None:
 def save(view: View, path: AnyPath, force: bool = False) -> None:
     check_destination(path, force)
     with atomic_folder(path, force) as folder:
-        files, payloads = {}, {}
+        files: dict[str, Entry] = {}
+        payloads: dict[str, str] = {}
         for file, rows in _tables(view):
             files[file] = _write(rows, folder / file)
         for event, rows in _payloads(view):

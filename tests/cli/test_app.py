@@ -57,6 +57,8 @@ def test_version_and_help():
         ("report t --from soon", 2, "not a time"),
         ("report t --from 2s --to 1s", 2, "range is empty"),
         ("report t --section nope", 2, "none of cpu"),
+        ("info t --top -1", 2, "not a number of rows"),
+        ("query t x --jsno", 2, "--jsno"),
         ("query t x --json --csv", 2, "either"),
         ("export t -o out.txt", 2, "choose one of folded"),
         ("diff t t --tui --json", 2, "--tui"),

@@ -51,7 +51,7 @@ def test_explain_invents_nothing(traces):
 
 
 def test_query_in_three_forms():
-    sql = "SELECT function, count(*) AS n FROM samples GROUP BY 1 ORDER BY n"
+    sql = "-- x = 1\nSELECT function, count(*) AS n FROM samples GROUP BY 1 ORDER BY n"
     assert sysprof_command("query", "t", sql, "--json").json == [
         {"function": "cold", "n": 2},
         {"function": "hot", "n": 6},
@@ -65,7 +65,7 @@ def test_query_in_three_forms():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_query_from_stdin_as_editors_save_it(monkeypatch, encoding):
-    saved = "-- größe\r\nSELECT count(*) AS n\r\nFROM samples;\r\n".encode(encoding)
+    saved = "-- größe\rSELECT count(*) AS n\r\nFROM samples;\r\n".encode(encoding)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(saved)))
     assert sysprof_command("query", "t", "-", "--json").json == [{"n": 8}]
 

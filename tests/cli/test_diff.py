@@ -29,7 +29,10 @@ def test_leads_with_the_largest_change_in_time():
     assert [first[key] for key in ("function", "module", "before_ns", "after_ns")] == ["hot", "app", 300 * MS, 900 * MS]
     shown = sysprof_command("diff", "old", "new")
     assert shown.line(" hot") == "+600 ms 300 ms 900 ms 75.0% → 90.0% app hot"
-    assert sysprof_command("diff", "old", "similar").line(" hot").startswith("+10.0 ms ~")
+    similar = sysprof_command("diff", "old", "similar")
+    assert similar.line(" hot").startswith("+10.0 ms ~")
+    assert "sampling noise" in similar.out
+    assert "sampling noise" not in sysprof_command("diff", "old", "new", "--top", 1).out
 
 
 @pytest.mark.parametrize(
@@ -57,3 +60,10 @@ def test_a_process_may_be_new(traces):
     (row,) = sysprof_command("diff", "old", "other", "--process", "fresh", "--json").json["functions"]
     assert (row["before_ns"], row["after_ns"]) == (0, MS)
     assert "No process is named 'typo'" in sysprof_command("diff", "old", "other", "--process", "typo").err
+
+
+def test_what_only_one_trace_recorded_is_not_compared(traces):
+    request = {"start_ns": 0, "duration_ns": MS, "op": "read", "size_bytes": 512}
+    traces["disk"] = run_of(300, disk_io=[request])
+    assert sysprof_command("diff", "old", "disk").line("Disk") == "Disk cannot be compared: only disk has them"
+    assert sysprof_command("diff", "disk", "disk").line("read") == "0 1.00 ms 1.00 ms 512 B → 512 B 1 → 1 read app"

@@ -40,7 +40,7 @@ class Request:
     def first(self, rows: pl.DataFrame, usual: int) -> pl.DataFrame:
         """As many rows as --top asks for. Without it JSON has all, and text the usual few."""
         most = (0 if self.as_json else usual) if self.top is None else self.top
-        return rows.head(min(most, rows.height)) if most else rows
+        return rows.head(most) if most else rows
 
 
 @dataclass(frozen=True)
