@@ -21,7 +21,8 @@ class BaseApp(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit")]
 
     def __init__(self) -> None:
-        super().__init__()
+        # Else Textual answers NO_COLOR with shades of grey.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         for palette in PALETTES.values():
             self.register_theme(palette.theme())
         light = os.environ.get("COLORFGBG", "").rpartition(";")[2] in _LIGHT_BACKGROUNDS

@@ -77,6 +77,11 @@ def bars(values: Sequence[float | None], peak: float, rows: int = 1) -> list[str
     return ["".join(_EIGHTHS_HIGH[min(max(n - row * 8, 0), 8)] for n in eighths) for row in reversed(range(rows))]
 
 
+def spark_line(values: Sequence[float | None], peak: float) -> str:
+    """One row of bars that stay clear of the row above."""
+    return bars(values, peak)[0].replace("█", "▇")
+
+
 def overlaid(line: Line, start: int, end: int, style: Style, text: str | None = None) -> Line:
     """The line with the cells from `start` up to `end` restyled, or replaced by `text`."""
     line = Segment.adjust_line_length(line, max(width_of(line), end) + 1)

@@ -34,6 +34,8 @@ class Contents:
     sampled_events: tuple[str, ...]
     """The primary one first."""
     event_names: int
+    command_keys: tuple[int, ...]
+    """The processes of the recorded command, if the trace has others too."""
     problems: int
 
     @property
@@ -68,4 +70,8 @@ def survey(trace: Trace) -> Contents:
     progress.report("Checking the data")
     events = analysis.event_counts(trace)
     sampled = tuple(events.filter(kind="sample")["name"])
-    return Contents(trace.info.os, frozenset(tables), sampled, events.height, trace.problems.collect().height)
+    processes = trace.processes.select("process_key", "role").collect()
+    command = processes.filter(role="command")["process_key"]
+    command_keys = tuple(command) if len(command) < processes.height else ()
+    problems = trace.problems.collect().height
+    return Contents(trace.info.os, frozenset(tables), sampled, events.height, command_keys, problems)

@@ -32,6 +32,19 @@ class Where:
 
 
 @dataclass(frozen=True)
+class Last:
+    """Moves the rows that meet a condition to the end."""
+
+    sql: str
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.sort(pl.sql_expr(self.sql).fill_null(False), maintain_order=True)
+
+    def code(self) -> str:
+        return f".sort(pl.sql_expr({self.sql!r}).fill_null(False), maintain_order=True)"
+
+
+@dataclass(frozen=True)
 class Equals:
     column: str
     value: str | int | bool | None

@@ -57,6 +57,10 @@ class Palette:
         return self.base if self.plain else style(self.foreground, self.panel)
 
     @cached_property
+    def status(self) -> Style:
+        return style(bold=True) if self.plain else style(self.foreground, blend(self.background, self.panel, 0.55))
+
+    @cached_property
     def stale(self) -> Style:
         return style(dim=True) if self.plain else style(self.faint, self.background)
 

@@ -29,7 +29,7 @@ def range_text(selection: Selection) -> str:
 def ruler(selection: Selection, columns: int) -> str:
     """An axis of `columns` cells, with ticks at round times."""
     cells = [" "] * columns
-    widest = len(seconds(selection.end_ns, selection.span_ns // 20)) + 6
+    widest = len(seconds(selection.end_ns, selection.span_ns // 20)) + 4
     step_ns = _round_step(selection.span_ns * widest / max(columns, 1))
     for tick_ns in range(-(-selection.start_ns // step_ns) * step_ns, selection.end_ns + 1, step_ns):
         column, label = selection.column_of(tick_ns, columns), f"▏{seconds(tick_ns, step_ns)}s"

@@ -7,12 +7,14 @@ from functools import wraps
 
 from rich.cells import cell_len
 from textual import events
+from textual.keys import _character_to_key
 
 from sysprof.tui.app import Explorer
 from sysprof.tui.screens.waiting import WaitingScreen
+from sysprof.tui.widgets.canvas import Canvas
 
 SMALL, LARGE = (80, 24), (160, 48)
-_PATIENCE_S = 300
+_PATIENCE_S = 120
 
 
 def synchronous(test):
@@ -51,10 +53,10 @@ class User:
                 handled.set()
 
     async def until(self, condition):
-        deadline = time.monotonic() + _PATIENCE_S
+        start_s = time.monotonic()
         while not condition():
-            assert time.monotonic() < deadline, f"still waiting, at\n{self.text}"
-            await asyncio.sleep(0.003)
+            assert time.monotonic() - start_s < _PATIENCE_S, f"still waiting, at\n{self.text}"
+            await asyncio.sleep(min(0.002 + (time.monotonic() - start_s) / 50, 0.1))
 
     async def settle(self):
         """Until every query has come back."""
@@ -68,14 +70,14 @@ class User:
         while not self.app._exit:
             await self.until(is_idle)
             await self.drain()
-            if is_idle():
+            if is_idle() and not any(canvas._redraw_due for canvas in self.app.screen.query(Canvas)):
                 break
 
     def send(self, *keys):
         """Without waiting for anything, as over a slow link."""
         for key in keys:
             character = key if len(key) == 1 else " " if key == "space" else None
-            name = events._character_to_key(key) if len(key) == 1 and not key.isalnum() else key
+            name = _character_to_key(key) if len(key) == 1 and not key.isalnum() else key
             self.app.post_message(events.Key(name, character))
 
     async def press(self, *keys):
@@ -109,6 +111,19 @@ class User:
         """On a cell, or on the first place where a text shows."""
         await self.pilot.click(offset=self.find(target) if isinstance(target, str) else target, times=times)
         await self.settle()
+
+    async def every_view(self):
+        """Visit each in turn, and give its tab."""
+        for number, tab in enumerate(self.app.screen.tabs, 1):
+            await self.press(str(number))
+            for index in range(len(tab.views)):
+                await self.press(*"v" * bool(index))
+                yield tab
+
+    @property
+    def errors(self):
+        feeds = (feed for pane in self.app.screen.panes for feed in (pane.feed, *pane.side_feeds))
+        return [feed.error for feed in feeds if feed.error]
 
     @property
     def strips(self):

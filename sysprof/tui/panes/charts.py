@@ -1,5 +1,6 @@
 """Bar charts and a heat map over the selected range."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -73,8 +74,8 @@ class Charts(Pane[list[Row]]):
 
     def paint(self, data: list[Row]) -> list[Line]:
         lines = [ruler_line(self, self.axis())]
-        rows = max((self.height - 1) // len(self._series), 1)
-        for series in self._series:
+        for index, series in enumerate(self._series):
+            rows = max((self.height - len(lines)) // (len(self._series) - index), 1)
             values = [row[series.column] for row in data]
             peak = max((value for value in values if value), default=0)
             labels = [(series.label, ""), ("", f"peak {series.show(peak)}")]
@@ -103,13 +104,15 @@ def _fetch_bands(source: Source, query: Query) -> list[Row]:
 
 
 class HeatMap(Pane[list[Row]]):
-    """Requests by when they began and how long they took, the slowest at the top."""
+    """Requests by when they began and how long they took, the slowest at the top. Shades are logarithmic."""
 
     def axis(self) -> Axis:
         return time_axis(self)
 
     def table_query(self) -> Query:
-        return Query.of(self.selection, analysis.latency_heat_map, buckets=self.axis().columns, bands=self.height)
+        return Query.of(
+            self.selection, analysis.latency_heat_map, buckets=self.axis().columns, bands=max(self.height - 1, 1)
+        )
 
     def request(self) -> Request:
         return Request(_fetch_bands, (self.table_query(),))
@@ -123,10 +126,9 @@ class HeatMap(Pane[list[Row]]):
             return self.note("No finished request in this selection.")
         palette = self.palette
         inks = [style(blend(palette.amber, palette.red, shade / 3)) for shade in range(4)]
-        lines = []
+        lines = [ruler_line(self, self.axis())]
         for band in data:
-            # By the square root, so that a few slow requests show beside many quick ones.
-            shades = [min(int((count / most) ** 0.5 * 4), 3) if count else None for count in band["count"]]
+            shades = [round(3 * math.log(count, max(most, 2))) if count else None for count in band["count"]]
             cells = joined((" ", None) if shade is None else (_SHADES[shade], inks[shade]) for shade in shades)
             lines.append([*gutter(self, "", f"≤ {text.duration(band['high_ns'])}"), *cells])
         return lines
@@ -136,8 +138,8 @@ class HeatMap(Pane[list[Row]]):
         return [[Segment(scale, self.palette.ink("muted"))]] if self._most else []
 
     def click(self, x: int, y: int, count: int) -> None:
-        if self.data and y < len(self.data) and (column := self.axis().column(x)) < len(self.data[y]["count"]):
-            band = self.data[y]
+        band = self.data[y - 1] if self.data and 0 < y <= len(self.data) else None
+        if band and (column := self.axis().column(x)) < len(band["count"]):
             took = f"{text.duration(band['low_ns'])} to {text.duration(band['high_ns'])}"
             self.host.say(f"{text.counted(band['count'][column], 'request')} here took {took}")
 

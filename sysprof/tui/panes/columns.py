@@ -43,7 +43,7 @@ class Column:
             return self.draw(row, width, palette)
         value = row[self.name]
         shown = fit(self.show(value), width, right=self.right, keep_end=self.keep_end)
-        return [Segment(shown, palette.ink("muted" if value is None else self.role))]
+        return [Segment(shown, palette.ink(self.role if value else "muted"))]
 
 
 def words(name: str, title: str, width: int = 10, *, grow: int = 1, spare: int = 0, role: str = "foreground") -> Column:
@@ -51,7 +51,9 @@ def words(name: str, title: str, width: int = 10, *, grow: int = 1, spare: int =
 
 
 def path(name: str, title: str, width: int = 16, *, spare: int = 0) -> Column:
-    return Column(name, title, width, grow=3, spare=spare, keep_end=True, searched=True)
+    return Column(
+        name, title, width, lambda value: value or "(not recorded)", grow=3, spare=spare, keep_end=True, searched=True
+    )
 
 
 def identifier(name: str, title: str, *, spare: int = 0) -> Column:
@@ -110,9 +112,11 @@ def process(title: str = "Process", *, name: str = "process") -> Column:
 
     def draw(row: Row, width: int, palette: Palette) -> Line:
         dot = Segment("● ", style(palette.process_color(row["process_key"] or 0)))
+        if row.get("role") == "recorder":
+            return [dot, Segment(fit(f"{row[name]} (recorder)", width - 2), palette.ink("muted"))]
         return [dot, Segment(fit(_plain(row[name]), width - 2))]
 
-    return Column(name, title, 12, grow=2, searched=True, draw=draw, extra=2)
+    return Column(name, title, 12, grow=2, searched=True, draw=draw, extra=6)
 
 
 def latencies(total: str = "Total") -> list[Column]:

@@ -55,7 +55,6 @@ def fetch_page(source: Source, query: Query, first: int) -> Page:
 
 Rows: TypeAlias = Callable[[Place, Row | None], Query | None]
 """Makes a table's query from the place and, for a table of details, from the leading row."""
-Columns: TypeAlias = Sequence[Column] | Callable[[Page], Sequence[Column]]
 
 
 class Table(Listing[Page]):
@@ -69,7 +68,7 @@ class Table(Listing[Page]):
         id: str,
         title: Title,
         rows: Rows,
-        columns: Columns,
+        columns: Sequence[Column],
         drill: Drill | None = None,
         *,
         empty: str = "Nothing in this selection.",
@@ -77,7 +76,6 @@ class Table(Listing[Page]):
         super().__init__(host, id, title, drill)
         self._make_query, self._columns, self._empty = rows, columns, empty
         self.layout: list[tuple[Column, int]] = []
-        self._all_columns: Sequence[Column] = () if callable(columns) else columns
         self._shown: tuple[Query, Hashable] | None = None
         self._cursors: dict[Hashable, int] = {}
         self._page_first = 0
@@ -94,7 +92,7 @@ class Table(Listing[Page]):
         if (query := self._make_query(self.place, self.led_by)) is None:
             return None
         text = self.choice("search")
-        searched = tuple(column.name for column in self._all_columns if column.searched)
+        searched = tuple(column.name for column in self._columns if column.searched)
         return query.then(Search(searched, text) if text and searched else None, self.choice("sort"))
 
     def request(self) -> Request | None:
@@ -112,14 +110,13 @@ class Table(Listing[Page]):
         return move if paging else super().once_listed(move)
 
     def adapt(self, data: Page) -> None:
-        self._all_columns = self._columns(data) if callable(self._columns) else self._columns
         if (shown := (data.query, at := self.choice("at"))) != self._shown:
             self._remember_cursor()
             if self._shown and self._shown[0] != data.query:
                 self.top = 0
             self._shown = shown
             self.cursor = self._cursors.pop(shown, 0) or (data.index_of(dict(at)) if at else 0)
-        self.layout = laid_out(self._all_columns, self.width - MARGIN - GAP, data.needs)
+        self.layout = laid_out(self._columns, self.width - MARGIN - GAP, data.needs)
         self.place_cursor(self.cursor)
 
     def _remember_cursor(self) -> None:
@@ -181,7 +178,9 @@ class Table(Listing[Page]):
 
     def _sort_by(self, column: Column | None) -> None:
         # Figures start with the largest, names with A.
-        self.host.go(self.chosen({"sort": column and Sort(column.name, not column.searched), "at": None}), "sort")
+        self.host.go(
+            self.chosen({"sort": column and Sort(column.name, column.right or not column.searched), "at": None}), "sort"
+        )
 
     def _sort_by_next(self) -> None:
         """Each column in turn, then the table's own order again."""
@@ -205,7 +204,7 @@ class Table(Listing[Page]):
         if (row := self.current) is None:
             return ""
         # The names in full, which the columns may have cut.
-        names = dict.fromkeys(row[column.name] for column in self._all_columns if column.grow and column.searched)
+        names = dict.fromkeys(row[column.name] for column in self._columns if column.grow and column.searched)
         return " · ".join([f"{self.cursor + 1:,} of {self.total:,}", *(str(name) for name in names if name)])
 
     def commands(self) -> list[Key]:

@@ -46,7 +46,7 @@ ACTIVITY_LOOKS = {
     "outside": STATE_LOOKS["sleeping"],
     "unknown": STATE_LOOKS["unknown"],
 }
-_LOOKS = STATE_LOOKS | {"woke briefly": Look("▂", "green")}
+_LOOKS = STATE_LOOKS | {"woke briefly": Look("┴", "muted")}
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class ThreadLanes(Lanes[Threads]):
             ran = ran.thread(interval["thread_key"], interval["thread"], interval["tid"])
             self.host.go(self.place.selecting(ran).showing("cpu", "flame"), leaving=here)
         else:
-            self.host.say("The trace names no thread that ended this: it may have been a timer or a device.")
+            self.host.say("No thread is known to have ended this. It may have been a timer or a device.")
 
     def commands(self) -> list[Key]:
         label = "what it ran" if self.current and self.current["state"] == "running" else "go to the waker"
@@ -188,7 +188,7 @@ class ThreadLanes(Lanes[Threads]):
         if not on_path:
             return look.glyph, palette.ink(look.role)
         glyph = "█" if palette.plain and look == STATE_LOOKS["running"] else look.glyph
-        return glyph, palette.ink(look.role, bold=True) + palette.tint("purple", 0.55)
+        return glyph, palette.ink(look.role, bold=True) + palette.tint("purple", 0.6)
 
     def _path_lane(self, path: list[PathCell | None]) -> Line:
         palette = self.palette

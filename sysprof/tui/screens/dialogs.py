@@ -28,7 +28,8 @@ HELP = {
         "+  -": "Zoom in or out; also the wheel on a chart, ctrl+wheel on lanes",
         ",  .": "Pan; also ← and →, except in lanes and flame graphs",
         "t  0": "Type a range; go back to the whole trace",
-        "p  a": "Choose processes by name or PID; go back to all",
+        "p": "Choose processes by name or PID",
+        "a": "Switch between all processes and those of the recorded command",
     },
     "Tables and flame graphs": {
         "/": "Search",
@@ -39,6 +40,7 @@ HELP = {
         "x": "Choose the event that the CPU tab counts",
         "space  T": "Show the threads of this process, or of all",
         "w": "Filter the events by a SQL condition",
+        "m": "Show a long name, or the whole status line, in full",
         "e  c": "Export the table; copy polars code that reproduces it",
     },
     "The rest": {

@@ -136,6 +136,14 @@ class TraceScreen(Workbench):
         else:
             self.say("This pane has no table to copy. Tab goes to the next pane.")
 
+    def _all_or_command(self) -> Key:
+        selection, keys = self.place.selection, self._contents.command_keys
+        if selection.only or not keys:
+            everyone = partial(self._select, selection.everyone())
+            return Key("a", everyone, "all" * bool(selection.only), 3, title="Select all processes")
+        command = replace(selection, only=(("process_key", keys),), who="recorded command")
+        return Key("a", partial(self._select, command), "only the command", 3, title="Select the recorded command")
+
     def own_commands(self) -> list[Key]:
         selection = self.place.selection
         zoomed = not selection.is_whole_time
@@ -157,14 +165,14 @@ class TraceScreen(Workbench):
                 title="Select the whole trace",
             ),
             Key("p", self._ask_processes, "process" * (not selection.only), 7, title="Choose processes"),
+            self._all_or_command(),
             Key(
-                "a",
-                partial(self._select, selection.everyone()),
-                "all processes" * bool(selection.only),
-                3,
-                title="Select all processes",
+                "c",
+                self._copy_code,
+                "copy code" * bool(self.pane and self.pane.table_query()),
+                7,
+                title="Copy polars code for this table",
             ),
-            Key("c", self._copy_code, "copy code", 7, title="Copy polars code for this table"),
             Key("!", self._show_problems, title="Show the problems in the data"),
             *self._more_keys,
         ]

@@ -26,7 +26,7 @@ class WaitingScreen(Screen[None], Generic[Value]):
     DEFAULT_CSS = """
     WaitingScreen { align: center middle; }
     WaitingScreen > Vertical { width: 64; max-width: 100%; height: auto; padding: 1 2; border: round $primary; }
-    WaitingScreen Label { width: 100%; text-wrap: nowrap; text-overflow: ellipsis; }
+    WaitingScreen > Vertical > Label { width: 100%; text-wrap: nowrap; text-overflow: ellipsis; }
     WaitingScreen #title { text-style: bold; margin-bottom: 1; }
     WaitingScreen ProgressBar, WaitingScreen Bar { width: 1fr; }
     WaitingScreen #keys { margin-top: 1; color: $text-muted; }

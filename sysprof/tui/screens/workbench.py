@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 
 from sysprof.errors import Error
-from sysprof.tui.cells import clipped
+from sysprof.tui.cells import Line, clipped, fit, restyled, wrapped
 from sysprof.tui.exporting import export_question
 from sysprof.tui.history import History, Place
 from sysprof.tui.host import Key, Question
@@ -37,7 +37,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.board = Board(self)
         self.prompt: Prompt | None = None
         self._before_prompt = place
-        self._said: tuple[str, bool] = "", False
+        self._said: Line | None = None
         self._focus: dict[tuple[str, str], Pane[Any]] = {}
         self._view_row = ButtonRow(self, self._view_bar)
         self._top_bars = LineBar(self.header), LineBar(self._tab_bar)
@@ -99,9 +99,14 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.say("")
 
     def say(self, text: str, *, failed: bool = False) -> None:
-        self._said = text, failed
+        """What does not fit the status line, or finds a prompt there, covers the rows above it."""
+        width, ink = self.app.size.width, self.palette.ink("red" if failed else "amber")
+        parts = wrapped(text, width - 2)[: max(self.board.size.height, 1)] if text else []
+        lines = [restyled([Segment(f" {fit(part, width - 1)}", ink)], self.palette.status) for part in parts]
+        self._said = lines.pop() if lines and not self.prompt else None
+        self.board.cover(lines)
         for bar in self._bottom_bars:
-            bar.refresh()
+            bar.redraw()
 
     def soon(self, callback: Callable[[], object], delay_s: float = 0) -> None:
         self.set_timer(delay_s, callback) if delay_s else self.call_later(callback)
@@ -116,10 +121,10 @@ class Workbench(Screen[None], inherit_bindings=False):
             return
         if self._slots() != self.board.slots:
             self.lay_out()
-        self.board.repaint(pane)
+        self.board.redraw()
         if pane is self.pane:
             for bar in self._bottom_bars:
-                bar.refresh()
+                bar.redraw()
 
     def _slots(self) -> list[Slot]:
         size = self.app.size
@@ -142,7 +147,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         finally:
             self._laying_out = False
         for bar in (*self._top_bars, *self._bottom_bars):
-            bar.refresh()
+            bar.redraw()
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _theme: self.lay_out())
@@ -173,14 +178,18 @@ class Workbench(Screen[None], inherit_bindings=False):
     def own_commands(self) -> list[Key]:
         """Those that are the same in every pane."""
         several_panes = sum(pane.takes_focus for pane in self.panes) > 1
+        is_cut = len(self._pane_status) > self.app.size.width - 2
         return [
             Key("escape backspace", self.back, "back" * self.history.can_go_back, 0, "esc"),
-            Key("v", partial(self._next_view, 1), "next view" * (len(self.tab.views) > 1), 2),
+            Key("v", partial(self._next_view, 1), "view" * (len(self.tab.views) > 1), 3),
             Key("V", partial(self._next_view, -1)),
-            Key("tab", partial(self._next_pane, 1), "next pane" * several_panes, 4),
+            Key("tab", partial(self._next_pane, 1), "pane" * several_panes, 4),
             Key("shift+tab", partial(self._next_pane, -1)),
             *(Key(str(number), partial(self.show_tab, tab)) for number, tab in enumerate(self.tabs, 1)),
-            Key("e", self._export, "export", 6, title="Export this table"),
+            Key("m", self._say_in_full, "more" * is_cut, 1, title="Show the status line in full"),
+            Key(
+                "e", self._export, "export" * bool(self.pane and self.pane.table_query()), 6, title="Export this table"
+            ),
         ]
 
     def commands(self) -> list[Key]:
@@ -230,7 +239,8 @@ class Workbench(Screen[None], inherit_bindings=False):
             try:
                 prompt.question.answer(prompt.text if prompt.question.live else prompt.text.strip())
             except Error as error:
-                self.prompt, prompt.complaint = prompt, str(error)
+                self.prompt = prompt
+                self.say(str(error), failed=True)
             self.history.end_gesture()
 
     def _cancel(self) -> None:
@@ -245,17 +255,19 @@ class Workbench(Screen[None], inherit_bindings=False):
         return bars.view_bar(self.tab.views, self.view, partial(self.show_tab, self.tab), self.palette, width)
 
     def _status(self, width: int) -> Buttons:
-        buttons, (said, failed) = Buttons(), self._said
+        buttons = Buttons()
         if self.prompt:
             buttons.add(self.prompt.line(self.palette, width))
         else:
-            ink = self.palette.ink("red" if failed else "amber" if said else "foreground")
-            buttons.add([Segment(f" {clipped(said or (self.pane.status() if self.pane else ''), width - 2)}", ink)])
-        return buttons
+            buttons.add(self._said or [Segment(f" {clipped(self._pane_status, width - 2)}")], self._say_in_full)
+        return bars.filled_to(buttons, width, self.palette.status)
+
+    @property
+    def _pane_status(self) -> str:
+        return self.pane.status() if self.pane else ""
+
+    def _say_in_full(self) -> None:
+        self.say(self._pane_status)
 
     def _footer(self, width: int) -> Buttons:
-        if self.prompt and self.prompt.complaint:
-            buttons = Buttons()
-            buttons.add([Segment(f" {clipped(self.prompt.complaint, width - 2)}", self.palette.ink("red"))])
-            return bars.filled_to(buttons, width, self.palette.bar)
         return bars.footer(self._prompt_keys() if self.prompt else self.commands(), self.press, self.palette, width)

@@ -17,7 +17,17 @@ from sysprof.tui.panes.pane import Pane, Row
 from sysprof.tui.panes.source_code import SourceCode
 from sysprof.tui.panes.table import Table
 from sysprof.tui.queries import Equals, Query
-from sysprof.tui.tabs.shared import PLACE, absent, alone, flame, inlined_key, selected, time_amount
+from sysprof.tui.tabs.shared import (
+    PLACE,
+    absent,
+    alone,
+    flame,
+    inlined_key,
+    selected,
+    showing_its_work,
+    time_amount,
+    with_thread,
+)
 
 
 def build(host: Host, contents: Contents) -> Tab:
@@ -28,7 +38,7 @@ def build(host: Host, contents: Contents) -> Tab:
     else:
         views += [absent(host, contents, "samples", "flame", "Flame graph")]
     if contents.has("samples") or contents.has("thread_states"):
-        views.append(View("cpus", "CPUs", alone(lanes)))
+        views.append(_lanes_view(host, contents, lanes))
     if contents.has("calls"):
         views.insert(len(views) * contents.has("samples"), _calls_view(host))
     if contents.has("samples") and contents.event_names > 1:
@@ -65,13 +75,36 @@ def _flame_view(host: Host, contents: Contents, lanes: CpuLanes) -> View:
     return View("flame", "Flame graph", layout, graph)
 
 
+def _lanes_view(host: Host, contents: Contents, lanes: CpuLanes) -> View:
+    threads = Table(
+        host,
+        "busy_threads",
+        "Busiest threads",
+        lambda place, _row: Query.of(
+            place.selection, analysis.top_processes, by="thread", event=place.choices.get("event")
+        ),
+        [
+            column.share("share", "Share", bar=6),
+            column.duration("cpu_ns", "CPU", spare=1),
+            column.count("samples", "Samples", spare=4),
+            column.process("Thread", name="thread"),
+            column.identifier("tid", "TID"),
+            column.words("process", "Process", spare=2),
+            column.identifier("pid", "PID", spare=3),
+        ],
+        Drill("drill in", lambda place, row: showing_its_work(with_thread(place, row), contents)),
+    )
+    return View("cpus", "CPUs and threads", lambda _room: rows(Part(lanes, 2, snug=True), threads), threads)
+
+
 def _chosen(place: Place) -> dict[str, Any]:
     return {"event": place.choices.get("event"), "inlined": place.choices.get("inlined")}
 
 
 def _functions_view(host: Host, contents: Contents) -> View:
     def showing_lines(place: Place, row: Row) -> Place:
-        return place.showing("cpu", "lines").choosing({"lines.of": (row["function"], row["module"])})
+        marked = {"reach_flame.search": row["function"], "reach_flame.under": None}
+        return place.showing("cpu", "lines").choosing({"lines.of": (row["function"], row["module"]), **marked})
 
     table = Table(
         host,
@@ -79,7 +112,7 @@ def _functions_view(host: Host, contents: Contents) -> View:
         _titled(contents, "Functions"),
         lambda place, _row: Query.of(place.selection, analysis.top_functions, **_chosen(place)),
         [
-            column.share("self_share", "Self", bar=8),
+            column.share("self_share", "Self", bar=6),
             column.duration("self_ns", "Time", spare=3),
             column.share("total_share", "Total"),
             column.duration("total_ns", "Time", spare=4),
@@ -87,7 +120,7 @@ def _functions_view(host: Host, contents: Contents) -> View:
             column.function(),
             column.module(),
         ],
-        Drill("source lines", showing_lines),
+        Drill("drill in", showing_lines),
     ).with_keys(lambda pane: [inlined_key(pane), *_event_key(pane, contents)])
     callers = _neighbours(table, analysis.callers, "Callers", "It has no recorded caller.")
     callees = _neighbours(table, analysis.callees, "Callees", "No sample was in a callee.")
@@ -141,7 +174,7 @@ def _lines_view(host: Host) -> View:
         ),
         query,
         [
-            column.share("self_share", "Self", bar=8),
+            column.share("self_share", "Self", bar=6),
             column.duration("self_ns", "Time", spare=4),
             PLACE,
             column.function(),
@@ -151,7 +184,14 @@ def _lines_view(host: Host) -> View:
         empty="No source lines here. They come from debug information: build with -g, or pass --symbols.",
     ).with_keys(keys)
     code = SourceCode(host, "source").following(lines)
-    return View("lines", "Source lines", lambda _room: rows(Part(lines, 2, snug=True), Part(code, 3)))
+    stacks = flame(host, "reach_flame", "Its stacks", "cpu", time_amount)
+
+    def layout(_room: Room) -> Layout:
+        """A function without source lines is no dead end."""
+        no_lines = lines.data is not None and not lines.total and lines.choice("of")
+        return rows(Part(lines, 2, snug=True), Part(stacks if no_lines else code, 3))
+
+    return View("lines", "Source lines", layout)
 
 
 def _calls_view(host: Host) -> View:

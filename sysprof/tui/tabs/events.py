@@ -39,7 +39,7 @@ def build(host: Host, contents: Contents) -> Tab:
         side_column("Payload", 14, spare=1),
     ]
     table = SideTable(
-        host, "events", _title, _query, shown, Drill("select its thread", with_thread), empty="No event matches."
+        host, "events", _title, _query, shown, Drill("its thread", with_thread), empty="No event matches."
     )
     table.beside(Side(_key, _fetch_summaries)).with_keys(_keys)
     payload = Entries(
@@ -103,11 +103,11 @@ def _keys(table: SideTable) -> list[Key]:
         Key(
             "f",
             table.once_current(toggle_name),
-            "all names" if name else "only this name",
+            "all names" if name else "this name",
             1,
             title="Filter by this event's name, or stop",
         ),
-        Key("w", partial(host.ask, question), "where (SQL)", 1, title="Filter the events by a SQL condition"),
+        Key("w", partial(host.ask, question), "where", 1, title="Filter the events by a SQL condition"),
     ]
 
 
@@ -121,7 +121,12 @@ def _payloads(source: Source, events: tuple[_EventKey, ...]) -> dict[int, Row]:
     for name in {event[1] for event in events}:
         ids, _, times_ns = zip(*(event for event in events if event[1] == name), strict=True)
         rows = source.trace.between(min(times_ns), max(times_ns) + 1).payload(name)
-        found |= dict(rows.filter(pl.col("event_id").is_in(ids)).select("event_id", "fields").collect().iter_rows())
+        for event_id, fields in (
+            rows.filter(pl.col("event_id").is_in(ids)).select("event_id", "fields").collect().rows()
+        ):
+            # Every tracepoint starts with the same few fields, which say the least.
+            ordered = sorted((fields or {}).items(), key=lambda field: field[0].startswith("common_"))
+            found[event_id] = {name: value for name, value in ordered if value is not None}
     return found
 
 
@@ -137,9 +142,7 @@ def _fetch_summaries(
 ) -> dict[_EventKey, str]:
     payloads = _payloads(source, events)
     return {
-        event: " ".join(
-            f"{name}={_value(value)}" for name, value in (payloads.get(event[0]) or {}).items() if value is not None
-        )
+        event: " ".join(f"{name}={_value(value)}" for name, value in payloads.get(event[0], {}).items())
         for event in events
     }
 
@@ -154,6 +157,6 @@ def _fetch_entries(source: Source, items: tuple[tuple[str, Any], ...]) -> list[E
         f"{named(row['thread'], row['tid'])} of {named(row['process'], row['pid'])}" if row["tid"] is not None else None
     )
     common = {"thread": who, "weight": row["weight"], "duration_ns": row["duration_ns"], "time_ns": row["time_ns"]}
-    return [Entry(name, _value(value), "accent") for name, value in fields.items() if value is not None] + [
+    return [Entry(name, _value(value), "accent") for name, value in fields.items()] + [
         Entry(name, str(value)) for name, value in common.items() if value is not None
     ]

@@ -1,7 +1,7 @@
 """Tab 6: resident size over time, where memory was first touched, and hard faults."""
 
 from sysprof import analysis, text
-from sysprof.tui.cells import bars
+from sysprof.tui.cells import spark_line
 from sysprof.tui.contents import Contents
 from sysprof.tui.history import Place
 from sysprof.tui.host import Host
@@ -16,6 +16,8 @@ from sysprof.tui.queries import Equals, Query, Source, Where
 from sysprof.tui.selection import Selection, named
 from sysprof.tui.tabs.shared import absent, alone, flame, selected, stack_of, with_process
 
+_LEAST_FULL_BYTES = 16 << 20
+
 
 def build(host: Host, contents: Contents) -> Tab:
     views = []
@@ -24,12 +26,13 @@ def build(host: Host, contents: Contents) -> Tab:
     if contents.has("page_faults"):
         touched = flame(host, "memory_flame", "Where memory was first touched: page faults", "page_faults", _faults)
         views += [View("touched", "First touched", alone(touched)), _processes_view(host), _hard_view(host)]
-    is_empty = not views
+    if not views:
+        return Tab("memory", "Memory", (absent(host, contents, "memory"),), is_empty=True)
     if not contents.has("memory"):
         views.append(absent(host, contents, "memory", "resident", "Resident size"))
     if not contents.has("page_faults"):
         views.append(absent(host, contents, "page_faults", "touched", "Page faults"))
-    return Tab("memory", "Memory", tuple(views), is_empty)
+    return Tab("memory", "Memory", tuple(views))
 
 
 def _faults(node: Row, part: str) -> str:
@@ -72,12 +75,12 @@ def _resident_view(host: Host) -> View:
 
 
 def _fetch_size_charts(source: Source, selection: Selection, keys: tuple[int, ...], width: int) -> dict[int, str]:
-    """Each is as high as its own peak."""
+    """A full bar is the process's own peak, unless that is small."""
     cells = source.analyse(selection.among("process_key", keys), analysis.memory_over_time, by="process", buckets=width)
     charts: dict[int, list[int]] = {}
     for key, bucket, size_bytes in cells.select("process_key", "bucket", "resident_bytes").iter_rows():
         charts.setdefault(key, [0] * width)[bucket] = size_bytes or 0
-    return {key: bars(sizes, max(sizes))[0] for key, sizes in charts.items()}
+    return {key: spark_line(sizes, max(*sizes, _LEAST_FULL_BYTES)) for key, sizes in charts.items()}
 
 
 _HARD = column.count("hard_faults", "Hard faults"), column.duration("hard_ns", "Time", spare=1)

@@ -5,7 +5,7 @@ from functools import partial
 import polars as pl
 
 from sysprof import analysis, text
-from sysprof.tui.cells import bars
+from sysprof.tui.cells import spark_line
 from sysprof.tui.contents import Contents
 from sysprof.tui.history import Place
 from sysprof.tui.host import Host
@@ -30,7 +30,7 @@ def build(host: Host, contents: Contents) -> Tab:
         "findings",
         "Why it was slow",
         lambda place, _row: Request(_fetch_findings, (place.selection,)),
-        Drill("show the evidence", partial(_evidence, contents)),
+        Drill("evidence", partial(_evidence, contents)),
         query=lambda place: Query.of(place.selection, analysis.explain),
         empty="No finding: nothing in this selection stands out, or too little was recorded to tell.",
     )
@@ -128,7 +128,7 @@ def _fetch_cpu_charts(source: Source, selection: Selection, keys: tuple[int, ...
     charts: dict[int, list[float]] = {}
     for key, bucket, share in cells.select("process_key", "bucket", busy.fill_nan(0).fill_null(0)).iter_rows():
         charts.setdefault(key, [0] * width)[bucket] = share
-    return {key: bars(values, max(*values, 1))[0] for key, values in charts.items()}
+    return {key: spark_line(values, max(*values, 1)) for key, values in charts.items()}
 
 
 def _fetch_facts(source: Source) -> list[Entry]:

@@ -33,7 +33,15 @@ def build(host: Host, contents: Contents) -> Tab:
     shown = [
         Column("process", "Name", 18, grow=2, searched=True, draw=partial(_draw_name, host), extra=14),
         Column("pid", "ID", 7, right=True, searched=True, draw=_draw_id),
-        Column("exit_code", "Exit", 5, right=True, spare=1, searched=True, draw=_draw_exit),
+        Column(
+            "exit_code",
+            "Exit",
+            10 if contents.os == "windows" else 5,
+            right=True,
+            spare=1,
+            searched=True,
+            draw=_draw_exit,
+        ),
         column.duration("cpu_ns", "CPU", spare=1),
         column.duration("wait_ns", "Wait", spare=2),
         column.size("disk_read_bytes", "Read", spare=4),
@@ -150,6 +158,7 @@ def _details(_source: Source, items: tuple[tuple[str, Hashable], ...]) -> list[E
     family = {"tree_cpu_ns": "CPU with its descendants"} if row["children"] else {}
     facts = {
         "Command": row["command_line"],
+        "Role": {"command": "Part of the recorded command", "recorder": "Part of the recorder"}.get(row["role"]),
         "Life": f"{start}, {end}{code}{parent}",
         "Time": listed(
             text.duration,

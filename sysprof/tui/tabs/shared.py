@@ -100,10 +100,10 @@ def _draw_place(row: Row, width: int, palette: Palette) -> Line:
 
 
 PLACE = Column("file", "Source", 14, grow=1, spare=1, searched=True, draw=_draw_place, extra=6)
-STACK_COLUMNS = (columns.function(), PLACE, columns.module())
+_STACK_COLUMNS = (columns.function(), PLACE, columns.module())
 
 
-def stack_query(place: Place, row: Row | None) -> Query | None:
+def _stack_query(place: Place, row: Row | None) -> Query | None:
     if row is None or row["stack_id"] is None:
         return None
     whole = Selection(place.selection.duration_ns)
@@ -111,5 +111,7 @@ def stack_query(place: Place, row: Row | None) -> Query | None:
 
 
 def stack_of(leader: Pane[Any], title: Title = "Stack, innermost first") -> Table:
-    table = Table(leader.host, f"{leader.id}_stack", title, stack_query, STACK_COLUMNS, empty="No stack was recorded.")
+    table = Table(
+        leader.host, f"{leader.id}_stack", title, _stack_query, _STACK_COLUMNS, empty="No stack was recorded."
+    )
     return table.following(leader).with_keys(lambda pane: [inlined_key(pane)])

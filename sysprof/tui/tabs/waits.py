@@ -12,23 +12,22 @@ from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
-from sysprof.tui.panes.table import Page, Table
+from sysprof.tui.panes.table import Table
 from sysprof.tui.panes.thread_lanes import ACTIVITY_LOOKS, STATE_LOOKS, Look, ThreadLanes, showing_span
-from sysprof.tui.queries import Query, Sort, Where
+from sysprof.tui.queries import Last, Query, Sort, Where
 from sysprof.tui.selection import named
 from sysprof.tui.tabs.shared import (
-    STACK_COLUMNS,
     absent,
     alone,
     flame,
-    inlined_key,
     selected,
     stack_of,
-    stack_query,
     time_amount,
 )
 from sysprof.tui.theme import Palette
 
+# Without symbols no reason is known, but a sleeper with no user code on its stack is a kernel thread.
+_IDLE = "reason = 'idle' OR (reason IS NULL AND state = 'sleeping' AND function IS NULL)"
 _THREAD = column.process("Thread", name="thread"), column.identifier("tid", "TID", spare=4)
 
 
@@ -68,32 +67,24 @@ def _other_thread(name: str, title: str, spare: int = 0) -> Column:
 
 
 def _threads_view(host: Host) -> View:
-    """Beside a wait stands the stack where it began, and beside a run what it ran."""
+    """Below a wait stands the stack where it began, and below a run what it ran."""
 
-    def is_run(row: Row | None) -> bool:
-        return row is not None and row["state"] == "running"
-
-    def query(place: Place, row: Row | None) -> Query | None:
-        if not (row and is_run(row)):
-            return stack_query(place, row)
+    def functions_of(place: Place, row: Row | None) -> Query | None:
+        if row is None:
+            return None
         run = place.selection.between(row["start_ns"], row["start_ns"] + row["duration_ns"])
         return Query.of(run.thread(row["thread_key"], None, None), analysis.top_functions, totals=False)
 
-    def shown(page: Page) -> list[Column]:
-        ran = [column.share("self_share", "Self"), column.function(), column.module()]
-        return ran if "self_share" in page.rows.columns else list(STACK_COLUMNS)
-
     lanes = ThreadLanes(host)
-    details = Table(
-        host,
-        "interval",
-        lambda _place, row: "What it ran" if is_run(row) else "Where it waited, innermost first",
-        query,
-        shown,
-        empty="No stack or sample was recorded here.",
-    )
-    details.following(lanes).with_keys(lambda pane: [inlined_key(pane)])
-    return View("threads", "Threads", lambda _room: rows(Part(lanes, 2, snug=True), details))
+    stack = stack_of(lanes, "Where it waited, innermost first")
+    shown = [column.share("self_share", "Self"), column.function(), column.module()]
+    ran = Table(host, "ran", "What it ran", functions_of, shown, empty="No sample fell in this run.").following(lanes)
+
+    def layout(room: Room) -> Layout:
+        is_run = lanes.current and lanes.current["state"] == "running"
+        return rows(Part(lanes, 3 if room.tall else 2, snug=True), ran if is_run else stack)
+
+    return View("threads", "Threads", layout)
 
 
 def _waits_view(host: Host) -> View:
@@ -104,10 +95,10 @@ def _waits_view(host: Host) -> View:
     waits = Table(
         host,
         "waits",
-        "Waits, but for idle workers",
+        "Waits, most time first and idle workers last",
         selected(
             analysis.top_waits,
-            Where("reason IS NULL OR reason <> 'idle'"),
+            Last(_IDLE),
             by=("thread", "state", "reason", "stack", "waker"),
         ),
         [

@@ -64,11 +64,13 @@ def title_rule(title: str, legend: list[Line], focused: bool, palette: Palette, 
 
 
 def footer(keys: Sequence[Key], press: Callable[[Key], object], palette: Palette, width: int) -> Buttons:
-    shown = [key for key in keys if key.label]
-    while shown and sum(len(key.cap) + len(key.label) + 3 for key in shown) > width:
-        shown.remove(max(reversed(shown), key=lambda key: key.spare))
+    fitting, left = [], width
+    for key in sorted((key for key in keys if key.label), key=lambda key: key.spare):
+        if (cells := len(key.cap) + len(key.label) + 3) <= left:
+            fitting.append(key)
+            left -= cells
     buttons = Buttons()
-    for key in shown:
+    for key in filter(fitting.__contains__, keys):
         label = [
             Segment(f" {key.cap} ", palette.ink("accent", bold=True)),
             Segment(f"{key.label} ", palette.ink("muted")),

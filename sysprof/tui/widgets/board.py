@@ -50,6 +50,7 @@ class Board(Canvas):
         self.slots: list[Slot] = []
         self._drag: _Drag | None = None
         self._dragged = False
+        self._cover: list[Line] = []
 
     def arrange(self, heads: list[Pane[Any]], layout: Layout, width: int, height: int) -> list[Slot]:
         """`heads` go on top, without titles."""
@@ -69,14 +70,17 @@ class Board(Canvas):
             slot.pane.resize(*slot.inside.size)
         for slot in slots:
             slot.pane.reload()
-        self.refresh()
+        self.redraw()
 
-    def repaint(self, pane: object) -> None:
-        for slot in self.slots:
-            if slot.pane is pane:
-                self.refresh(slot.region)
+    def cover(self, lines: list[Line]) -> None:
+        """Put these over the last rows."""
+        if lines != self._cover:
+            self._cover = lines
+            self.redraw()
 
     def line(self, y: int) -> Line:
+        if self.size.height - y <= len(self._cover):
+            return self._cover[y - self.size.height]
         line: Line = []
         for slot in sorted(
             (slot for slot in self.slots if y in slot.region.line_range), key=lambda slot: slot.region.x
@@ -100,6 +104,7 @@ class Board(Canvas):
         return next((slot for slot in self.slots if slot.region.contains(event.x, event.y)), None)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._host.say("")
         self._dragged = False
         if event.button == 1 and (slot := self._slot_at(event)) and (axis := slot.pane.axis()):
             x = event.x - slot.region.x
@@ -112,14 +117,14 @@ class Board(Canvas):
             drag.column = column
             start_ns, end_ns = map(drag.axis.time_at, drag.columns)
             self._host.say(f"Let go to select {duration(end_ns - start_ns)}.")
-            self.refresh(drag.slot.region)
+            self.redraw()
 
     def on_mouse_up(self, event: events.MouseUp) -> None:
         if drag := self._drag:
             self._drag, drag.column = None, drag.axis.column(event.x - drag.slot.region.x)
             self.release_mouse()
             self._host.say("")
-            self.refresh(drag.slot.region)
+            self.redraw()
             if drag.column != drag.anchor:
                 self._dragged, place = True, self._host.place
                 self._host.go(place.selecting(place.selection.between(*map(drag.axis.time_at, drag.columns))))

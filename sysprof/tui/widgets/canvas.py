@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.app import App
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -21,7 +24,14 @@ def switch_theme(app: App[None]) -> None:
 
 
 class Canvas(Widget):
+    """Only the rows that changed are painted again, which also keeps what goes over a slow link small."""
+
     ALLOW_SELECT = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._painted: dict[int, tuple[Line, Style]] = {}
+        self._redraw_due = False
 
     @property
     def palette(self) -> Palette:
@@ -30,8 +40,22 @@ class Canvas(Widget):
     def line(self, y: int) -> Line:
         raise NotImplementedError
 
+    def redraw(self) -> None:
+        """Once, after whatever else the current key does."""
+        if not self._redraw_due:
+            self._redraw_due = self.call_later(self._refresh_changed_rows)
+
+    def _refresh_changed_rows(self) -> None:
+        self._redraw_due = False
+        width, height = self.size
+        base = self.palette.base
+        if changed := [y for y in range(height) if (self.line(y), base) != self._painted.get(y)]:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
     def render_line(self, y: int) -> Strip:
-        return Strip(self.line(y)).adjust_cell_length(self.size.width).apply_style(self.palette.base)
+        width = self.size.width
+        line, base = self._painted[y] = self.line(y), self.palette.base
+        return Strip(Segment.simplify(Segment.apply_style(Segment.adjust_line_length(line, width), base)), width)
 
 
 class Buttons:

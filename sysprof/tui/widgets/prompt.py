@@ -15,7 +15,6 @@ class Prompt:
         self.question = question
         self.before, self.after = question.text, ""
         """The text on each side of the caret."""
-        self.complaint = ""
 
     @property
     def text(self) -> str:
@@ -39,7 +38,6 @@ class Prompt:
         }
         typed = before + character if character and character.isprintable() else before
         self.before, self.after = next((edit for keys, edit in edits.items() if key in keys.split()), (typed, after))
-        self.complaint = ""
 
     def line(self, palette: Palette, width: int) -> Line:
         label = Segment(f" {clipped(self.question.label, width // 2)}: ", palette.ink("accent", bold=True))
