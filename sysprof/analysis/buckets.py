@@ -63,11 +63,3 @@ class Buckets:
         return (
             rows.with_columns(bucket=pl.int_ranges("first", pl.col("last") + 1)).explode("bucket").drop_nulls("bucket")
         )
-
-
-def has_rows(view: View, table: str) -> bool:
-    """Whether the whole recording has any."""
-    store = view.store
-    return store.cached(
-        ("has_rows", table), lambda: not store.scan(table).select(pl.first()).head(1).collect().is_empty()
-    )

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from sysprof.analysis.buckets import has_rows
 from sysprof.analysis.calls import call_summary
 from sysprof.analysis.cpu import cpu_by_identity, is_timed
 from sysprof.analysis.disk import disk_summary
-from sysprof.analysis.events import other_event
+from sysprof.analysis.events import other_event, was_recorded
 from sysprof.analysis.grouping import Grouping, ratio, total
 from sysprof.analysis.matching import stable_name
 from sysprof.analysis.noise import variance, within_noise
@@ -83,7 +82,7 @@ def _compared(
 ) -> pl.DataFrame:
     sides = [side(trace) for trace in (before, after)]
     figures = sides[0].drop(names).columns
-    unknown = [[] if has_rows(view_of(trace), table) else figures for trace in (before, after)]
+    unknown = [[] if was_recorded(view_of(trace), table) else figures for trace in (before, after)]
     rows = _side_by_side(sides, names, unknown)
     both = pl.col(f"before_{figure}"), pl.col(f"after_{figure}")
     rows = _largest_first(rows, names, both[1] - both[0], pl.coalesce(both))
@@ -149,8 +148,8 @@ def _totals(trace: Trace, event: str | None) -> pl.DataFrame:
     times_ns = {
         "duration": view.end_ns - view.start_ns,
         "cpu": cpu["ns"].sum() if _is_timed(trace, event) else None,
-        "off_cpu": state_times(trace, by=None)["wait_ns"].sum() if has_rows(view, "thread_states") else None,
-        "disk": disk_summary(trace, by=None)["total_ns"].sum() if has_rows(view, "disk_io") else None,
+        "off_cpu": state_times(trace, by=None)["wait_ns"].sum() if was_recorded(view, "thread_states") else None,
+        "disk": disk_summary(trace, by=None)["total_ns"].sum() if was_recorded(view, "disk_io") else None,
     }
     rows = pl.DataFrame({"measure": list(times_ns), "ns": pl.Series(list(times_ns.values()), dtype=INT)})
     return rows.with_columns(variance=(pl.col("measure") == "cpu") * float(cpu["ns_variance"].sum()))

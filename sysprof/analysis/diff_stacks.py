@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from sysprof.analysis.buckets import has_rows
 from sysprof.analysis.cpu import is_timed
-from sysprof.analysis.events import other_event
+from sysprof.analysis.events import other_event, was_recorded
 from sysprof.analysis.flames import Step, flame
 from sysprof.analysis.functions import self_figures
 from sysprof.analysis.grouping import ratio
@@ -74,7 +73,7 @@ def _are_timed(views: Sequence[View], of: str, event: str | None) -> list[bool]:
             is_sampled and is_timed(view, other_event(view.store, event))
             for view, is_sampled in zip(views, sampled, strict=True)
         ]
-    return [of != "page_faults" and has_rows(view, "thread_states" if of == "off_cpu" else of) for view in views]
+    return [of != "page_faults" and was_recorded(view, "thread_states" if of == "off_cpu" else of) for view in views]
 
 
 def _together(before: Profile, after: Profile, timed: list[bool]) -> Profile:
@@ -115,7 +114,8 @@ def _shares(sizes: Array, whole: Array) -> Array:
 def _changes(figures: Figures, whole: Figures, *, is_sampled: bool) -> pl.DataFrame:
     """The public figures of both sides. `change` is in time where both have it, and else in shares."""
     figure = "ns" if _compares_time(whole) else "share"
-    columns, variances = {}, []
+    columns: dict[str, Array | None] = {}
+    variances = []
     for side in _SIDES:
         sizes, samples = f"{side}_size", f"{side}_samples"
         columns[samples] = figures[samples]

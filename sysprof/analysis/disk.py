@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets, has_rows
+from sysprof.analysis.buckets import Buckets
+from sysprof.analysis.events import was_recorded
 from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency, ratio
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
@@ -39,7 +40,7 @@ def disk_over_time(trace: Trace, *, by: By = None, buckets: int = 100) -> pl.Dat
     begun = grouping.keyed(view.scan("disk_io")).group_by(*grouping.keys, parts.of(pl.col("start_ns"))).agg(traffic())
     flight = parts.overlaps(grouping.keyed(_in_flight(view)), grouping.keys).rename({"ns": "flight_ns"})
     rows = begun.collect().join(flight, [*grouping.keys, "bucket"], "full", nulls_equal=True, coalesce=True)
-    rows = parts.timeline(rows, grouping, has_rows(view, "disk_io"))
+    rows = parts.timeline(rows, grouping, was_recorded(view, "disk_io"))
     rows = rows.with_columns(pl.col(*_COUNTS, "flight_ns").fill_null(0))
     return grouping.named(rows.with_columns(_rates(pl.col("end_ns") - pl.col("start_ns"))).drop("flight_ns"))
 

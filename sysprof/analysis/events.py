@@ -11,6 +11,8 @@ from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 
 _SLOW_TIMER_NS = 10_000_000
+# The events whose mere choice shows that a table's rows would have been seen. A probe of a return has this ending.
+_WATCHED_BY = {"disk_io": pl.col("kind") == "disk_io", "calls": pl.col("name").str.ends_with("__return")}
 
 
 def event_counts(trace: Trace) -> pl.DataFrame:
@@ -24,6 +26,17 @@ def event_counts(trace: Trace) -> pl.DataFrame:
         .agg(pl.col("primary").any(), count=pl.col("len").cast(pl.Int64).sum())
         .sort("primary", "count", "name", "kind", descending=[True, True, False, False])
     )
+
+
+def was_recorded(view: View, table: str) -> bool:
+    """Whether the whole recording has rows of a table or watched for them, so that no rows mean 0 and not unknown."""
+    store = view.store
+
+    def build() -> bool:
+        watched = table in _WATCHED_BY and not store.frame("event_types").filter(_WATCHED_BY[table]).is_empty()
+        return watched or not store.scan(table).select(pl.first()).head(1).collect().is_empty()
+
+    return store.cached(("was_recorded", table), build)
 
 
 def other_event(store: Store, event: str | None) -> str | None:

@@ -83,7 +83,7 @@ def top_lines(
         found = found.filter(module=module)
     place = ["function", "module", "inlined_function", "file", "line"]
     found = found.group_by(place).agg(pl.col(list(figures_of(rows))).sum())
-    table = found.select(place).with_columns(figure_columns("self", figures_of(found), rows["size"].sum()))
+    table = found.select(place).with_columns(figure_columns("self", figures_of(found), float(rows["size"].sum())))
     return _largest_first(table, ["self_share"], place)
 
 

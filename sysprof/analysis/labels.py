@@ -40,8 +40,9 @@ class Labels:
         counts = np.diff(self._bounds)[frame_ids]
         ends = np.cumsum(counts, dtype=np.int32)
         firsts = ends - counts
-        shifts = np.repeat(self._bounds[:-1][frame_ids] - firsts, counts)
-        return self._levels[shifts + np.arange(len(shifts), dtype=np.int32)], firsts, ends - 1
+        shifts: Array = np.repeat(self._bounds[:-1][frame_ids] - firsts, counts)
+        shifts += np.arange(len(shifts), dtype=np.int32)
+        return self._levels[shifts], firsts, ends - 1
 
 
 def labels_of(store: Store, inlined: bool = False) -> Labels:

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets, has_rows
+from sysprof.analysis.buckets import Buckets
+from sysprof.analysis.events import was_recorded
 from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, total
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
@@ -31,7 +32,7 @@ def memory_over_time(trace: Trace, *, by: By = None, buckets: int = 100) -> pl.D
     grouping, parts = Grouping(view, by, ["process"]), Buckets(view, buckets)
     levels = _levels(view) if grouping.keys else _added_up(_levels(view), view.start_ns)
     peaks = parts.peaks(levels, grouping.keys, "resident_bytes")
-    return grouping.named(parts.timeline(peaks, grouping, has_rows(view, "memory")))
+    return grouping.named(parts.timeline(peaks, grouping, was_recorded(view, "memory")))
 
 
 def fault_summary(trace: Trace, *, by: By = "process") -> pl.DataFrame:

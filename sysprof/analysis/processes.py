@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from sysprof.analysis.buckets import has_rows
 from sysprof.analysis.cpu import cpu_by_identity
 from sysprof.analysis.disk import traffic
+from sysprof.analysis.events import was_recorded
 from sysprof.analysis.grouping import Grouping
 from sysprof.analysis.waits import STATE_COLUMNS, state_totals
 from sysprof.trace.schema import INT, PUBLIC, TEXT, conform
@@ -41,9 +41,9 @@ def _with_usage(view: View, table: str, word: str) -> pl.DataFrame:
         usage.append(grouping.totals(cpu_by_identity(view).lazy(), pl.col("cpu_ns").sum()))
     else:
         rows = rows.with_columns(cpu_ns=pl.lit(None, INT))
-    if has_rows(view, "thread_states"):
+    if was_recorded(view, "thread_states"):
         usage.append(state_totals(view, grouping).drop("runs"))
-    if has_rows(view, "disk_io"):
+    if was_recorded(view, "disk_io"):
         disk = grouping.totals(view.scan("disk_io"), *traffic(), ns=pl.col("duration_ns").sum())
         usage.append(disk.select(*grouping.keys, *(pl.col(name.removeprefix("disk_")).alias(name) for name in _DISK)))
     for figures in usage:

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets, has_rows
+from sysprof.analysis.buckets import Buckets
+from sysprof.analysis.events import was_recorded
 from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency, ratio
 from sysprof.analysis.recent import recent
 from sysprof.trace.schema import STATES
@@ -26,7 +27,7 @@ def states_over_time(trace: Trace, *, by: By = "thread", buckets: int = 100) -> 
     grouping, parts = Grouping(view, by, WHO_WORDS), Buckets(view, buckets)
     cells = grouping.keyed(parts.overlaps(view.scan("thread_states"), ["who_id", "state"]).lazy())
     rows = cells.group_by(*grouping.keys, "bucket").agg(_time_in_states()).collect()
-    rows = parts.timeline(rows, grouping, has_rows(view, "thread_states"))
+    rows = parts.timeline(rows, grouping, was_recorded(view, "thread_states"))
     most_ns = pl.max_horizontal(STATE_COLUMNS)
     state = pl.coalesce(pl.when(pl.col(f"{state}_ns") == most_ns).then(pl.lit(state)) for state in STATES)
     return grouping.named(rows.with_columns(pl.col(STATE_COLUMNS).fill_null(0), state=state))

@@ -127,3 +127,11 @@ def test_only_the_sampled_part_of_cpu_time_is_noisy():
         ("estimated", 10 * MS, True),
         ("exact", MS, False),
     ]
+
+
+def test_events_that_were_watched_for_and_never_came_are_zero():
+    watched = [{"name": "block:block_rq_issue", "kind": "disk_io"}, {"name": "probe:fee__return"}]
+    before, after = busy(200, 3), tiny_trace(events=[event | {"time_ns": 0} for event in watched])
+    assert analysis.diff_disk(before, after).select("change_ns", "after_bytes").rows() == [(-15, 0)]
+    assert analysis.diff_calls(before, after).select("before_count", "after_count").rows() == [(3, 0)]
+    assert analysis.diff_call_tree(before, after, of="disk_io")["change_ns"][0] == -15
