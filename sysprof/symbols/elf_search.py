@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from sysprof.symbols.machine import Machine, running_vdso
@@ -124,9 +124,7 @@ class ElfSearch:
                 yield Path(path)
         for build_id in module.id_spellings():
             yield from places.by_build_id(build_id, _CACHED_NAMES)
-        for name in dict.fromkeys(map(base_name, paths)):
-            yield from places.named(name)
-            yield from places.named(f"{name}.debug")
+        yield from self._by_name(module)
 
     def _usual_paths(self, module: Module) -> list[str]:
         if module.kind != "kernel":
@@ -186,7 +184,7 @@ class ElfSearch:
                     verified = [] if objection else [Path(path)]
                     changed = Path(path) if objection and self._machine.same_host else None
             match.objection = f"{path} {objection}" if objection and objection != MISSING else None
-        given = self._places.named("vmlinux") if module.kind == "kernel" else self._given(path, name)
+        given = chain(self._places.under_roots(path), self._by_name(module))
         for candidate in verified or filter(self._places.is_given, given):
             with suppress(OSError):
                 if not (changed and candidate.samefile(changed)) and (file := _opened(candidate, match)):
@@ -194,10 +192,16 @@ class ElfSearch:
                     match.on_trust = None if verified else candidate
                     return
 
-    def _given(self, path: str, name: str) -> Iterator[Path]:
-        yield from self._places.under_roots(path)
-        yield from self._places.named(name)
-        yield from self._places.named(f"{name}.debug")
+    def _by_name(self, module: Module) -> Iterator[Path]:
+        name = base_name(module.file_path)
+        names = [name, f"{name}.debug"]
+        if module.kind == "kernel":
+            names = [f"vmlinux-{self._release}", "vmlinux", "vmlinux.debug"]
+        elif module.kind == "kernel_module":
+            stems = dict.fromkeys([module.kernel_module_name, module.kernel_module_name.replace("_", "-")])
+            names += [stem + ending for stem in stems for ending in (".ko", ".ko.debug", *_PACKED_MODULES)]
+        for name in names:
+            yield from self._places.named(name)
 
     def _add_linked(self, module: Module, match: ElfMatch) -> None:
         binary = match.files[0]

@@ -88,11 +88,14 @@ def jit_mappings(
     if not is_marker.any():
         return modules, mappings
     places, machine = Places(options, folder), Machine(info, None)
-    markers = mappings.filter(pl.col("module_key").is_in(is_marker.arg_true().to_list()), pl.col("pid").is_not_null())
-    markers = markers.sort("time_ns", maintain_order=True).unique(
-        ["pid", "module_key"], keep="first", maintain_order=True
+    markers = (
+        mappings.filter(pl.col("module_key").is_in(is_marker.arg_true().to_list()), pl.col("pid").is_not_null())
+        .sort("time_ns", maintain_order=True)
+        .unique(["pid", "module_key"], keep="last", maintain_order=True)  # after an exec, the file is written anew
     )
-    added_modules, added_mappings, since = [], [], {}
+    added_modules: list[dict[str, object]] = []
+    added_mappings: list[pl.DataFrame] = []
+    since: dict[int, int] = {}
     for pid, module_key, marked_ns in markers.select("pid", "module_key", "time_ns").iter_rows():
         path = modules["path"][module_key]
         dump = _jitdump(pid, path, places, machine, problems)
@@ -161,17 +164,28 @@ def _overlapping(starts: UInt64s, ends: UInt64s) -> Bools:
 
 
 def _arenas_first(mappings: pl.DataFrame, anonymous_keys: list[int], since: dict[int, int]) -> pl.DataFrame:
-    """Each change of protection maps a JIT's whole arena anew, which would bury the methods in it. So arenas date
-    from the marker, but for those that took the place of a file."""
-    marked_ns = pl.col("pid").replace_strict(since, default=None, return_dtype=pl.Int64)
+    """Keep the methods from being buried, when each change of protection maps their whole arena anew.
+
+    From its marker until it execs, a process's arenas date from the marker, but for those that took the place of a
+    file. Its unmaps, which stand for mappings of data, are dropped.
+    """
+    time_ns, action = pl.col("time_ns"), pl.col("action")
+    rows = mappings.sort("time_ns", maintain_order=True).with_row_index()
+    rows = rows.with_columns(
+        end=pl.col("start") + pl.col("size_bytes"),
+        marked_ns=pl.col("pid").replace_strict(since, default=None, return_dtype=pl.Int64),
+    )
+    ours, is_marked = rows.drop_nulls("marked_ns"), time_ns > pl.col("marked_ns")
+    later = ours.filter(is_marked).filter(action.is_in(["clear", "copy"]).cum_sum().over("pid") == 0)
     is_arena = pl.col("module_key").is_in(anonymous_keys)
-    rows = mappings.with_row_index().with_columns(end=pl.col("start") + pl.col("size_bytes"))
-    ours = rows.filter(marked_ns.is_not_null(), pl.col("action") == "map")
-    files = ours.filter(~is_arena).sort("start").select("pid", "start", reach=pl.col("end").cum_max().over("pid"))
-    arenas = ours.filter(is_arena).sort("end").join_asof(
-        files.rename({"start": "file_start"}), left_on="end", right_on="file_start", by="pid",
-        allow_exact_matches=False, check_sortedness=False,
+    files = ours.filter(action == "map", ~is_arena).sort("start")
+    files = files.select("pid", file_start="start", reach=pl.col("end").cum_max().over("pid"))
+    arenas = later.filter(action == "map", is_arena).sort("end").join_asof(
+        files, left_on="end", right_on="file_start", by="pid", allow_exact_matches=False, check_sortedness=False
     )  # fmt: skip
-    movable = arenas.filter((pl.col("reach") <= pl.col("start")).fill_null(True))["index"]
-    moved = pl.when(pl.col("index").is_in(movable.to_list())).then(pl.min_horizontal("time_ns", marked_ns))
-    return rows.with_columns(time_ns=moved.otherwise("time_ns")).drop("index", "end")
+    moved = arenas.filter((pl.col("reach") <= pl.col("start")).fill_null(True))["index"].to_list()
+    return (
+        rows.filter(~pl.col("index").is_in(later.filter(action == "unmap")["index"].to_list()))
+        .with_columns(time_ns=pl.when(pl.col("index").is_in(moved)).then("marked_ns").otherwise(time_ns))
+        .select(mappings.columns)
+    )

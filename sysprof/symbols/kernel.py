@@ -1,6 +1,5 @@
 """Names for the kernel and its modules, from a kallsyms that belongs to the recorded kernel."""
 
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +11,7 @@ import numpy as np
 
 from sysprof.errors import Error
 from sysprof.symbols.machine import Machine, running_build_id
-from sysprof.symbols.modules import Lack, Module, Naming, base_name
+from sysprof.symbols.modules import Lack, Module, Naming
 from sysprof.symbols.places import Places
 from sysprof_parsers.arrays import UInt64s
 from sysprof_parsers.blobs import FileBlob
@@ -97,7 +96,7 @@ class KernelNames:
         return self.name(Module(), addresses)
 
     def _in_module(self, chosen: _Chosen, module: Module, addresses: UInt64s) -> Hits:
-        name = re.sub(r"\.ko(\.\w+)?$", "", base_name(module.file_path).strip("[]")).replace("-", "_")
+        name = module.kernel_module_name
         listed = chosen.symbols.module(name)
         if not listed or module.load_address is None:
             return no_hits(len(addresses))

@@ -32,6 +32,11 @@ class Module:
         return (self.path or "").removesuffix(" (deleted)")
 
     @property
+    def kernel_module_name(self) -> str:
+        """As the kernel spells it, from a path of `.../dm-crypt.ko.xz` or `[dm_crypt]`."""
+        return re.sub(r"\.ko(\.\w+)?$", "", base_name(self.file_path).strip("[]")).replace("-", "_")
+
+    @property
     def known_id(self) -> str | None:
         """The build id in lower case, if it says anything and is safe in a path or URL."""
         return _valid_id(self.build_id)

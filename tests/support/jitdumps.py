@@ -6,14 +6,18 @@ import polars as pl
 
 from sysprof.backends.capture import MAPPINGS
 
-# Process 7 announces its jitdump, maps an arena, and then maps another in the place of a library.
+# Process 7 announces its jitdump, makes data executable, maps an arena in the place of a library, and execs.
+_CHANGES = [
+    (5, "map", 0x9000, 0), (40, "unmap", 0x1000, None), (50, "map", 0x1000, 1), (60, "map", 0x5000, 2),
+    (70, "map", 0x5000, 1), (80, "clear", None, None), (90, "map", 0x1000, 1),
+]  # fmt: skip
 MODULES = pl.DataFrame(
     {"path": ["/srv/jit-7.dump", "/tmp/perf-7.map", "/lib/plugin.so"], "kind": ["elf", "anonymous", "elf"]}
 )
 MAPPED = pl.DataFrame(
     [
-        {"time_ns": time_ns, "action": "map", "pid": 7, "start": start, "size_bytes": 0x1000, "module_key": key}
-        for time_ns, start, key in [(5, 0x9000, 0), (50, 0x1000, 1), (60, 0x5000, 2), (70, 0x5000, 1)]
+        {"time_ns": time_ns, "action": action, "pid": 7, "start": start, "size_bytes": 0x1000, "module_key": key}
+        for time_ns, action, start, key in _CHANGES
     ],
     MAPPINGS,
 )

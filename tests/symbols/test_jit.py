@@ -28,6 +28,7 @@ def test_methods_hold_from_their_time_and_are_not_buried_by_their_arena(tmp_path
     assert (modules["kind"][-1], messages) == ("jit", [])
     assert mappings.select("time_ns", "module_key", "function").rows() == [
         (5, 0, None), (5, 1, None), (5, 3, "only"), (10, 3, "old"), (30, 3, "new"), (60, 2, None), (70, 1, None),
+        (80, None, None), (90, 1, None),
     ]  # fmt: skip
 
 

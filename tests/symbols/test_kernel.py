@@ -111,5 +111,6 @@ def test_a_packed_module_is_laid_out_as_the_kernel_does(tmp_path):
     run("ld", "-r", "--build-id", tmp_path / "driver.o", "-o", tmp_path / "driver")
     module = DRIVER | {"build_id": build_id(tmp_path / "driver")}
     (tmp_path / "dm-crypt.ko.xz").write_bytes(lzma.compress((tmp_path / "driver").read_bytes()))
-    named = name(module, [9, 10, 32, 36], symbols=[tmp_path / "dm-crypt.ko.xz"])
-    assert named.functions == ["hot", None, "cold", None]
+    for known in module, DRIVER | {"path": "[dm_crypt]"}:
+        named = name(known, [9, 10, 32, 36], symbols=[tmp_path / "dm-crypt.ko.xz"])
+        assert named.functions == ["hot", None, "cold", None]

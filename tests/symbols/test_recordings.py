@@ -133,7 +133,7 @@ def record_runtime(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "flag"), [("", "--perf-basic-prof"), ("-k mono", "--perf-prof"), ("", "--perf-prof")]
+    ("options", "flag"), [("", "--perf-basic-prof"), ("-k mono -d", "--perf-prof"), ("", "--perf-prof")]
 )
 def test_node(record_runtime, options, flag):
     run("node", "--version")

@@ -30,7 +30,8 @@ class Symbols:
         return name_at(self.strings, int(self.rows["name"][row]))
 
     def address_of(self, name: str) -> int | None:
-        wanted, offsets, position = name.encode() + b"\0", [], -1
+        offsets: list[int] = []
+        wanted, position = name.encode() + b"\0", -1
         while len(offsets) < 1 << 16 and (position := self.strings.find(wanted, position + 1)) >= 0:
             offsets.append(position)
         values = self.rows["value"][np.isin(self.rows["name"], offsets) & (self.rows["section"] != 0)]
