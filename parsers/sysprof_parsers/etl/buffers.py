@@ -5,11 +5,13 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bytes, Int64s
+from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.blobs import dtype_of
+from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.etl import headers, xpress
 from sysprof_parsers.etl.headers import BUFFER, BUFFER_BYTES
@@ -65,51 +67,82 @@ class BufferStream:
         self._expanded_bytes = self.skips = 0
         self.position = self.count = 0
         self.is_cut = False
+        self._memory, self._run_length = Buffers(), 8
 
     def __iter__(self) -> Iterator[Block]:
-        data, used, buffers = np.empty(BLOCK_BYTES, np.uint8), 0, list[Buffer]()
-        for head in self._heads():
-            size_bytes = head.end - BUFFER_BYTES
-            if used + size_bytes > len(data) or len(buffers) == _MOST_BUFFERS_PER_BLOCK:
-                if buffers:
-                    yield Block(data[:used], np.array(buffers, np.int64))
-                data, used, buffers = np.empty(max(BLOCK_BYTES, size_bytes), np.uint8), 0, []
-            filled = self._fill(data[used : used + size_bytes], head)
-            is_cut = filled < size_bytes and self.position + head.size > self._file_bytes
-            if filled < size_bytes and not is_cut:
-                self._skip()
-                continue
-            cpu = head.cpu if head.flags & headers.WIDE_CPU else head.cpu & 0xFF
-            follows_loss = bool(head.flags & (headers.EVENTS_LOST | headers.BUFFER_LOST))
-            buffers.append(Buffer(used, used + filled, cpu, follows_loss, self.skips, is_cut))
-            used += filled
-        if buffers:
-            yield Block(data[:used], np.array(buffers, np.int64))
-
-    def _heads(self) -> Iterator[_Head]:
-        """While each is handled, `position` is its place."""
         head = self._head_at(0)
         while self.position < self._file_bytes:
+            if head and (block := self._regular_block(head)):
+                head = self._head_at(self.position)
+            else:
+                block, head = self._any_block(head)
+            if len(block.buffers):
+                yield block
+
+    def _is_regular(self, heads: Any) -> Any:
+        """Plain, and of the log's own size. For one head, or for one of columns."""
+        is_sound = (heads.end >= BUFFER_BYTES) & (heads.end <= heads.size) & (heads.type < headers.BUFFER_TYPES)
+        return is_sound & (heads.size == self._usual_size) & (heads.flags & headers.COMPRESSED == 0)
+
+    def _regular_block(self, head: _Head) -> Block | None:
+        """The quick way: one read, for a run of regular buffers. Each must have another after it."""
+        if not self._is_regular(head):
+            return None
+        data = self._memory.empty(self._run_length * head.size + BUFFER_BYTES)
+        self._file.seek(self.position)
+        count = max(self._file.readinto(data.data) - BUFFER_BYTES, 0) // head.size  # type: ignore[attr-defined]
+        stated: Array = np.ndarray(count + 1, dtype_of(BUFFER), data, 0, head.size)
+        heads = _Head(*(stated[name].astype(np.int64) for name in _Head._fields))  # type: ignore[arg-type]
+        count = int(np.argmin(np.append(self._is_regular(heads)[1:], False)))
+        # The runs grow while all goes well, so that a damaged file is not read many times over.
+        most = max(min(BLOCK_BYTES // head.size, _MOST_BUFFERS_PER_BLOCK), 1)
+        self._run_length = min(8 * count, most) if count == self._run_length else 1
+        starts = np.arange(len(stated)) * head.size
+        buffers = self._described(heads, starts + BUFFER_BYTES, starts + heads.end, False)
+        self.position, self.count = self.position + count * head.size, self.count + count
+        return Block(data, np.column_stack(np.broadcast_arrays(*buffers))[:count]) if count else None
+
+    def _any_block(self, head: _Head | None) -> tuple[Block, _Head | None]:
+        """Buffer after buffer, as long as they fit. Also returns the head of the next."""
+        data, used, buffers = self._memory.empty(max(BLOCK_BYTES, head.end if head else 0)), 0, list[Buffer]()
+        while self.position < self._file_bytes and len(buffers) < _MOST_BUFFERS_PER_BLOCK:
             skips = self.skips
             if head:
+                size_bytes = head.end - BUFFER_BYTES
+                if used + size_bytes > len(data):
+                    break
                 self.count += 1
-                yield head
-                following = self.position + head.size
-                if skips == self.skips and ((head := self._head_at(following)) or following == self._file_bytes):
-                    self.position = following
-                    continue
-            else:
-                following = self.position
-            # The size of this buffer may be what is wrong, so the search begins within it.
-            self.position = self._search(self.position + 1)
-            head = self._head_at(self.position)
-            if following != self._file_bytes and following + BUFFER_BYTES > self._file_bytes and not head:
-                self.is_cut = True
-            elif (
-                skips == self.skips and self.position > following and (head or any(self._read(following, BUFFER_BYTES)))
-            ):
-                # Zeros at the end are room that the logger had set aside.
-                self._skip()
+                filled = self._fill(data[used : used + size_bytes], head)
+                is_cut = filled < size_bytes and self.position + head.size > self._file_bytes
+                if filled == size_bytes or is_cut:
+                    buffers.append(self._described(head, used, used + filled, is_cut))
+                    used += filled
+                else:
+                    self._skip()
+            head = self._step(head.size if head else 0, is_counted=skips != self.skips)
+        return Block(data[:used], np.array(buffers, np.int64)), head
+
+    def _described(self, head: Any, begin: Any, end: Any, is_cut: bool) -> Buffer:
+        cpu = head.cpu & 0xFF + 0xFF00 * (head.flags & headers.WIDE_CPU != 0)
+        return Buffer(
+            begin, end, cpu, head.flags & (headers.EVENTS_LOST | headers.BUFFER_LOST) != 0, self.skips, is_cut
+        )
+
+    def _step(self, size_bytes: int, *, is_counted: bool) -> _Head | None:
+        """Go to the next buffer. `is_counted` says that this one was found damaged."""
+        following = self.position + size_bytes
+        if not is_counted and ((head := self._head_at(following)) or following == self._file_bytes):
+            self.position = following
+            return head
+        # The size of this buffer may be what is wrong, so the search begins within it.
+        self.position = self._search(self.position + 1)
+        head = self._head_at(self.position)
+        if not head and following != self._file_bytes and following + BUFFER_BYTES > self._file_bytes:
+            self.is_cut = True
+        # Zeros at the end are room that the logger had set aside.
+        elif not is_counted and self.position > following and (head or any(self._read(following, BUFFER_BYTES))):
+            self._skip()
+        return head
 
     def _skip(self) -> None:
         self._flaws["damaged_buffers"] += 1

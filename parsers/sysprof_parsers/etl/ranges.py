@@ -1,17 +1,34 @@
 """Numbers, texts and bytes at many places of one array."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
 from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
 from sysprof_parsers.compiled import compiled
 from sysprof_parsers.etl.values import narrow_text
+from sysprof_parsers.reads import prefetch
+
+_ROWS_AHEAD = 12
 
 
 def numbers_at(data: Bytes, positions: Array, dtype: str) -> Array:
     """The numbers that begin at these bytes, aligned or not."""
     overlapping: Array = np.ndarray(max(len(data) + 1 - int(dtype[2:]), 0), dtype, data, 0, 1)
     return overlapping[positions]
+
+
+NumberReader = Callable[[int, str], Array]
+"""From an offset and a type, that number of each record."""
+
+
+def number_reader(data: Bytes, sizes: Array) -> NumberReader:
+    """For records that lie end to end, of which there is one at least."""
+    if sizes.min() == sizes.max():
+        return lambda offset, dtype: np.ndarray(len(sizes), dtype, data, offset, int(sizes[0])).copy()
+    starts = starts_of(sizes)[:-1]
+    return lambda offset, dtype: numbers_at(data[offset:], starts, dtype)
 
 
 def joined(data: Bytes, begins: Array, lengths: Array, gap_bytes: int = 0) -> Bytes:
@@ -56,6 +73,7 @@ def _cut(slices: pl.Expr, lengths: Int64s, dtype: pl.DataType) -> pl.Series:
 def _copy(data: Bytes, begins: Int64s, lengths: Int64s, gap_bytes: int, target: Bytes) -> None:
     used = 0
     for row in range(len(begins)):
+        prefetch(data, begins[min(row + _ROWS_AHEAD, len(begins) - 1)])
         source, place = data[begins[row] : begins[row] + lengths[row]], target[used : used + lengths[row]]
         for index in range(min(len(source), len(place))):
             place[index] = source[index]

@@ -1,7 +1,7 @@
 """Reads the .etl files of one recording, a batch of records at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,7 +52,7 @@ class EtlReader:
         """The one that gives time zero."""
         self.logs = {path: log.timed_from(self.first_log) for path, log in logs.items()}
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Generator[Batch, None, None]:
         total_bytes, done_bytes = sum(path.stat().st_size for path in self.logs), 0
         for path, log in self.logs.items():
             with path.open("rb", buffering=0) as file:

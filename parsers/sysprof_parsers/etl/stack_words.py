@@ -3,36 +3,39 @@
 import numpy as np
 
 from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES, signed
 from sysprof_parsers.compiled import compiled
-from sysprof_parsers.reads import i64, u32
+from sysprof_parsers.reads import i64, prefetch, u32
 
-_MARKERS = (signed(FIRST_MARKER), signed(KERNEL_FRAMES), signed(USER_FRAMES))
+_FIRST_MARKER, _KERNEL_FRAMES, _USER_FRAMES = map(signed, (FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES))
+_ROWS_AHEAD, _LINE_BYTES = 6, 64
 
 
-def stack_words(data: Bytes, begins: Array, sizes: Array, pointer_bytes: Array) -> tuple[Int64s, Int64s]:
+def stack_words(data: Bytes, begins: Array, sizes: Array, pointer_bytes: int, memory: Buffers) -> tuple[Int64s, Int64s]:
     """The chains of the frames in these ranges, in the form that `Chains.intern` takes."""
-    extents = np.stack([begins, sizes, pointer_bytes], axis=1, dtype=np.int64)
-    words = np.empty(int((sizes // pointer_bytes).sum()) + 2 * len(begins), np.int64)
+    words = memory.empty(int(sizes.sum()) // pointer_bytes + 2 * len(begins), np.int64)
     starts = np.zeros(len(begins) + 1, np.int64)
-    _mark(data, extents, _MARKERS, words, starts)
+    _mark(data, begins.astype(np.int64), sizes.astype(np.int64), pointer_bytes, words, starts)
     return words[: starts[-1]], starts
 
 
 @compiled
-def _mark(data: Bytes, extents: Int64s, markers: tuple[int, int, int], words: Int64s, starts: Int64s) -> None:
-    first_marker, kernel_marker, user_marker = markers
+def _mark(data: Bytes, begins: Int64s, sizes: Int64s, width: int, words: Int64s, starts: Int64s) -> None:
     used = 0
-    for row in range(len(extents)):
-        begin, size, width, marker = extents[row, 0], extents[row, 1], extents[row, 2], 0
-        for at in range(begin, begin + size - width + 1, width):
-            address = i64(data, at) if width == 8 else u32(data, at)
+    for row in range(len(begins)):
+        soon = min(row + _ROWS_AHEAD, len(begins) - 1)
+        for at in range(begins[soon], begins[soon] + sizes[soon], _LINE_BYTES):
+            prefetch(data, at)
+        at, last, marker = begins[row], begins[row] + sizes[row] - width, 0
+        while at <= last:
+            address, at = i64(data, at) if width == 8 else u32(data, at), at + width
             # A walk that has lost its way leaves 0 or -1, which is no frame.
-            if first_marker <= address <= 0:
+            if _FIRST_MARKER <= address <= 0:
                 continue
-            if marker != user_marker:
+            if marker != _USER_FRAMES:
                 # The kernel has the upper half of the addresses, and its frames come first.
-                space = kernel_marker if address >> 8 * width - 1 else user_marker
+                space = _KERNEL_FRAMES if address >> 8 * width - 1 else _USER_FRAMES
                 if space != marker:
                     words[used], marker, used = space, space, used + 1
             words[used], used = address, used + 1

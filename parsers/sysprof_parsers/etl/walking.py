@@ -5,18 +5,34 @@ provider, number and version, and a schema that they carry.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import construct as c
 import numpy as np
 
 from sysprof_parsers.arrays import Bytes, Int32s, Int64s
 from sysprof_parsers.compiled import compiled, helper
-from sysprof_parsers.etl import headers as h
 from sysprof_parsers.etl.buffers import Block
+from sysprof_parsers.etl.headers import (
+    COUNTERS_MASK,
+    FILLER,
+    HAS_COMPONENT,
+    HAS_GUID,
+    HAS_IDS,
+    HAS_ITEMS,
+    HAS_PEBS_INDEX,
+    HAS_SEQUENCE,
+    HAS_TIME,
+    HEADERS,
+    MARKER,
+    MESSAGE,
+    MESSAGE_MARKER,
+    STRING_ONLY,
+    Header,
+    Item,
+)  # fmt: skip
 from sysprof_parsers.etl.kernel_events import COUNTER_SAMPLE, kernel_event
 from sysprof_parsers.etl.values import fixed_part
-from sysprof_parsers.reads import i64, u16, u32
+from sysprof_parsers.reads import i64, prefetch, u16, u32
 
 MAX_FORMATS = 1 << 13
 """Records of any further format share the number MAX_FORMATS."""
@@ -25,28 +41,11 @@ MAX_FORMATS = 1 << 13
 _FORMAT, _PID, _TID, _START, _BEGIN, _SIZE, _STACK_ITEM = range(7)
 # The columns of a header type's plan. _KEY_MASKS says, for each of its first words, which bits belong to the format.
 _LENGTH, _SIZE_AT, _TID_AT, _TIME_AT, _EXTRAS_AT, _FLAGS_AT, _SOURCE_AT, _KEY_MASKS = range(8)
+_STACK_32, _STACK_64, _SCHEMA, _TRAITS = map(int, (Item.STACK_32, Item.STACK_64, Item.SCHEMA, Item.PROVIDER_TRAITS))
+_COUNTER_SAMPLE = COUNTER_SAMPLE[0] << 8 | COUNTER_SAMPLE[1]
 _KEY_WORDS = 6
+_BYTES_AHEAD = 1024
 _KEY_FIELDS = ("type", "version", "opcode", "group", "provider", "id", "task")
-
-
-class _Codes(NamedTuple):
-    marker: int = h.MARKER
-    message_marker: int = h.MESSAGE_MARKER
-    filler: int = h.FILLER
-    counters_mask: int = h.COUNTERS_MASK
-    has_pebs_index: int = h.HAS_PEBS_INDEX
-    has_items: int = h.HAS_ITEMS
-    string_only: int = h.STRING_ONLY
-    has_sequence: int = h.HAS_SEQUENCE
-    has_guid: int = h.HAS_GUID
-    has_component: int = h.HAS_COMPONENT
-    has_time: int = h.HAS_TIME
-    has_ids: int = h.HAS_IDS
-    stack_32: int = int(h.Item.STACK_32)
-    stack_64: int = int(h.Item.STACK_64)
-    schema: int = int(h.Item.SCHEMA)
-    traits: int = int(h.Item.PROVIDER_TRAITS)
-    counter_sample: int = COUNTER_SAMPLE[0] << 8 | COUNTER_SAMPLE[1]
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Records:
     """and where the walk had to stop early, or -1."""
 
 
-def _plan(header: h.Header) -> list[int]:
+def _plan(header: Header) -> list[int]:
     layout, offsets = header.layout, fixed_part(header.layout)[0]
     mask = bytearray(8 * _KEY_WORDS)
     for field in layout.subcons:
@@ -84,7 +83,7 @@ def _plan(header: h.Header) -> list[int]:
 class Walker:
     def __init__(self) -> None:
         self._plans = np.zeros((256, _KEY_MASKS + _KEY_WORDS), np.int64)
-        for header_type, header in h.HEADERS.items():
+        for header_type, header in HEADERS.items():
             self._plans[header_type] = _plan(header)
         self._slots = np.zeros((4 * MAX_FORMATS, 2), np.int64)
         self._ticks, self._rows = np.zeros(0, np.int64), np.zeros((7, 0), np.int32)
@@ -92,12 +91,12 @@ class Walker:
 
     def walk(self, block: Block, first_ticks: int) -> Records:
         """A message without a time gets that of the record before it, or `first_ticks`."""
-        most = len(block.data) // h.MESSAGE.sizeof() + len(block.buffers)
+        most = len(block.data) // MESSAGE.sizeof() + len(block.buffers)
         if most > len(self._ticks):
             self._ticks, self._rows = np.empty(2 * most, np.int64), np.empty((7, 2 * most), np.int32)
         outcomes = np.empty((2, len(block.buffers)), np.int64)
         self.format_count = _walk(
-            block.data, block.buffers, self._plans, _Codes(), self._slots, self.format_count, first_ticks,
+            block.data, block.buffers, self._plans, self._slots, self.format_count, first_ticks,
             self._ticks, self._rows, outcomes,
         )  # fmt: skip
         count = outcomes[0].sum()
@@ -112,7 +111,7 @@ def _mixed(key: int, word: int) -> int:
 
 @compiled
 def _walk(
-    data: Bytes, buffers: Int64s, plans: Int64s, codes: _Codes, slots: Int64s, formats: int, first_ticks: int,
+    data: Bytes, buffers: Int64s, plans: Int64s, slots: Int64s, formats: int, first_ticks: int,
     ticks: Int64s, rows: Int32s, outcomes: Int64s,
 ) -> int:  # fmt: skip
     count = 0
@@ -122,10 +121,11 @@ def _walk(
             stop = at
             if at + 8 > limit:
                 break
+            prefetch(data, at + _BYTES_AHEAD)
             word = i64(data, at)
             kind, marker = word >> 16 & 0xFF, word >> 24 & 0xFF
             key, ids_at, time_at, stack_item = 1, 0, 0, 0
-            if marker == codes.marker and plans[kind, _LENGTH]:
+            if marker == MARKER and plans[kind, _LENGTH]:
                 begin, end = at + plans[kind, _LENGTH], at + (word >> 8 * plans[kind, _SIZE_AT] & 0xFFFF)
                 if begin > end or end > limit:
                     break
@@ -133,43 +133,43 @@ def _walk(
                 key = _mixed(key, word & plans[kind, _KEY_MASKS])
                 if plans[kind, _EXTRAS_AT]:
                     extras = word >> 8 * plans[kind, _EXTRAS_AT]
-                    begin += 8 * ((extras & codes.counters_mask) + (extras & codes.has_pebs_index != 0))
+                    begin += 8 * ((extras & COUNTERS_MASK) + (extras & HAS_PEBS_INDEX != 0))
                     # The samples of each counter are an event of their own.
-                    if word >> 48 & 0xFFFF == codes.counter_sample and begin + plans[kind, _SOURCE_AT] + 2 <= end:
+                    if word >> 48 & 0xFFFF == _COUNTER_SAMPLE and begin + plans[kind, _SOURCE_AT] + 2 <= end:
                         key = _mixed(key, u16(data, begin + plans[kind, _SOURCE_AT]))
                 else:
                     for index in range(1, _KEY_WORDS):
                         key = _mixed(key, i64(data, at + 8 * index) & plans[kind, _KEY_MASKS + index])
                 flags = word >> 8 * plans[kind, _FLAGS_AT] if plans[kind, _FLAGS_AT] else 0
-                key, more = key ^ flags & codes.string_only, flags & codes.has_items
+                key, more = key ^ flags & STRING_ONLY, flags & HAS_ITEMS
                 while more and begin + 8 <= end:
                     item = i64(data, begin)
                     item_bytes, item_type, data_bytes = item & 0xFFFF, item >> 16 & 0xFFFF, item >> 48 & 0xFFFF
                     if item_bytes < 8 + data_bytes or begin + item_bytes > end:
                         break
-                    if item_type in (codes.stack_32, codes.stack_64):
+                    if item_type in (_STACK_32, _STACK_64):
                         stack_item = begin
-                    elif item_type in (codes.schema, codes.traits):
+                    elif item_type in (_SCHEMA, _TRAITS):
                         for place in range(begin + 8, begin + 8 + data_bytes):
                             key = _mixed(key, np.int64(data[place]))
                     begin, more = begin + item_bytes, item >> 32 & 1
                 if more:
                     break
-            elif marker == codes.message_marker:
+            elif marker == MESSAGE_MARKER:
                 flags, end = word >> 48, at + (word & 0xFFFF)
-                source = at + (12 if flags & codes.has_sequence else 8)
-                begin = source + (4 if flags & codes.has_component else 16 if flags & codes.has_guid else 0)
+                source = at + (12 if flags & HAS_SEQUENCE else 8)
+                begin = source + (4 if flags & HAS_COMPONENT else 16 if flags & HAS_GUID else 0)
                 if end > limit or begin > end:
                     break
                 key = _mixed(key, word >> 24 & 0xFFFFFF)
                 for place in range(source, begin, 4):
                     key = _mixed(key, u32(data, place))
-                if flags & codes.has_time:
+                if flags & HAS_TIME:
                     time_at, begin = begin - at, begin + 8
-                if flags & codes.has_ids:
+                if flags & HAS_IDS:
                     ids_at, begin = begin - at, begin + 8
             else:
-                stop = -1 if marker == codes.filler and kind == codes.filler else at
+                stop = -1 if marker == FILLER and kind == FILLER else at
                 break
             if begin > end:
                 break

@@ -1,9 +1,8 @@
 """One pass over the records of an ETL: spools the events and their payloads, and sets the stack records aside."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Generator
+from contextlib import closing
 
 import numpy as np
 
@@ -13,12 +12,13 @@ from sysprof.backends.spool import Spool
 from sysprof.backends.windows import kinds
 from sysprof.backends.windows.compact import CompactSwitches
 from sysprof.backends.windows.plans import Plan, Role, plan_of
-from sysprof.backends.windows.stack_records import StackRecords
+from sysprof.backends.windows.stack_records import Owners, StackRecords
 from sysprof.backends.windows.stored_payloads import StoredPayloads
-from sysprof_parsers.arrays import Array, Bytes, Columns, Int64s
+from sysprof_parsers.ahead import one_ahead
+from sysprof_parsers.arrays import Array, Columns, Int64s
 from sysprof_parsers.etl.formats import Format
 from sysprof_parsers.etl.log import MOST_NS, Log, ticks_to_ns
-from sysprof_parsers.etl.ranges import numbers_at
+from sysprof_parsers.etl.ranges import NumberReader, joined, number_reader
 from sysprof_parsers.etl.reader import Batch, EtlReader
 
 
@@ -39,87 +39,84 @@ class Collection:
         self._compact = CompactSwitches()
         self._plans: list[Plan] = []
         self._roles, self._least_bytes = np.zeros((2, 0), np.int32)
-        for batch in _read_ahead(iter(reader)):
-            progress.report("Reading events", batch.fraction_done)
-            self._add(batch)
-        for chunk, data, begins, sizes in self._compact.expanded(self.formats):
-            self.payloads.add(data, begins, sizes, chunk, _by_format(chunk["type_id"]))
+        # Three threads: one walks the records, one takes out the events, and this one takes out the stacks.
+        with closing(one_ahead(self._with_events(one_ahead(iter(reader))))) as batches:
+            for batch, rows, chunk, others in batches:
+                progress.report("Reading events", batch.fraction_done)
+                self._add_others(batch, others, Owners(rows, chunk))
+                if len(rows):
+                    self.events.append(chunk)
+        for chunk, data, sizes in self._compact.expanded(self.formats):
+            self.payloads.add(int(chunk["type_id"][0]), np.arange(len(sizes)), data, sizes, chunk)
+            self.payloads.row_count += len(sizes)
             self.events.append(chunk)
             self.last_kernel_ns = max(self.last_kernel_ns, int(chunk["time_ns"].max()))
 
-    def _add(self, batch: Batch) -> None:
-        records = batch.records
-        if len(self._plans) < len(self.formats):
-            self._plans += map(plan_of, self.formats[len(self._plans) :])
-            self._roles, self._least_bytes = np.array([(p.role, p.least_bytes) for p in self._plans], np.int32).T.copy()
-        is_sound = (records.size >= self._least_bytes.take(records.format)) & (np.abs(batch.time_ns) < MOST_NS)
-        self.flaws["malformed_records"] += len(is_sound) - int(np.count_nonzero(is_sound))
-        is_event = self._roles.take(records.format) == Role.EVENT
-        others = np.flatnonzero(is_sound & ~is_event)
-        for format_id, group in _by_format(records.format.take(others)):
-            plan, format_, rows = self._plans[format_id], self.formats[format_id], others[group]
+    def _with_events(
+        self, batches: Generator[Batch, None, None]
+    ) -> Generator[tuple[Batch, Int64s, Columns, Int64s], None, None]:
+        """Each batch with the rows that are events, those events, and the other rows that are sound."""
+        with closing(batches):
+            for batch in batches:
+                if len(self._plans) < len(self.formats):
+                    self._plans += map(plan_of, self.formats[len(self._plans) :])
+                    self._roles, self._least_bytes = np.array([(p.role, p.least_bytes) for p in self._plans]).T.copy()
+                format_ids = batch.records.format.astype(np.intp)
+                is_sound = batch.records.size >= self._least_bytes.take(format_ids)
+                is_sound &= (batch.time_ns < MOST_NS) & (batch.time_ns > -MOST_NS)
+                self.flaws["malformed_records"] += len(is_sound) - int(np.count_nonzero(is_sound))
+                is_event = self._roles.take(format_ids) == Role.EVENT
+                rows = np.flatnonzero(is_sound & is_event)
+                yield batch, rows, self._events_of(batch, rows), np.flatnonzero(is_sound & ~is_event)
+
+    def _add_others(self, batch: Batch, others: Int64s, owners: Owners) -> None:
+        if batch.records.stack_item.any():
+            self.stacks.add_items(batch, owners)
+        for format_id, group in _by_format(batch.records.format.take(others)):
+            plan, format_, rows = self._plans[format_id], self.formats[format_id], others.take(group)
             if plan.role == Role.SWITCH_BATCH:
                 self._compact.add(batch, rows)
             else:
-                self.stacks.add(batch, rows, format_, plan)
-        if len(rows := np.flatnonzero(is_sound & is_event)):
-            self._add_events(batch, rows)
+                self.stacks.add(batch, rows, format_, plan, owners)
 
-    def _add_events(self, batch: Batch, rows: Int64s) -> None:
+    def _events_of(self, batch: Batch, rows: Int64s) -> Columns:
+        """Also stores their payloads."""
         records = batch.records
-        columns = {"time_ns": batch.time_ns, "type_id": records.format, "cpu": batch.cpu}
-        chunk = {
-            name: column.take(rows) for name, column in (columns | {"pid": records.pid, "tid": records.tid}).items()
-        }
+        columns = {"time_ns": batch.time_ns, "type_id": records.format, "cpu": batch.cpu, "pid": records.pid}
+        chunk = {name: column.take(rows) for name, column in (columns | {"tid": records.tid}).items()}
         chunk["stack_tid"] = chunk["tid"].copy()
-        begins, groups = records.begin.take(rows), _by_format(chunk["type_id"])
-        for format_id, group in groups:
-            plan, format_ = self._plans[format_id], self.formats[format_id]
+        for format_id, group in _by_format(chunk["type_id"]):
+            plan, format_, own = self._plans[format_id], self.formats[format_id], rows.take(group)
+            sizes = records.size.take(own)
+            data = joined(batch.data, records.begin.take(own), sizes)
             if format_.by_merging:
                 # Its pid is the image's and its tid is the logger's, which would move that thread.
                 chunk["tid"][group] = chunk["stack_tid"][group] = ABSENT
             elif format_.provider is None:
                 self.last_kernel_ns = max(self.last_kernel_ns, int(chunk["time_ns"].take(group).max()))
             if plan.least_bytes:
-                read = _reader(batch.data, begins[group])
+                read = number_reader(data, sizes)
                 _set_ids(chunk, group, read, format_, plan)
                 _set_duration(chunk, group, read, plan, batch.log)
                 if "InstructionPointer" in plan.offsets:
                     _set_sample(chunk, group, read, format_, plan)
                     self.sampled_logs.add(id(batch.log))
+            self.payloads.add(format_id, group, data, sizes, chunk)
         # Only the idle threads have the id 0. Beside another process, it stands for no thread.
         chunk["tid"][(chunk["tid"] < 0) | ((chunk["tid"] == 0) & (chunk["pid"] > 0))] = ABSENT
         np.maximum(chunk["pid"], ABSENT, out=chunk["pid"])
-        if records.stack_item.any():
-            chunk["chain_id"] = self.stacks.chains_of_items(batch.data, records.stack_item.take(rows))
-        self.payloads.add(batch.data, begins, records.size.take(rows), chunk, groups)
-        self.events.append(chunk)
-
-
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Reads the next batch on the other core, while this one is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(copy_context().run, next, batches, None)
-        while batch := coming.result():
-            coming = pool.submit(copy_context().run, next, batches, None)
-            yield batch
+        self.payloads.row_count += len(rows)
+        return chunk
 
 
 def _by_format(format_ids: Array) -> list[tuple[int, Int64s]]:
     """Each format that occurs, with its rows."""
+    if len(format_ids) and format_ids.min() == format_ids.max():
+        return [(int(format_ids[0]), np.arange(len(format_ids)))]
     order = np.argsort(format_ids.astype(np.uint16), kind="stable")
     counts = np.bincount(format_ids)
     present = np.flatnonzero(counts)
     return list(zip(present.tolist(), np.split(order, np.cumsum(counts[present])), strict=False))
-
-
-Read = Callable[[int, str], Array]
-"""From an offset in the payload and a type, that number of each record of a group."""
-
-
-def _reader(data: Bytes, begins: Array) -> Read:
-    places = begins.astype(np.int64)
-    return lambda offset, dtype: numbers_at(data[offset:], places, dtype)
 
 
 def _column(chunk: Columns, name: str, dtype: type, filler: int = 0) -> Array:
@@ -128,7 +125,7 @@ def _column(chunk: Columns, name: str, dtype: type, filler: int = 0) -> Array:
     return chunk[name]
 
 
-def _set_ids(chunk: Columns, group: Int64s, read: Read, format_: Format, plan: Plan) -> None:
+def _set_ids(chunk: Columns, group: Int64s, read: NumberReader, format_: Format, plan: Plan) -> None:
     tids = None if plan.tid_at is None else read(plan.tid_at, "<i4")
     if plan.pid_at is not None:
         # The stack of another process would be read with the wrong address space.
@@ -144,7 +141,7 @@ def _set_ids(chunk: Columns, group: Int64s, read: Read, format_: Format, plan: P
         chunk["tid"][group] = tids
 
 
-def _set_duration(chunk: Columns, group: Int64s, read: Read, plan: Plan, log: Log) -> None:
+def _set_duration(chunk: Columns, group: Int64s, read: NumberReader, plan: Plan, log: Log) -> None:
     if "InitialTime" in plan.offsets:
         spans_ns = chunk["time_ns"][group] - log.clock.to_ns(read(plan.offsets["InitialTime"], "<i8"))
     elif "HighResResponseTime" in plan.offsets:
@@ -155,7 +152,7 @@ def _set_duration(chunk: Columns, group: Int64s, read: Read, plan: Plan, log: Lo
     _column(chunk, "duration_ns", np.int64, ABSENT)[group] = np.where(is_possible, spans_ns, ABSENT)
 
 
-def _set_sample(chunk: Columns, group: Int64s, read: Read, format_: Format, plan: Plan) -> None:
+def _set_sample(chunk: Columns, group: Int64s, read: NumberReader, format_: Format, plan: Plan) -> None:
     addresses = read(plan.offsets["InstructionPointer"], f"<u{format_.pointer_bytes}")
     _column(chunk, "address", np.uint64)[group] = addresses
     _column(chunk, "space", np.int8)[group] = np.where(addresses >> 8 * format_.pointer_bytes - 1, KERNEL, USER)

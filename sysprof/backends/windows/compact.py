@@ -33,8 +33,8 @@ class CompactSwitches:
             self._heads.append(np.column_stack(list(firsts)))
             self._packets.append(packets)
 
-    def expanded(self, formats: list[Format]) -> Iterator[tuple[Columns, Bytes, Array, Array]]:
-        """Chunks of events with their payloads, of a format that this adds to `formats`."""
+    def expanded(self, formats: list[Format]) -> Iterator[tuple[Columns, Bytes, Array]]:
+        """Chunks of events with their payloads and the sizes of those, of a format that this adds to `formats`."""
         if not self._heads:
             return
         formats.append(Format(kinds.COMPACT_SWITCH, SWITCH))
@@ -53,5 +53,5 @@ class CompactSwitches:
             chunk = {"time_ns": packets["time_ns"], "cpu": packets["cpu"], "tid": tids, "stack_tid": tids}
             chunk["type_id"] = np.full(len(tids), len(formats) - 1, np.int32)
             sizes = np.full(len(tids), SWITCH.sizeof())
-            yield chunk, payloads.view(np.uint8), np.arange(len(tids)) * SWITCH.sizeof(), sizes
+            yield chunk, payloads.view(np.uint8), sizes
         self._packets.clear()

@@ -98,7 +98,7 @@ class Payloads:
         rows = pl.DataFrame([pl.Series("event_id", self._event_ids[piece["row"]]), *decoded(layout, piece)])
         if self._stored.formats[format_id].provider is not None:
             return rows
-        start_ns = piece["time_ns"]
+        start_ns = piece.get("time_ns", _NO_RECORDS["time_ns"])
         if "InitialTime" in rows:
             start_ns = self._log.clock.to_ns(rows["InitialTime"].fill_null(0).to_numpy())
         elif "HighResResponseTime" in rows:

@@ -30,10 +30,11 @@ class Stacks:
     def __init__(self, records: StackRecords, events: Spool, thread_roots: list[range]) -> None:
         self.flaws: Counter[str] = Counter()
         self._chains, self._kernel_start, self._thread_roots = records.chains, records.kernel_start, thread_roots
-        self._system_roots = np.zeros(0, np.uint64)
         self._marked_of = np.zeros(0, np.int32)
         self._keys, self._chain_ids, self._by_key = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.bool_)
-        if (fragments := records.fragments()) is None:
+        fragments, of_system = records.fragments(), np.unique(np.concatenate(records.system_chain_ids))
+        self._system_roots = np.unique(self._ends(of_system[of_system >= 0])[1])
+        if fragments is None:
             return
         self.flaws["undefined_stacks"] = records.undefined_keys
         self._join(fragments)
@@ -44,23 +45,19 @@ class Stacks:
 
     def attach(self, chunk: Columns) -> None:
         """Set `chain_id`."""
-        if len(self._keys):
-            chain_ids, by_key = self._owned(chunk)
-            wrong = self._with_other_leaf(chunk, chain_ids)
-            self.flaws["wrong_stacks"] += int(np.count_nonzero(by_key[wrong]))
-            chain_ids[wrong[by_key[wrong]]] = ABSENT
-            # A stack in the trace itself is the sample's for sure, and only lacks its innermost part.
-            if len(short := wrong[~by_key[wrong]]):
-                markers = np.where(chunk["space"][short] == KERNEL, np.uint64(KERNEL_FRAMES), np.uint64(USER_FRAMES))
-                words = np.column_stack([markers, chunk["address"][short]]).ravel()
-                chain_ids[short] = self._joined(
-                    self._chains.intern(words, np.arange(len(short) + 1) * 2), chain_ids[short]
-                )
-            chunk["chain_id"] = (
-                np.where(chunk["chain_id"] < 0, chain_ids, chunk["chain_id"]) if "chain_id" in chunk else chain_ids
-            )
-        if "chain_id" in chunk:
-            chunk["chain_id"] = self._marked(chunk["chain_id"])
+        if not len(self._keys) and "chain_id" not in chunk:
+            return
+        chain_ids, by_key = self._owned(chunk)
+        wrong = self._with_other_leaf(chunk, chain_ids)
+        self.flaws["wrong_stacks"] += int(np.count_nonzero(by_key[wrong]))
+        chain_ids[wrong[by_key[wrong]]] = ABSENT
+        # A stack that was not cached is the sample's for sure, and only lacks its innermost part.
+        if len(short := wrong[~by_key[wrong]]):
+            markers = np.where(chunk["space"][short] == KERNEL, np.uint64(KERNEL_FRAMES), np.uint64(USER_FRAMES))
+            words = np.column_stack([markers, chunk["address"][short]]).ravel()
+            leaves = self._chains.intern(words, np.arange(len(short) + 1) * 2)
+            chain_ids[short] = self._joined(leaves, chain_ids[short])
+        chunk["chain_id"] = self._marked(chain_ids)
 
     def _join(self, fragments: Columns) -> None:
         keys = _owner_keys(fragments["time_ns"], fragments["thread"])
@@ -73,10 +70,6 @@ class Stacks:
         del keys
         leaves, roots = self._ends(np.arange(self._chains.count))
         ends_in_kernel = np.append(roots >= self._kernel_start, False)
-        of_system = np.zeros(self._chains.count + 1, np.bool_)
-        of_system[fragments["chain_id"][fragments["of_system"]]] = True
-        self._system_roots = np.unique(roots[(of_system & ends_in_kernel)[:-1]])
-
         is_user = (leaves < self._kernel_start).take(chain_ids)
         inner, outer = np.full((2, len(self._keys)), ABSENT, np.int32)
         is_ambiguous, self._by_key = np.zeros((2, len(self._keys)), np.bool_)
@@ -115,12 +108,18 @@ class Stacks:
         return self._chains.words.take(begins + 1), self._chains.words.take(begins + lengths - 1)
 
     def _owned(self, chunk: Columns) -> tuple[Int32s, Bools]:
-        keys = _owner_keys(chunk["time_ns"], thread_codes(chunk["stack_tid"], chunk["cpu"]))
-        places = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
-        has_stack = (self._keys.take(places) == keys) & (chunk["stack_tid"] != ABSENT)
-        return np.where(has_stack, self._chain_ids.take(places), np.int32(ABSENT)), self._by_key.take(
-            places
-        ) & has_stack
+        """Each event's chain, and whether its innermost half was cached."""
+        by_key = np.zeros(len(chunk["time_ns"]), np.bool_)
+        chain_ids = chunk["chain_id"].copy() if "chain_id" in chunk else np.full(len(by_key), ABSENT, np.int32)
+        if len(self._keys):
+            rows = np.flatnonzero((chain_ids < 0) & (chunk["stack_tid"] != ABSENT))
+            times_ns, tids, cpus = (chunk[name].take(rows) for name in ("time_ns", "stack_tid", "cpu"))
+            keys = _owner_keys(times_ns, thread_codes(tids, cpus))
+            places = np.searchsorted(self._keys, keys)
+            is_found = self._keys.take(places, mode="clip") == keys
+            rows, places = rows[is_found], places[is_found]
+            chain_ids[rows], by_key[rows] = self._chain_ids.take(places), self._by_key.take(places)
+        return chain_ids, by_key
 
     def _with_other_leaf(self, chunk: Columns, chain_ids: Int32s) -> Int64s:
         """The samples whose stack does not begin at their address."""

@@ -9,20 +9,21 @@ import numpy as np
 import polars as pl
 
 from sysprof.backends.spool import Spool
+from sysprof.backends.windows import kinds
 from sysprof.trace.schema import INT, TEXT, Schema
 from sysprof_parsers.arrays import Array, Bytes, Columns, Int64s, starts_of
-from sysprof_parsers.etl import ranges
 from sysprof_parsers.etl.columns import read_columns
 from sysprof_parsers.etl.formats import Format
 
-_MEMORY_BYTES = 64 << 20
+_MEMORY_BYTES = 128 << 20
+_FREQUENT = (kinds.TIMER_SAMPLE, kinds.SWITCH, kinds.COMPACT_SWITCH, kinds.WAKEUP)
 _BYTES_AT_ONCE = 8 << 20
 
 
 class StoredPayloads:
-    """A *piece* holds records of one format: their `row` among the events, `time_ns`, `size`, and `data` end to end.
+    """A *piece* holds records of one format: their `row` among the events, `size`, and `data` end to end.
 
-    Those of a provider in user mode also have `pid`.
+    All but the most frequent also have `time_ns`, and those of a provider in user mode have `pid`.
     """
 
     def __init__(self, formats: list[Format]) -> None:
@@ -32,21 +33,17 @@ class StoredPayloads:
         self.pieces = Spool(_MEMORY_BYTES)
         self.row_count = 0
 
-    def add(self, data: Bytes, begins: Array, sizes: Array, events: Columns, groups: list[tuple[int, Int64s]]) -> None:
-        """For the next chunk of events."""
-        for format_id, rows in groups:
-            lengths = sizes[rows]
-            self.counts[format_id] += len(rows)
-            self.pieces_of[format_id].append(len(self.pieces))
-            piece = {
-                "row": rows + self.row_count,
-                "time_ns": events["time_ns"][rows],
-                "size": lengths.astype(np.uint16),
-            }
-            if self.formats[format_id].provider:
-                piece["pid"] = events["pid"][rows]
-            self.pieces.append(piece | {"data": ranges.joined(data, begins[rows], lengths)})
-        self.row_count += len(sizes)
+    def add(self, format_id: int, rows: Int64s, data: Bytes, sizes: Array, events: Columns) -> None:
+        """For these rows of a chunk of events, which follows the first `row_count`."""
+        format_ = self.formats[format_id]
+        piece = {"row": (rows + self.row_count).astype(np.uint32), "size": sizes.astype(np.uint16), "data": data}
+        if format_.provider or format_.event not in _FREQUENT:
+            piece["time_ns"] = events["time_ns"].take(rows)
+        if format_.provider:
+            piece["pid"] = events["pid"].take(rows)
+        self.counts[format_id] += len(rows)
+        self.pieces_of[format_id].append(len(self.pieces))
+        self.pieces.append(piece)
 
     def formats_of(self, events: Collection[str], providers: Collection[str | None] = (None,)) -> list[int]:
         """Those that occur, by `Format.event`. Without `providers`: of the kernel and of merging."""

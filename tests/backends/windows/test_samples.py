@@ -121,7 +121,8 @@ def test_dotnet_methods_are_named_by_loads_and_by_the_rundown(etl, opened):
     method(dotnet_events.RUNDOWN, 144, 9, 0x2000, "Early")
     method(dotnet_events.RUNDOWN, 144, 9, 0x3000, "Precompiled", flags=0)
     dotnet(dotnet_events.RUNDOWN, 154, 9, ModuleID=7, ModuleILPath=r"C:\app\App.dll")
-    samples = [(1, 104, 0x1010), (1, 108, 0x2010), (3, 104, 0x1010), (5, 104, 0x1010), (6, 104, 0x1100), (7, 204, 0x2010), (8, 104, 0x3010)]  # fmt: skip
+    samples = [(1, 104, 0x1010), (1, 108, 0x2010), (3, 104, 0x1010), (5, 104, 0x1010)]
+    samples += [(6, 104, 0x1100), (7, 204, 0x2010), (8, 104, 0x3010)]
     for time_ms, tid, address in samples:
         etl.sample(time_ms * MS, tid, address)
     assert rows(opened(etl).samples.filter(pl.col("function").is_not_null()), "time_ns", "module", "function") == [

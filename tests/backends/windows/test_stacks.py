@@ -22,12 +22,14 @@ def test_halves_are_joined_in_any_mix(etl, opened):
     refer(etl, "User", 4 * MS, 0x20)
     etl.sample(5 * MS, 104, [KERNEL + 5, APP + 5, 0, 2**64 - 1])
     etl.sample(6 * MS, 104, APP + 6)
+    etl.sample(7 * MS, 104, [KERNEL + 7])
+    etl.stack(7 * MS, 104, [APP + 7])
     define(etl, 9 * MS, 0x10, [KERNEL + 3], "KeyRundown")
     define(etl, 9 * MS, 0x20, [APP + 3, APP + 4], "KeyRundown")
     trace = opened(etl)
     assert stacks_of(trace, trace.samples) == [
         [KERNEL + 1, KERNEL + 2, APP + 1], [KERNEL + 3, APP + 2], [KERNEL + 4, APP + 3, APP + 4], [KERNEL + 5, APP + 5],
-        None,
+        None, [KERNEL + 7, APP + 7],
     ]  # fmt: skip
     assert not problems(trace)
 
@@ -70,7 +72,8 @@ def test_events_of_one_time_keep_their_own_stacks(etl, opened):
     for cpu, tid in enumerate((0, 0, 104, 108)):
         etl.sample(MS, tid, [KERNEL + cpu], cpu=cpu)
     for address in (APP + 1, APP + 2):
-        etl.sample(2 * MS, 204, [address])
+        etl.sample(2 * MS, 204, address)
+        etl.stack(2 * MS, 204, [address], logged_ns=3 * MS)
     trace = opened(etl)
     assert stacks_of(trace, trace.samples.sort("time_ns", "cpu")) == [*([KERNEL + n] for n in range(4)), None, None]
     assert problems(trace)["ambiguous_stacks"] == 1
