@@ -16,6 +16,7 @@ from sysprof_parsers.errors import FormatError
 
 _KINDS = ("elf", "vdso", "kernel")
 _MAX_LINE = 2**31
+_REPLACE, _UNSPLIT = "Give an intact copy with --symbols", "Build it without -gsplit-dwarf"
 
 
 def source_lines(symbolizer: Symbolizer, frames: pl.DataFrame) -> pl.DataFrame:
@@ -52,6 +53,8 @@ def _module_lines(symbolizer: Symbolizer, frames: pl.DataFrame) -> pl.LazyFrame 
         return None
     if info.damaged_parts:
         _report(symbolizer, file, "is partly damaged, so some of its frames lack lines and inlined functions")
+    if found.is_split:
+        _report(symbolizer, file, "is split into .dwo files, so its frames lack inlined functions", _UNSPLIT)
     rows = frames.with_columns(address=addresses).lazy().join(_table(found).lazy(), on="address")
     return rows.with_columns(function=pl.when("inlined").then("inlined_function").otherwise("function"))
 
@@ -67,8 +70,8 @@ def _supplement(symbolizer: Symbolizer, file: ElfFile) -> DebugInfo | None:
     return None
 
 
-def _report(symbolizer: Symbolizer, file: ElfFile, flaw: str) -> None:
-    message = f"The debug information in {file.path or 'the vdso'} {flaw}. Give an intact copy with --symbols."
+def _report(symbolizer: Symbolizer, file: ElfFile, flaw: str, remedy: str = _REPLACE) -> None:
+    message = f"The debug information in {file.path or 'the vdso'} {flaw}. {remedy}."
     symbolizer.problems.add("debug_information", 1, text.printable(message))
 
 

@@ -11,6 +11,7 @@ from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.symbols.unwinding_rules import module_rules
 from sysprof.trace.problems import Problems
 from sysprof_parsers.arrays import Array, Bytes, Int32s, Int64s, UInt64s, with_room
+from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import TRUNCATED, USER_FRAMES, signed
 from sysprof_parsers.elf.dwarf.machines import MACHINES, Machine
 
@@ -38,6 +39,7 @@ class Unwinder:
             maps.bounds, maps.nodes, maps.module_keys, maps.biases, modules, nothing, nothing, words, recent
         )
         self._used_rows, self._used_words = 0, len(words)
+        self._buffers = Buffers()
         self._obstacles: dict[int, str | None] = {}
         self._samples = self._short_dumps = self._largest_dump_bytes = self._unsupported = 0
         self._ends_in_module: Counter[int] = Counter()
@@ -60,7 +62,7 @@ class Unwinder:
                 known_columns |= 1 << column
         begins = np.clip(stack_starts, 0, len(data)).astype(np.int64)
         sizes = np.clip(stack_sizes, 0, len(data) - begins).astype(np.int64)
-        words = np.empty(int(sizes.sum()) // 8 + loop.SPARE_WORDS * len(roots), np.int64)
+        words = self._buffers.empty(int(sizes.sum()) // 8 + loop.SPARE_WORDS * len(roots), np.int64)
         starts, endings = np.zeros(len(roots) + 1, np.int64), np.zeros((len(roots), 2), np.int64)
         conventions, scratch = _conventions(machine, known_columns), np.zeros(loop.SCRATCH_WORDS, np.int64)
         samples = roots.astype(np.int32), by_column, data

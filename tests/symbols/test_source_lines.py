@@ -133,6 +133,28 @@ def test_names_that_dwz_moved_to_a_shared_file(tmp_path, flags):
     assert "dwz" in symbolizer.problems.table()["message"].item()
 
 
+def test_a_kernel_is_found_from_its_anchor_at_the_top_of_the_address_space(tmp_path):
+    flags = "-g", "-mcmodel=kernel", "-fno-pie", "-static", "-nostdlib", "-Wl,-e,main,-Ttext-segment=0xffffffff81000000"
+    image = built(tmp_path, "g++", *flags, "-Wl,--defsym=_text=ADDR(.text)", name="vmlinux")
+    kernel = module_of(image) | {"kind": "kernel", "load_address": 0xFFFF_FFFF_9000_0000, "anchor_symbol": "_text"}
+    text = ElfFile(image).section(".text")
+    frames = pl.LazyFrame({"module_offset": range(text.size)}).with_columns(module_key=0)
+    found = source_lines(symbolizer_of([kernel], tmp_path), conform(frames, KEYED["frames"]).collect())
+    truth = [(at - text.address, line) for at, levels in llvm_look_up(image).items() for _, _, line in levels]
+    assert len(truth) > 50
+    assert set(truth) <= set(found.select("frame_id", "line").rows())
+
+
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+def test_split_dwarf_gives_the_innermost_lines_and_says_so(plain, tmp_path, version):
+    binary = built(tmp_path, "g++", version, "-gsplit-dwarf")
+    symbolizer = symbolizer_of([module_of(binary)])
+    assert look_up(binary, symbolizer=symbolizer) == {
+        at: [("", *levels[0][1:])] for at, levels in look_up(plain).items()
+    }
+    assert "-gsplit-dwarf" in symbolizer.problems.table()["message"].item()
+
+
 def test_a_binary_without_debug_information_has_no_rows(tmp_path):
     assert look_up(built(tmp_path, "g++")) == {}
 

@@ -51,12 +51,23 @@ __asm__(".text\n"
         "  .cfi_adjust_cfa_offset -8; ret; .cfi_endproc\n"
         "trace_off: .cfi_startproc; pushf; .cfi_adjust_cfa_offset 8; andq $~0x100, (%rsp); popf\n"
         "  .cfi_adjust_cfa_offset -8; ret; .cfi_endproc\n");
+/* Says that its caller is at rsp + 8 with nearly every operation that an expression can have. */
+void roundabout(void);
+__asm__(".text\n"
+        "roundabout: .cfi_startproc; .cfi_escape 0x0f, 50\n"
+        "  .cfi_escape 0x77,0x0,0x8,0x6,0xb,0xfe,0xff,0x1c,0x12,0x1e,0x33,0x25\n"
+        "  .cfi_escape 0x1f,0x31,0x26,0x20,0x10,0x9,0x21,0x32,0x27\n"
+        "  .cfi_escape 0x39,0x14,0x29,0x16,0x15,0x1,0x1c,0x16,0x13,0x22\n"
+        "  .cfi_escape 0x35,0x34,0x2b,0x1e,0x34,0x35,0x2a,0x22,0x34,0x34,0x2d,0x22,0x34,0x35,0x2c,0x1e\n"
+        "  .cfi_escape 0x23,0x0,0x96\n"
+        "  .cfi_escape 0x16,16,4,0x38,0x1c,0x94,8; nop; ret; .cfi_endproc\n");
 #define OBSERVE(work) do { FLAGS("trace_on"); work; FLAGS("trace_off"); } while (0)
 #define SNAPSHOT_SIGNAL SIGTRAP
 static const char with_frame[] = "\x55\x48\x89\xe5\x6a\x00\x6a\x00\xff\xd7\xc9\xc3";
 static const char frameless[] = "\x48\x83\xec\x18\xff\xd7\x48\x83\xc4\x18\xc3";
 static const char like_python[] = "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3";
 #else
+static void roundabout(void) {}
 static void set_timer(long us) { setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, us}}, NULL); }
 #define OBSERVE(work) \
     for (int seen = -1; taken < TIMED_SNAPSHOTS; ) { if (seen != taken) seen = taken, set_timer(200); work; } \
@@ -89,6 +100,7 @@ static KEEP int recurse(int depth) {
 static KEEP void work(void) {
     unsigned cpu;
     recurse(3);
+    roundabout();
     getcpu(&cpu, NULL);
     sink += time(NULL) + atoi("12");
 }

@@ -7,6 +7,7 @@ import numpy as np
 
 from sysprof_parsers.arrays import Array, Bytes, Int64s
 from sysprof_parsers.blobs import MAX_READ_BYTES
+from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import Chains
 from sysprof_parsers.elf.dwarf import call_frames_loop as loop
 from sysprof_parsers.elf.dwarf import rules
@@ -65,10 +66,10 @@ def read_rules(data: Bytes, eh_frame_address: int | None, lowest_address: int) -
     if not len(fdes):
         return rules.EMPTY
 
-    distinct = Chains()  # a million rows have a few thousand rules
+    distinct, buffers = Chains(), Buffers()  # a million rows have a few thousand rules
     borders = np.flatnonzero(np.diff(np.cumsum(fdes[:, 2] - fdes[:, 1]) // _BATCH_BYTES, prepend=-1, append=-1))
     batches = [
-        _run(data, fdes[first:last], cies, eh_frame_address or 0, max(lowest_address, 2), distinct)
+        _run(data, fdes[first:last], cies, eh_frame_address or 0, max(lowest_address, 2), distinct, buffers)
         for first, last in pairwise(borders)
     ]
     addresses, rule_ids = (np.concatenate(parts) for parts in zip(*batches, strict=True))
@@ -78,13 +79,19 @@ def read_rules(data: Bytes, eh_frame_address: int | None, lowest_address: int) -
 
 
 def _run(
-    data: Bytes, fdes: Int64s, cies: Array, section_address: int, lowest_address: int, distinct: Chains
+    data: Bytes,
+    fdes: Int64s,
+    cies: Array,
+    section_address: int,
+    lowest_address: int,
+    distinct: Chains,
+    buffers: Buffers,
 ) -> tuple[Int64s, Array]:
     if distinct.count > MAX_DISTINCT_RULES:
         raise FormatError(f"its call frame information has over {MAX_DISTINCT_RULES:,} different rules")
     most_rows = int((fdes[:, 2] - fdes[:, 1]).sum())
     addresses, starts = np.empty(most_rows, np.int64), np.zeros(most_rows + 1, np.int64)
-    words = np.empty(most_rows * loop.MAX_RULE_WORDS, np.int64)
+    words = buffers.empty(most_rows * loop.MAX_RULE_WORDS, np.int64)
     states = np.zeros((loop.STATES, loop.STATE_WORDS), np.int64)
     count = loop.run_fdes(data, fdes, cies, section_address, lowest_address, states, addresses, starts, words)
     return addresses[:count].copy(), distinct.intern(words[: starts[count]], starts[: count + 1])

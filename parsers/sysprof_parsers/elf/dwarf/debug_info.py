@@ -20,7 +20,7 @@ _USUAL_BYTES_PER_ENTRY = 32
 _EXTRA_HEADER_BYTES = {1: 0, 3: 0, 4: 8, 5: 8}  # by unit type; type units hold no code and no functions that have any
 _ROOT_ATTRIBUTES = (
     codes.AT_LOW_PC, codes.AT_LINE_TABLE, codes.AT_FOLDER, codes.AT_LANGUAGE, codes.AT_STRINGS_BASE,
-    codes.AT_ADDRESSES_BASE, codes.AT_RANGES_BASE,
+    codes.AT_ADDRESSES_BASE, codes.AT_RANGES_BASE, codes.AT_SPLIT_FILE,
 )  # fmt: skip
 
 

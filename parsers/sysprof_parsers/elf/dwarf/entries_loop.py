@@ -50,6 +50,7 @@ def read_abbreviations(data: Bytes, borders: Int64s, abbreviations: Array, attri
                     count += used - row.first <= MAX_ATTRIBUTES
                     break
                 name = codes.AT_LINKAGE_NAME if name == codes.AT_OLD_LINKAGE_NAME else name
+                name = codes.AT_SPLIT_FILE if name == codes.AT_OLD_SPLIT_FILE else name
                 attribute.name = name if 0 <= name < ATTRIBUTE_NAMES else 0
                 attribute.form, attribute.constant, used = form_of(form), 0, used + 1
                 if form == codes.FORM_IMPLICIT:

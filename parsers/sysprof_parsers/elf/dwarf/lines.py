@@ -12,7 +12,7 @@ from sysprof_parsers.arrays import Array, Bytes, Int64s
 from sysprof_parsers.compiled import compiled
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo
-from sysprof_parsers.elf.dwarf.numbers import Cursor, first_at_least, fixed, leb128
+from sysprof_parsers.elf.dwarf.numbers import Cursor, first_at_least, fixed, is_tombstone, leb128
 from sysprof_parsers.errors import FormatError
 
 _PROGRAM = np.dtype(
@@ -176,7 +176,7 @@ def _run_programs(data: Bytes, programs: Array, addresses: Int64s, lowest_addres
                 continue
             if not in_sequence:
                 first_address = address
-            elif row_address < address and not (-2 <= first_address <= 1 or first_address < lowest_address):
+            elif row_address < address and not (is_tombstone(first_address) or first_address < lowest_address):
                 is_late = following > 0 and addresses[following - 1] >= row_address
                 if is_late or (following < len(addresses) and addresses[following] < row_address):
                     following = first_at_least(addresses, row_address)

@@ -10,6 +10,7 @@ from sysprof_parsers.elf.dwarf.call_frames import lowest_code_address
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo
 from sysprof_parsers.elf.dwarf.lines import LineTables
 from sysprof_parsers.elf.dwarf.names import Name, function_names
+from sysprof_parsers.elf.dwarf.numbers import is_tombstone
 from sysprof_parsers.elf.dwarf.ranges import RANGE_ATTRIBUTES, ranges_of
 from sysprof_parsers.errors import FormatError
 
@@ -32,6 +33,8 @@ class Locations:
     """0 where the compiler could not say."""
     names: list[Name | None]
     paths: list[str | None]
+    is_split: bool
+    """Whether some of the units keep their inlined functions in .dwo files."""
 
 
 def locate(info: DebugInfo, link_addresses: UInt64s) -> Locations:
@@ -61,6 +64,7 @@ def locate(info: DebugInfo, link_addresses: UInt64s) -> Locations:
         lines=rows[:, _LINE],
         names=[names.get(offset) for offset in entries.tolist()],
         paths=[tables.path(file >> 32, file & 0xFFFFFFFF) for file in files.tolist()],
+        is_split=bool(info.roots.has(codes.AT_SPLIT_FILE)[places[:, 0]].any()),
     )
 
 
@@ -69,7 +73,7 @@ def _levels(info: DebugInfo, units: Int64s, addresses: Int64s, places: Int64s, l
     attributes = (*RANGE_ATTRIBUTES, codes.AT_CALL_FILE, codes.AT_CALL_LINE)
     scopes = info.entries_in(units, (codes.TAG_INLINED, codes.TAG_SUBPROGRAM), attributes, RANGE_ATTRIBUTES)
     ranges = ranges_of(info, scopes)
-    ranges = ranges[(ranges[:, 1] >= lowest) & ((ranges[:, 1] > 1) | (ranges[:, 1] < -2))]
+    ranges = ranges[(ranges[:, 1] >= lowest) & ~is_tombstone(ranges[:, 1])]
     scope = _innermost(ranges, scopes.rows["unit"][ranges[:, 0]], addresses, places[:, 0])
     entry_of = np.append(
         np.where(scopes.rows["tag"] == codes.TAG_INLINED, scopes.rows["offset"], _NOT_INLINED), _NOT_INLINED

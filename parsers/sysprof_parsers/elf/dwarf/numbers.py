@@ -4,6 +4,8 @@ The compiled readers return the value and the position after it. Bytes outside t
 checks its position once per record instead of once per field.
 """
 
+from typing import Any
+
 import numpy as np
 
 from sysprof_parsers.arrays import Bytes, Int64s
@@ -46,6 +48,12 @@ def first_at_least(ascending: Int64s, value: int) -> int:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
     return low
+
+
+@helper
+def is_tombstone(address: Any) -> Any:
+    """What linkers put in place of the address of a function that they dropped. Also takes an array."""
+    return (address >= -2) & (address <= 1)
 
 
 def numbers_at(data: Bytes, positions: Int64s, sizes_bytes: Int64s) -> Int64s:

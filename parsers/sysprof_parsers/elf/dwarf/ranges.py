@@ -6,7 +6,7 @@ from sysprof_parsers.arrays import Bytes, Int64s
 from sysprof_parsers.compiled import compiled, helper
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo, Entries
-from sysprof_parsers.elf.dwarf.numbers import fixed, leb128, numbers_at
+from sysprof_parsers.elf.dwarf.numbers import fixed, is_tombstone, leb128, numbers_at
 from sysprof_parsers.errors import FormatError
 
 RANGE_ATTRIBUTES = (codes.AT_LOW_PC, codes.AT_HIGH_PC, codes.AT_RANGES)
@@ -77,7 +77,7 @@ def _read_lists(old: Bytes, new: Bytes, addresses: Bytes, lists: Int64s, found: 
             if not 0 < kind <= _START_LENGTH:
                 break
             if kind in (_BASE, _BASE_INDEX):
-                base, end, is_dropped = start, start, start <= 1  # the linker has dropped this function
+                base, end, is_dropped = start, start, is_tombstone(start)
             elif kind == _OFFSETS:
                 start, end = (0, 0) if is_dropped else (base + start, base + end)
             if count == len(found):
