@@ -75,7 +75,7 @@ def diff(
     finally:
         # Also when the reader has closed the pipe: the gate must not pass for that.
         if grown:
-            raise Error(f"{' and '.join(map(_growth, grown))}: more than the {fail_above:g}% of --fail-above.")
+            raise Error(f"{'; '.join(map(_growth, grown))}. That is more than the {fail_above:g}% of --fail-above.")
 
 
 def _both(

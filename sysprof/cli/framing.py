@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from sysprof.trace.info import TraceInfo
 
 _MOST_OF_A_KIND = 2
+_FEW_KINDS = 2
+_LOSSES = "lost|cut|damaged|throttled|unread|unfinished$"
 
 
 def system(info: "TraceInfo") -> str:
@@ -26,7 +28,7 @@ def moment(time_ns: int) -> str:
 
 
 def wait_name(state: str, reason: str | None) -> str:
-    return "queued for CPU" if state == "runnable" else state if reason is None else f"{state}: {reason}"
+    return state if reason is None else f"{state}: {reason}"
 
 
 def title(selection: Selection, label: str = "") -> list[Line]:
@@ -55,8 +57,13 @@ def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line
 
 
 def warn_of_problems(selection: Selection, *, named: bool = False) -> None:
-    """For a command whose standard output has no place for them."""
-    for sentence in _sentences(selection.problems_so_far(), most_of_a_kind=1):
+    """For a command whose standard output has no place for them. Of many, only the losses are spelled out."""
+    problems = selection.problems_so_far()
+    urgent = problems["code"].str.contains(_LOSSES) | (problems["code"].n_unique() <= _FEW_KINDS)
+    sentences = list(_sentences(problems.filter(urgent), most_of_a_kind=1))
+    if len(others := problems["code"].filter(~urgent).unique(maintain_order=True)):
+        sentences.append(f"{', '.join(others)}: `{terminal.command('sysprof', 'info', selection.name)}` explains.")
+    for sentence in sentences:
         terminal.warn(f"{selection.name}: {sentence}" if named else sentence)
 
 

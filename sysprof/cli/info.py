@@ -41,7 +41,7 @@ def info(file: File, top: Top = None, as_json: Json = False, *, filters: Filters
         [
             *framing.title(selection),
             *_fact_lines(trace.info),
-            *layout.heading("Events", text.counted(events.height, "name")),
+            *layout.heading("Events", text.counted(events["name"].n_unique(), "name")),
             *event_lines(events, _USUAL_EVENT_ROWS if top is None else top or events.height),
             *layout.heading("Tables", empty and f"empty: {empty}"),
             *layout.table(layout.figures("Rows", filled.values()), layout.names("Table", filled)),

@@ -115,3 +115,13 @@ def test_a_file_alone_opens_the_tui_with_the_filters_and_symbols(monkeypatch):
 def test_without_a_terminal_the_tui_gives_way_to_the_report():
     outcome = sysprof_command("demo")
     assert (outcome.status, "Top functions" in outcome.out, "needs a terminal" in outcome.err) == (0, True, True)
+
+
+def test_many_warnings_are_summed_up_but_losses_are_spelled_out(traces):
+    codes = ("missing_symbols", "lost_events", "missing_symbols", "truncated_stacks")
+    traces["flawed"] = tiny_trace(problems=[{"code": c, "count": 1, "message": f"{n}."} for n, c in enumerate(codes)])
+    assert sysprof_command("query", "flawed", "SELECT 1").err.splitlines() == [
+        "warning: lost_events (1): 1.",
+        "warning: missing_symbols, truncated_stacks: `sysprof info flawed` explains.",
+    ]
+    assert sysprof_command("info", "flawed").out.count("  ! ") == 4
