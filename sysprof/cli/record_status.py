@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -9,67 +10,68 @@ from sysprof import progress
 from sysprof.backends.recorder.request import Request
 from sysprof.cli import terminal
 
-_CLEAR_LINE = "\r\x1b[K"
-_SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
+_QUIET_S = 0.5
+"""Long enough for a brief command to end, and for a full-screen one to show itself."""
+_SAVE_CURSOR, _RESTORE_CURSOR, _CLEAR_LINE = "\x1b7", "\x1b8", "\x1b[2K"
+_SCROLL_IF_AT_BOTTOM, _SCROLL_ALL_ROWS = "\x1bD\x1b[A", "\x1b[r"
 
 
 class Status:
-    """The command owns the terminal. So the time and size stand in the top right corner, and the cursor goes back to
-    where the command left it. Without a command they have a line of their own.
-    """
+    """The command owns the terminal, so the time and size get its last row, which is kept from scrolling."""
 
     def __init__(self, request: Request, stack: ExitStack) -> None:
         self.warnings: list[str] = []
         self._request, self._stack = request, stack
         self._live = terminal.is_interactive(sys.stderr)
-        self._in_corner = bool(request.command)
-        self._announced = False
-        self._shown = ""
+        self._first_report_s: float | None = None
+        self._rows = 0
+        """Of the terminal, while its last is ours."""
 
     def report(self, stage: str, _fraction: float | None) -> None:
         # A terminal that has hung up must not cost the trace.
         with suppress(OSError):
-            if stage == "Starting":
-                return
             if stage.startswith("Reading"):
                 self.clear()
                 self._stack.enter_context(terminal.progress_bar())
-            elif not self._announced and not self._request.command:
-                self._announced = True
-                until = f" for {self._request.duration_s:g} s" if self._request.duration_s else ""
-                subject = f"process {self._request.pid}" if self._request.pid else "the machine"
-                terminal.note(f"Recording {subject}{until}. Ctrl-C stops and saves.")
-            elif self._live:
-                self._draw(stage)
+                progress.report(stage)
+            elif stage.startswith("Recording") and self._first_report_s is None:
+                self._first_report_s = time.monotonic()
+                self._announce()
+            elif self._live and self._first_report_s and time.monotonic() > self._first_report_s + _QUIET_S:
+                self._draw(terminal.showable(f"sysprof: {stage}"))
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
         with suppress(OSError):
-            self.clear()
             terminal.warn(message)
 
     def clear(self) -> None:
-        if self._shown:
-            with suppress(OSError):
-                self._draw("")
+        rows, self._rows = self._rows, 0
+        if rows:
+            _write(f"{_SAVE_CURSOR}{_SCROLL_ALL_ROWS}\x1b[{rows};1H{_CLEAR_LINE}{_RESTORE_CURSOR}")
 
-    def _draw(self, stage: str) -> None:
-        stage, before = terminal.showable(stage), self._shown
-        if os.name == "nt":
-            # An old console shows escape codes as text, and has no other way to reach its corner.
-            code = "" if self._in_corner else f"\r{stage:{len(before)}}\r"
-            _set_console_title(stage)
-        elif not _may_draw():
+    def _announce(self) -> None:
+        if not self._request.command:
+            until = f" for {self._request.duration_s:g} s" if self._request.duration_s else ""
+            subject = f"process {self._request.pid}" if self._request.pid else "the machine"
+            terminal.note(f"Recording {subject}{until}. Ctrl-C stops and saves.")
+
+    def _draw(self, label: str) -> None:
+        if sys.platform == "win32":
+            import ctypes
+
+            # An old console shows escape codes as text.
+            ctypes.windll.kernel32.SetConsoleTitleW(label)
             return
-        elif self._in_corner:
-            label = f"{stage and f' {stage} ':>{len(before) + 2}}"
-            column = max(os.get_terminal_size(sys.stderr.fileno()).columns - len(label), 1)
-            code = f"{_SAVE_CURSOR}\x1b[1;{column}H{label}{_RESTORE_CURSOR}"
-        else:
-            code = _CLEAR_LINE + stage
-        self._shown = stage
-        sys.stderr.write(code)
-        sys.stderr.flush()
+        columns, rows = os.get_terminal_size(sys.stderr.fileno())
+        may_draw = rows > 2 and _is_plain_foreground()
+        if rows != self._rows or not may_draw:
+            self.clear()
+        if may_draw:
+            room = "" if self._rows else _SCROLL_IF_AT_BOTTOM
+            self._rows = rows
+            last_row = f"\x1b[1;{rows - 1}r\x1b[{rows};1H\x1b[m{_CLEAR_LINE}{label[: columns - 1]}"
+            _write(room + _SAVE_CURSOR + last_row + _RESTORE_CURSOR)
 
 
 @contextmanager
@@ -81,8 +83,14 @@ def showing(request: Request) -> Iterator[Status]:
         yield status
 
 
-def _may_draw() -> bool:
-    """Not from the background, and not over a program that has taken the whole screen or edits a line."""
+def _write(codes: str) -> None:
+    """In one piece, so that the command's output cannot land in the middle."""
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), codes.encode(sys.stderr.encoding, "replace"))
+
+
+def _is_plain_foreground() -> bool:
+    """Not in the background, and not under a program that has taken the whole screen or edits a line."""
     if sys.platform != "win32":
         import termios
 
@@ -91,10 +99,3 @@ def _may_draw() -> bool:
             is_plain = termios.tcgetattr(descriptor)[3] & termios.ICANON
             return bool(is_plain) and os.tcgetpgrp(descriptor) == os.getpgrp()
     return False
-
-
-def _set_console_title(title: str) -> None:
-    if sys.platform == "win32":
-        import ctypes
-
-        ctypes.windll.kernel32.SetConsoleTitleW(title or "sysprof")

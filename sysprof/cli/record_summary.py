@@ -52,7 +52,7 @@ def _totals(trace: "Trace", status: int | None) -> str:
         f"{text.duration(cpu_ns)} of CPU in {text.counted(count, 'sample')}" if cpu_ns else "no CPU samples",
     ]
     for column, verb in (("read_bytes", "read"), ("dirtied_bytes", "dirtied"), ("written_bytes", "written")):
-        if (total := processes[column].sum()) or (verb == "written" and _dirtied_only(processes)):
+        if (total := int(processes[column].sum())) or (verb == "written" and _dirtied_only(processes)):
             parts.append(f"{text.size(total)} {verb}")
     if status:
         parts.append(f"exit status {status}" if status > 0 else f"ended by signal {-status}")

@@ -26,6 +26,7 @@ RESERVE_BYTES = 32 << 20
 
 class Recorder(Protocol):
     gaps: list[Check]
+    cautions: list[str]
 
     def start(self, launcher_tid: int | None) -> None:
         """Returns once events are being recorded."""
@@ -96,6 +97,8 @@ class Session:
         self.result.gaps = recorder.gaps
         for gap in recorder.gaps:
             journal.problem(f"not_recorded_{gap.code}", 1, gap.message)
+        for caution in recorder.cautions:
+            self._warn(caution)
         subject = command.start() if command else request.pid
         self.result.began = True
         journal.write("recorder", pid=os.getpid(), time_ns=time.monotonic_ns())

@@ -8,8 +8,10 @@ from pathlib import Path
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.recorder.request import Request
 
-_STACK_COPY_BYTES = 16 << 10
-"""perf's default of 8 KiB cuts off a sixth of a compiler's stacks."""
+_STACK_COPY_BYTES = 32 << 10
+"""Half of that cuts off a fifth of Python's stacks while it imports."""
+_SHORT_COPY_BYTES = 8 << 10
+"""For events that can come ten thousand times a second."""
 _FAULTS_PER_SAMPLE = 509
 """A prime, so that it does not keep step with a loop."""
 _SUBMISSIONS = ("block:block_io_start", "block:block_getrq", "block:block_rq_insert")
@@ -38,15 +40,16 @@ def frequency_hz(request: Request) -> int:
 
 
 def event_arguments(request: Request, scope: Scope, probes: Sequence[str], watcher_tid: int | None) -> list[str]:
-    def software(name: str, rate: str, stacks: str) -> list[str]:
+    def software(name: str, rate: str, copy_bytes: int = _STACK_COPY_BYTES) -> list[str]:
         label, modifier = (name, "") if scope.kernel else (f"'{name}:u'", "u")
-        return ["-e", f"{name}/name={label},{rate},{_stack_terms(stacks)}/{modifier}"]
+        return ["-e", f"{name}/name={label},{rate},{_stack_terms(request.stacks, copy_bytes)}/{modifier}"]
 
     # The timer needs no PMU, which virtual machines often lack, and its samples are exact amounts of time.
-    arguments = software("cpu-clock", f"freq={frequency_hz(request)}", request.stacks)
+    arguments = software("cpu-clock", f"freq={frequency_hz(request)}")
     if not request.cpu_only:
-        arguments += software("minor-faults", f"period={_FAULTS_PER_SAMPLE}", request.stacks)
-        arguments += software("major-faults", "period=1", request.cheap_stacks)
+        arguments += software("minor-faults", f"period={_FAULTS_PER_SAMPLE}")
+        # With a stack copy comes the faulting address, which names the file.
+        arguments += software("major-faults", "period=1", _SHORT_COPY_BYTES)
         if scope.tracefs:
             arguments += _tracepoints(request, scope.tracefs, watcher_tid)
     if not scope.tracefs and (not request.cpu_only or not scope.kernel):
@@ -77,10 +80,10 @@ def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> It
 
 
 def _tracepoint(name: str, stacks: str, condition: str | None = None) -> list[str]:
-    event = name if stacks == "none" else f"{name}/{_stack_terms(stacks)}/"
+    event = name if stacks == "none" else f"{name}/{_stack_terms(stacks, 2 * _SHORT_COPY_BYTES)}/"
     return ["-e", event, *(["--filter", condition] if condition else [])]
 
 
-def _stack_terms(stacks: str) -> str:
+def _stack_terms(stacks: str, copy_bytes: int) -> str:
     terms = {"none": "call-graph=no", "fp": "call-graph=fp"}
-    return terms.get(stacks, f"call-graph=dwarf,stack-size={_STACK_COPY_BYTES}")
+    return terms.get(stacks, f"call-graph=dwarf,stack-size={copy_bytes}")

@@ -43,10 +43,10 @@ class Keepsakes:
                 self._hold_binary(os.readlink(link), link)  # noqa: PTH115
 
     def hold_mapped(self, pid: int) -> None:
-        for file in procfs.code_files(pid):
+        for file in procfs.file_mappings(pid, only_code=True):
             if file.identity not in self._seen:
                 self._seen.add(file.identity)
-                ways, name = (file.link, f"/proc/{pid}/root{file.path}"), file.path.rpartition("/")[2]
+                ways, name = file.ways(pid), file.path.rpartition("/")[2]
                 if _JITDUMP.fullmatch(name):
                     # Each container has a process 1.
                     self._hold_jit_file(f"jit-{pid}.dump", None, *ways)
@@ -54,7 +54,7 @@ class Keepsakes:
                     self._hold_binary(file.path, *ways)
         name = f"perf-{pid}.map"
         if name not in self._jit_files:
-            inner_pid = (procfs.status_field(pid, "NSpid") or [pid])[-1]
+            inner_pid = (procfs.status_field(pid, "NSpid") or [str(pid)])[-1]
             with suppress(OSError):
                 uid = os.stat(f"/proc/{pid}").st_uid  # noqa: PTH116
                 self._hold_jit_file(name, uid, f"/proc/{pid}/root/tmp/perf-{inner_pid}.map")

@@ -96,7 +96,7 @@ _USAGE_V15 = _layout(taskstats.TStatsBase.tstats_v15.fields, *_USAGE_FIELDS)
 
 
 def _process_events_only() -> list[tuple[int, int, int, int]]:
-    """A filter, so that no thread's start or plain end wakes us. Steps are: operation, skip if so, skip if not, value."""
+    """So that no thread's start or plain end wakes us. A step is: operation, skip if so, skip if not, value."""
     load, keep_aside, equals, equals_kept, give = 0x20, 0x07, 0x15, 0x1D, 0x06
     word = [_DETAILS_OFFSET + 4 * index for index in range(4)]
     fork, execute, end = map(socket.htonl, (cn_proc.PROC_EVENT_FORK, cn_proc.PROC_EVENT_EXEC, cn_proc.PROC_EVENT_EXIT))

@@ -12,6 +12,7 @@ from sysprof.trace.store import Store
 
 __all__ = ["apply_notes", "read_notes"]
 
+_TIMES = ("time_ns", "from_ns", "to_ns")
 _SUMMED = ("read_bytes", "dirtied_bytes", "cpu_delay_ns", "disk_delay_ns")
 _DISTORTING_EVENTS_PER_S = 50_000
 """On one CPU. At a microsecond or more each, they take a twentieth of it."""
@@ -30,6 +31,9 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
     store.provide("processes", lambda: _processes(without_notes.collect(), keyed, recorded))
     if not notes.of("resident").is_empty():
         store.provide("memory", lambda: _memory(keyed.of("resident"), store))
+    if not notes.of("mapping").is_empty():
+        # Built now, since providing a table discards the way to the old one.
+        store.provide("page_faults", _with_paths(store.scan("page_faults"), keyed.of("mapping"), recorded))
 
 
 class _Keyed:
@@ -39,7 +43,7 @@ class _Keyed:
         self._notes, self._identities, self._origin_ns = notes, recorded.assembly.identities, origin_ns
 
     def of(self, kind: str) -> pl.DataFrame:
-        rows = self._notes.of(kind).filter(pl.col("time_ns") >= 0).with_columns(pl.col("time_ns") - self._origin_ns)
+        rows = self._notes.of(kind).filter(pl.col("time_ns") >= 0).with_columns(pl.col(_TIMES) - self._origin_ns)
         pids, tids = (rows[name].cast(KEY, strict=False).fill_null(ABSENT).to_numpy() for name in ("pid", "tid"))
         who_ids = self._identities.who_ids(np.maximum(rows["time_ns"].to_numpy(), 0), pids, tids)
         keys = pl.Series(self._identities.process_key_of[who_ids], dtype=pl.Int64)
@@ -62,8 +66,8 @@ def _processes(processes: pl.DataFrame, keyed: _Keyed, recorded: Recorded) -> pl
     for extra in (lines, launched, keyed.last("exit", pl.col("value").alias("code"))):
         rows = rows.join(extra, on="process_key", how="left", maintain_order="left")
     # A line that was polled is stale if the process has another name by now.
-    line = pl.when(pl.col("name").is_null() | (pl.col("name") == pl.col("process"))).then("line")
-    line = pl.coalesce(line, "launched")
+    is_fresh = pl.col("name").is_null() | (pl.col("name") == pl.col("process"))
+    line = pl.coalesce(pl.when(is_fresh).then("line"), "launched")
     store.problems.add(
         "command_lines_missed",
         rows.filter("noted", line.is_null(), pl.col("role") == "command").height,
@@ -92,6 +96,24 @@ def _memory(readings: pl.DataFrame, store: Store) -> pl.DataFrame:
     near = rows.filter(pl.col("time_ns") < store.info.duration_ns + _RATE_WINDOW_NS)
     rows = near.select(inside, "who_id", resident_bytes="value")
     return rows.unique(["time_ns", "who_id"], keep="last", maintain_order=True)
+
+
+def _with_paths(faults: pl.LazyFrame, mappings: pl.DataFrame, recorded: Recorded) -> pl.LazyFrame:
+    hard = recorded.fields("major-faults", "addr", columns=("event_id", "time_ns", "who_id"))
+    if hard is None or "f_addr" not in hard.columns:
+        return faults
+    keys = recorded.assembly.identities.process_key_of[hard["who_id"].fill_null(ABSENT).to_numpy()]
+    hard = hard.with_columns(
+        process_key=pl.Series(keys, dtype=pl.Int64), at=pl.col("f_addr").cast(pl.Int64, strict=False)
+    )
+    places = mappings.select("process_key", "start", "end", "from_ns", "to_ns", path="text").drop_nulls().sort("start")
+    paths = (
+        hard.drop_nulls("at")
+        .sort("at")
+        .join_asof(places, left_on="at", right_on="start", by="process_key", check_sortedness=False)
+        .filter(pl.col("at") < pl.col("end"), pl.col("time_ns").is_between("from_ns", "to_ns"))
+    )
+    return faults.update(paths.lazy().select("event_id", "path"), on="event_id")
 
 
 def _warn_of_distortion(store: Store) -> None:

@@ -55,9 +55,12 @@ def find_targets(request: Request) -> list[Target]:
             file = ElfFile(binary)
             if file.section(".gopclntab") or file.section(".go.buildinfo"):
                 raise Error(f"Cannot count calls in {binary}: Go moves its stacks, and a return probe would crash it.")
+            imports = file.section(".dynstr")
+            is_cpp = imports is not None and b"__gxx_personality" in imports.data.tobytes()
             for function in _matching(_functions(file, binary), pattern, binary):
                 offset = _file_offset(file, function.address)
-                targets.setdefault((binary, offset), Target(binary, function.name, offset))
+                unwinds = function.linker_name != function.name or is_cpp
+                targets.setdefault((binary, offset), Target(binary, function.name, offset, unwinds))
         except (OSError, FormatError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not an ELF program or library"
             raise Error(f"Cannot count calls in {binary}: {cause}.") from error
@@ -92,9 +95,10 @@ def _binaries(name: str, request: Request) -> Iterator[str]:
     for word in request.command:
         if Path(word).name == name:
             yield shutil.which(word) or word
-    for file in procfs.code_files(request.pid) if request.pid else ():
-        if is_meant(Path(file.path.removesuffix(" (deleted)")).name):
-            yield from (file.link, f"/proc/{request.pid}/root{file.path}")
+    if request.pid:
+        for file in procfs.file_mappings(request.pid, only_code=True):
+            if is_meant(Path(file.path.removesuffix(" (deleted)")).name):
+                yield from file.ways(request.pid)
     yield name
     yield shutil.which(name) or ""
     with suppress(OSError):
@@ -104,7 +108,7 @@ def _binaries(name: str, request: Request) -> Iterator[str]:
 
 
 def _functions(file: ElfFile, binary: Path) -> list[_Function]:
-    functions = []
+    functions: list[_Function] = []
     for source in (file, *_debug_files(file, binary)):
         for table in filter(None, (read_symbols(source, kind) for kind in (elf.SHT_SYMTAB, elf.SHT_DYNSYM))):
             kinds = table.rows["info"] & 0xF

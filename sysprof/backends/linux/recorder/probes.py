@@ -21,6 +21,7 @@ class Target:
     binary: Path
     function: str
     file_offset: int
+    has_exceptions: bool = False
 
 
 class Probes:

@@ -10,7 +10,7 @@ from sysprof.backends.recorder.request import command_line as joined
 
 _KERNEL_THREAD = 0x00200000
 _MAX_COMMAND_LINE_BYTES = 32 << 10
-_CODE_MAPPING = re.compile(rb"(\w+)-(\w+) ..x. \w+ (\S+ [1-9]\d*) +(/.*)")
+_FILE_MAPPING = re.compile(rb"(\w+)-(\w+) ..(.). \w+ (\S+ [1-9]\d*) +(/.*)")
 
 
 class Status(NamedTuple):
@@ -19,15 +19,21 @@ class Status(NamedTuple):
     ended: bool
     kernel_thread: bool
     cpu_ticks: int
+    hard_faults: int
 
 
-class CodeFile(NamedTuple):
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    is_code: bool
     identity: bytes
     """Device and inode."""
     path: str
     """As the process sees it."""
-    link: str
-    """Leads to the mapped file itself, for root."""
+
+    def ways(self, pid: int) -> tuple[str, str]:
+        """Paths that lead to the file from here, also in a container. The first is exact, but only for root."""
+        return f"/proc/{pid}/map_files/{self.start:x}-{self.end:x}", f"/proc/{pid}/root{self.path}"
 
 
 def read(path: str, most_bytes: int = 4096) -> bytes:
@@ -75,7 +81,8 @@ def status(pid: int) -> Status | None:
     # A main thread that has ended is a zombie while the other threads run on.
     ended = fields[0] in b"ZX" and int(fields[17]) <= 1
     name = head.partition(b"(")[2].decode(errors="replace")
-    return Status(name, int(fields[1]), ended, bool(int(fields[6]) & _KERNEL_THREAD), int(fields[11]) + int(fields[12]))
+    cpu_ticks = int(fields[11]) + int(fields[12])
+    return Status(name, int(fields[1]), ended, bool(int(fields[6]) & _KERNEL_THREAD), cpu_ticks, int(fields[9]))
 
 
 def status_field(pid: int | str, name: str) -> list[str]:
@@ -101,11 +108,13 @@ def resident_pages(pid: int) -> int:
     return int(fields[1]) if fields else 0
 
 
-def code_files(pid: int) -> list[CodeFile]:
-    lines = (line for line in read_whole(f"/proc/{pid}/maps").split(b"\n") if b"xp " in line or b"xs " in line)
+def file_mappings(pid: int, only_code: bool = False) -> list[Mapping]:
+    lines = read_whole(f"/proc/{pid}/maps").split(b"\n")
+    matches = (_FILE_MAPPING.match(line) for line in lines if not only_code or b"xp " in line or b"xs " in line)
     return [
-        CodeFile(identity, os.fsdecode(path), f"/proc/{pid}/map_files/{int(start, 16):x}-{int(end, 16):x}")
-        for start, end, identity, path in (found.groups() for found in map(_CODE_MAPPING.match, lines) if found)
+        Mapping(int(found[1], 16), int(found[2], 16), found[3] == b"x", found[4], os.fsdecode(found[5]))
+        for found in matches
+        if found and (found[3] == b"x" or not only_code)
     ]
 
 

@@ -41,6 +41,7 @@ class PerfRecorder:
         self.access = Access(self.perf)
         self.checks: list[Check] = []
         self.gaps: list[Check] = []
+        self.cautions: list[str] = []
         self._request, self._folder, self._journal = request, folder, journal
         self._data, self._ballast = folder / "perf.data", folder / "ballast"
         self._keepsakes = Keepsakes(folder, journal)
@@ -147,6 +148,11 @@ class PerfRecorder:
             raise RefusedError(uprobes)
         self._probes = Probes(self.access.tracefs)
         self._probes.place(self._targets)
+        if unwinding := sorted({target.binary.name for target in self._targets if target.has_exceptions}):
+            self.cautions.append(
+                f"An exception or panic that unwinds through a probed function of {', '.join(unwinding)} will end "
+                "the program, because the probe replaces the return address."
+            )
 
     def _remove_probes(self) -> None:
         probes, self._probes = self._probes, None

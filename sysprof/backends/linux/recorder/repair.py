@@ -26,7 +26,9 @@ def finish(file: BinaryIO, twin: BinaryIO) -> None:
     twin_end = twin.seek(model.data.offset + model.data.size)
     features = twin.read()
     table = formats.section[int.from_bytes(model.features).bit_count()]
-    moved = [{"offset": entry.offset - twin_end + end, "size": entry.size} for entry in table.parse(features)]
+    moved: list[Any] = [
+        {"offset": entry.offset - twin_end + end, "size": entry.size} for entry in table.parse(features)
+    ]
     file.truncate(file.seek(end))
     try:
         file.write(table.build(moved) + features[table.sizeof() :])

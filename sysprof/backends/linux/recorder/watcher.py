@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.accounting import Accounting
+from sysprof.backends.linux.recorder.file_maps import FileMaps
 from sysprof.backends.linux.recorder.keepsakes import Keepsakes
 from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
 from sysprof.backends.recorder.journal import Journal
@@ -34,6 +35,8 @@ class _Process:
     name: str | None = None
     command_line: str | None = None
     cpu_ticks: int = 0
+    hard_faults: int = 0
+    file_maps: FileMaps | None = None
     next_look_ns: int = 0
     pages: int = 0
     unchanged_at_ns: int = 0
@@ -151,6 +154,7 @@ class Watcher:
     def _executed(self, event: Exec, process: _Process) -> None:
         process.command_line = procfs.command_line(event.pid)
         self._note_command_line(event.pid, event.time_ns, process.command_line)
+        self._close_file_maps(process, event.time_ns)
         process.seen_ns, process.readable_ns, process.next_look_ns = event.time_ns, 0, 0
         if process.command_line:
             self._keepsakes.hold_program(event.pid)
@@ -174,7 +178,8 @@ class Watcher:
         for pid in sorted(living - self._processes.keys() - self._passed_over):
             status = procfs.status(pid)
             if status and not status.kernel_thread and not status.ended and (new := self._add(pid, status.parent_pid)):
-                new.cpu_ticks = status.cpu_ticks
+                if not self._ready.is_set():
+                    new.cpu_ticks, new.hard_faults = status.cpu_ticks, status.hard_faults
                 self._read_command_line(pid, new, status.name)
             else:
                 self._passed_over.add(pid)
@@ -193,33 +198,46 @@ class Watcher:
 
     def _forget(self, pid: int) -> None:
         self._family.pop(pid, None)
-        self._note_plateau(pid, self._processes.pop(pid))
+        process = self._processes.pop(pid)
+        self._note_plateau(pid, process)
+        self._close_file_maps(process, time.monotonic_ns())
 
     def _sweep_family(self) -> None:
         if not self._connector:
             self._discover()
         for pid, process in list(self._family.items()):
-            if not self._connector:
-                self._check_name(pid, process, procfs.status(pid))
-            self._read_size(pid, process)
-            self._look_at_files(pid, process)
+            if status := procfs.status(pid):
+                self._visit(pid, process, status)
+                self._look_at_files(pid, process)
 
     def _sweep_others(self) -> None:
         self._discover()
         for pid, process in list(self._processes.items()):
             if not process.in_family and (status := procfs.status(pid)):
-                if not self._connector:
-                    self._check_name(pid, process, status)
-                self._read_size(pid, process)
+                self._visit(pid, process, status)
                 # What has not run has no samples to name.
                 if status.cpu_ticks != process.cpu_ticks:
                     process.cpu_ticks = status.cpu_ticks
                     self._look_at_files(pid, process)
 
-    def _check_name(self, pid: int, process: _Process, status: procfs.Status | None) -> None:
+    def _visit(self, pid: int, process: _Process, status: procfs.Status) -> None:
+        if not self._connector:
+            self._check_name(pid, process, status)
+        self._read_size(pid, process)
+        if status.hard_faults != process.hard_faults:
+            process.hard_faults = status.hard_faults
+            process.file_maps = process.file_maps or FileMaps(self._journal, pid, process.seen_ns)
+            process.file_maps.look()
+
+    def _close_file_maps(self, process: _Process, end_ns: int) -> None:
+        if process.file_maps:
+            process.file_maps.close(end_ns)
+            process.file_maps = None
+
+    def _check_name(self, pid: int, process: _Process, status: procfs.Status) -> None:
         """Without the connector, a new name is the one sign of an exec."""
         young = time.monotonic_ns() - process.seen_ns < _OTHERS_EVERY_NS
-        if status and not status.ended and (status.name != process.name or young):
+        if not status.ended and (status.name != process.name or young):
             self._read_command_line(pid, process, status.name)
 
     def _read_command_line(self, pid: int, process: _Process, name: str) -> None:

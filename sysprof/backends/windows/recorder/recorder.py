@@ -34,6 +34,7 @@ class WprRecorder:
         if request.frequency_hz and request.frequency_hz * _SHORTEST_INTERVAL > _INTERVALS_PER_S:
             raise Error(f"Windows samples at most {_INTERVALS_PER_S // _SHORTEST_INTERVAL:,} times a second. Lower -F.")
         self.gaps: list[Check] = []
+        self.cautions: list[str] = []
         self._request, self._folder, self._journal = request, folder.absolute(), journal
         self._wpr = Wpr(self._folder, lambda pid: journal.write("recorder_tree", pid=pid))
         self._instance = ("-instancename", f"sysprof_{os.getpid()}_{secrets.token_hex(4)}")

@@ -70,8 +70,8 @@ def test_waits_get_stack_copies_only_on_request(tmp_path):
         words = events.event_arguments(Request(**request), Scope(True, True, tmp_path), (), None)
         return [word.partition("/")[0] for word in words if "dwarf" in word]
 
-    assert copying() == ["cpu-clock", "minor-faults"]
-    assert copying(wait_stacks="dwarf") == ["cpu-clock", "minor-faults", "sched:sched_switch"]
+    assert copying() == ["cpu-clock", "minor-faults", "major-faults"]
+    assert copying(wait_stacks="dwarf") == ["cpu-clock", "minor-faults", "major-faults", "sched:sched_switch"]
     assert copying(stacks="fp") == []
 
 

@@ -72,7 +72,7 @@ def test_cpp_names_overloads_and_a_binary_that_is_not_position_independent(tmp_p
     subprocess.run([need_program("c++"), "-no-pie", "-xc++", "-", "-o", binary], input=SHAPES, text=True, check=True)
     assert [target.function for target in targets(f"{binary}:shop::Cart::total")] == ["shop::Cart::total"] * 2
     (index,) = targets(f"{binary}:shop::Cart::operator[]")
-    assert index.file_offset < binary.stat().st_size
+    assert index.has_exceptions and index.file_offset < binary.stat().st_size
 
 
 def test_a_library_is_found_by_its_short_name():

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +16,20 @@ from sysprof import analysis
 from tests.support.recording import need_everything, of_command, problems
 
 MIB = 1 << 20
-SCRIPT = """
+COLD_PAGES = 40
+READS_COLD_FILE = f"""
+import mmap, os, time
+with open("cold", "w+b") as file:
+    file.write(bytes({COLD_PAGES} << 16))
+    os.fsync(file.fileno())
+    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    pages = mmap.mmap(file.fileno(), 0)
+    pages.madvise(mmap.MADV_RANDOM)
+    for page in range({COLD_PAGES}):
+        time.sleep(0.02 + 0 * pages[page << 16])
+"""
+SCRIPT = f"""
+{sys.executable} -ISc '{READS_COLD_FILE}'; rm cold
 ./planted cpu 0.8; ./planted disk blob; ./planted tree; ./planted leak
 dd if=/dev/zero of=buffered bs=1M count=8 status=none; rm buffered planted
 sh -c 'sleep 0.1; kill -9 $$' 2>/dev/null; exit 7
@@ -123,3 +137,8 @@ def test_duckdb_reads_the_folder(run):
 
     query = f"select count(*) from '{run.path}/samples/*.parquet' where pid = {run.cpu['pid']} and function = 'hot_60'"
     assert duckdb.sql(query).fetchall()[0][0] > 50
+
+
+def test_hard_faults_name_their_file(run):
+    faults = of_command(run.trace).page_faults.filter("hard").collect()
+    assert faults.filter(path=str(run.folder / "cold")).height >= COLD_PAGES // 2

@@ -168,7 +168,7 @@ def test_roles_survive_reused_ids_and_a_lack_of_samples_is_explained(tmp_path):
     etl.process(8, "python.exe")
     etl.process(12, "wpr.exe", ParentID=8)
     etl.process(20, "stranger.exe", MS, "Start", ParentID=4)
-    etl.process(20, "stranger.exe", 2 * MS, "End", ParentID=4)
+    etl.process(20, "stranger.exe", 2 * MS, "Stop", ParentID=4)
     etl.process(20, "make.exe", 3 * MS, "Start", ParentID=8)
     etl.process(24, "cl.exe", 4 * MS, "Start", ParentID=20)
     etl.write(tmp_path / "trace.etl")
