@@ -211,6 +211,6 @@ def _reason(state: str, own: str | None, cause: str | None) -> str | None:
         return "new" if cause == "new" else "preempted" if own == "preempted" else "woken"
     if state not in ("sleeping", "blocked"):
         return None
-    # On a futex or a handle, only a time-out or the other thread's exit says more than the wait itself.
-    vague = own in (None, "poll", "other") or (own in ("futex", "object") and cause in ("timer", "child"))
+    # On a futex or a handle, only a time-out, a signal or the other thread's exit says more than the wait itself.
+    vague = own in (None, "poll", "other") or (own in ("futex", "object") and cause in ("timer", "child", "signal"))
     return cause if vague and cause not in (None, "new") else own

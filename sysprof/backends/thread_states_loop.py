@@ -8,7 +8,7 @@ from sysprof_parsers.compiled import compiled
 # The first five are the positions in schema.STATES. LEFT_UNSEEN is a run whose switch-out is missing.
 RUNNING, RUNNABLE, SLEEPING, BLOCKED, UNKNOWN, LEFT_UNSEEN, EXITED = range(7)
 # What a mark says about its thread.
-WOKEN, BORN, FIRST_SEEN, LAST_SEEN, RENAMED, RESUMED = range(6)
+WOKEN, BORN, FIRST_SEEN, LAST_SEEN, RENAMED, OUT_OF_SIGHT, RESUMED = range(7)
 NONE = -1
 
 Switches = tuple[Array, Array, Array, Array, Array, Array]
@@ -88,6 +88,10 @@ def follow(
                 continue
             if was == RUNNABLE:
                 states[row] = UNKNOWN
+        elif whats[~opener] == OUT_OF_SIGHT:
+            if was != RUNNABLE:
+                continue
+            state = UNKNOWN
         elif whats[~opener] == RESUMED:
             if was == RUNNING:
                 continue

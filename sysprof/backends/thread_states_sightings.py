@@ -52,11 +52,13 @@ def sightings(assembly: Assembly, switches: Columns) -> pl.DataFrame:
     names = names.filter(pl.col("thread_key").is_in(shown.implode()))
     is_first_name = pl.col("thread_key").is_first_distinct()
     start = looked_up(identities.threads["start_ns"], "thread_key").fill_null(0).clip(0)
+    arrivals = _unseen_arrivals(seen, switches, thread_of)
     parts = {
         loop.BORN: names.filter(is_first_name).with_columns(time_ns=start),
         loop.RENAMED: names.filter(~is_first_name, time > 0),
         loop.FIRST_SEEN: firsts,
-        loop.RESUMED: _resumptions(samples.with_columns(key), seen, switches, thread_of),
+        loop.OUT_OF_SIGHT: arrivals.select("who_id", time_ns="from_ns"),
+        loop.RESUMED: _first_samples(samples.with_columns(key), arrivals),
         loop.LAST_SEEN: lasts,
     }
     marks = pl.concat(conform(rows.lazy().with_columns(what=what), MARKS) for what, rows in parts.items())
@@ -64,42 +66,31 @@ def sightings(assembly: Assembly, switches: Columns) -> pl.DataFrame:
     return marks.filter(named).sort("time_ns", maintain_order=True).collect()
 
 
-def _resumptions(samples: pl.LazyFrame, seen: pl.DataFrame, switches: Columns, thread_of: Array) -> pl.DataFrame:
-    """The first sample of a thread that got a CPU unseen: it later leaves that CPU, or still has it at the end."""
-    if seen.is_empty():
-        return pl.DataFrame(schema=MARKS)
+def _unseen_arrivals(seen: pl.DataFrame, switches: Columns, thread_of: Array) -> pl.DataFrame:
+    """The spans in which a thread got a CPU unseen: it later leaves that CPU, or still has it at the end."""
     order = np.argsort(switches["cpu"].astype(np.uint16), kind="stable").astype(np.int32)
     cpus, comers = switches["cpu"][order], thread_of[switches["next"][order]]
     leavers, same_cpu = thread_of[switches["prev"][order[1:]]], cpus[1:] == cpus[:-1]
-    odd = np.flatnonzero(same_cpu & (leavers != comers[:-1]) & (leavers != ABSENT))
-    times_ns = switches["time_ns"]
-    windows = pl.DataFrame(
-        {
-            "cpu": cpus[odd],
-            "thread_key": leavers[odd],
-            "from_ns": times_ns[order[odd]],
-            "to_ns": times_ns[order[odd + 1]],
-        }
-    )
+    odd = np.flatnonzero(same_cpu & (leavers != comers[:-1]) & (leavers != ABSENT) & (cpus[1:] != ABSENT))
+    times_ns, opening, closing = switches["time_ns"], order[odd], order[odd + 1]
+    spans = {"cpu": cpus[odd], "thread_key": leavers[odd], "who_id": switches["prev"][closing]}
+    spans |= {"from_ns": times_ns[opening], "to_ns": times_ns[closing]}
+
     last = np.flatnonzero(np.append(~same_cpu, True)[: len(order)])
-    tails = pl.DataFrame(
-        {"cpu": cpus[last], "comer": comers[last], "from_ns": times_ns[order[last]] + _SWITCH_TAKES_NS}
-    )
-    tails = seen.sort("last").unique("cpu", keep="last").join(tails, on="cpu")
+    ends = pl.DataFrame({"cpu": cpus[last], "comer": comers[last], "from_ns": times_ns[order[last]] + _SWITCH_TAKES_NS})
+    tails = seen.sort("last").unique("cpu", keep="last").join(ends, on="cpu").with_columns(to_ns=pl.col("last") + 1)
     tails = tails.filter(pl.col("thread_key") != pl.col("comer"), pl.col("last") > pl.col("from_ns"))
-    tails = tails.select("cpu", "thread_key", "from_ns", to_ns=pl.col("last") + 1)
-    windows = pl.concat([windows, tails], how="vertical_relaxed").sort("from_ns")
-    if windows.is_empty():
+    return pl.concat([pl.DataFrame(spans), tails.select(*spans)], how="vertical_relaxed").sort("from_ns")
+
+
+def _first_samples(samples: pl.LazyFrame, spans: pl.DataFrame) -> pl.DataFrame:
+    if spans.is_empty():
         return pl.DataFrame(schema=MARKS)
     key = ("cpu", "thread_key")
-    own = samples.select(*key, "who_id", "time_ns").join(windows.lazy(), key, "semi", maintain_order="left").collect()
-    found = windows.join_asof(
-        own,
-        left_on="from_ns",
-        right_on="time_ns",
-        by=key,
-        strategy="forward",
-        allow_exact_matches=False,
-        check_sortedness=False,
+    own = samples.select(*key, "who_id", "time_ns").join(spans.lazy(), key, "semi", maintain_order="left").collect()
+    found = (
+        spans.drop("who_id")
+        .with_columns(pl.col("from_ns") + 1)
+        .join_asof(own, left_on="from_ns", right_on="time_ns", by=key, strategy="forward", check_sortedness=False)
     )
     return found.filter(pl.col("time_ns") < pl.col("to_ns"))

@@ -44,6 +44,8 @@ def cpu(evidence: Evidence) -> Finding:
         advice = f"{kernel_share:.0%} was in the kernel, so try fewer system calls and page faults"
     elif place.function is None:
         advice = "give its symbols with --symbols to see which function to speed up"
+    elif place.function.startswith("_PyEval_EvalFrame"):
+        advice = "that is the interpreter, so run Python 3.12 or later with `-X perf` to see your own functions"
     elif place.share >= _HOT_SHARE:
         advice = "make that function faster, or call it less often"
     else:
@@ -59,6 +61,7 @@ def cpu_contention(evidence: Evidence) -> Finding:
     parts = [within(on_cpu[cpu], own) for cpu, own in queued.partition_by("cpu", as_dict=True).items() if cpu in on_cpu]
     rivals = pl.concat([runs.clear(), *parts]).with_columns(*view.who(), ns=pl.col("end_ns") - pl.col("start_ns"))
     place = evidence.waiting_place()
+    place = place if place and place.function else None
     summary = f"{evidence.name} was ready to run{at(place)} but waited {evidence.cost} for a CPU"
     advice = "run fewer things at once, allow it more CPUs, or raise its priority"
     if 2 * rivals["ns"].sum() >= evidence.cost_ns:

@@ -10,7 +10,7 @@ from sysprof.trace.view import View, looked_up
 
 _PARTS = 8
 _FEWEST_RISES = 4
-_LEAST_GROWTH_BYTES = 32 << 20
+_LEAST_GROWTH_BYTES = 32 << 20  # twice that in a process that exited: most short jobs grow as they work
 _LEAST_GROWTH_SHARE = 0.1  # of the size at the start
 _LEAST_RISE_SHARE = 0.02  # of the growth
 _KEPT_SHARE = 0.9  # of the highest floor
@@ -25,6 +25,12 @@ _MOST_FINDINGS = 3
 def memory_growth(view: View, subject: Subject, wall_ns: int) -> list[Finding]:
     """`view` is the range, for all threads."""
     grown = _grown(view, subject, max(_SHORTEST_NS, int(_LEAST_SHARE_OF_TIME * wall_ns)))
+    names = view.store.frame("processes").select("process_key", "process")
+    grown = (
+        grown.join(names, "process_key", maintain_order="left")
+        .unique("process", keep="first", maintain_order=True)
+        .drop("process")
+    )
     return [_finding(view, **row) for row in grown.head(_MOST_FINDINGS).iter_rows(named=True)]
 
 
@@ -62,7 +68,7 @@ def _grown(view: View, subject: Subject, shortest_ns: int) -> pl.DataFrame:
         grows=(rises.sum() >= _FEWEST_RISES)
         & rises.tail(2).any()
         & (floor.last() >= _KEPT_SHARE * floor.max())
-        & (growth >= _LEAST_GROWTH_BYTES)
+        & (growth >= _LEAST_GROWTH_BYTES * (1 + pl.col("exit_ns").is_not_null().first()))
         & (growth >= _LEAST_GROWTH_SHARE * floor.first()),
     )
     return (
@@ -85,7 +91,7 @@ def _finding(view: View, process_key: int, start_ns: int, end_ns: int, first_byt
     touching = places(store, calling_frames(store, faults["stack_id"]), faults["weight"])
     touching = [place for place in touching if place.share >= _LEAST_FUNCTION_SHARE]
     if touching:
-        names = " and ".join(f"{place} ({place.share:.0%})" for place in touching)
+        names = ", ".join(f"{place} ({place.share:.0%})" for place in touching)
         summary += (
             f", and touched most of its new memory in {names}; touched is not leaked, so check which of it is kept."
         )

@@ -80,11 +80,22 @@ def test_a_lock_names_the_waiter_the_holder_and_what_it_did():
         ("main;pthread_cond_wait", {}, "cpu"),
         ("main;take_gil;pthread_cond_timedwait", {}, "lock"),
         ("main;sem_wait", {}, "cpu"),
-        ("main;sem_wait", {"mutual": True}, "lock"),
+        ("main;sem_wait", {"mutual": True}, "cpu"),
+        ("main;libc.so!syscall", {"mutual": True}, "cpu"),
     ],
 )
 def test_waiting_for_another_threads_work_is_no_lock(stack, more, cause):
     assert findings(waiting_for_a_thread(stack, **more))[0] == (cause,)
+
+
+def test_a_semaphore_at_which_workers_take_turns_is_a_lock():
+    trace = tiny_trace(
+        processes=[command(1, 101)],
+        thread_states=life(1, wait(100, "child", 2), run(1))
+        + life(2, wait(50, "futex", 3, stack="sem_wait"), run(50), pid=1)
+        + life(3, run(50), wait(49, "futex", 2, stack="sem_wait"), run(1, cpu=1), pid=1),
+    )
+    assert ("lock", 3, 50 * MS) in findings(trace, "tid", "cost_ns")
 
 
 def test_syncs_are_disk_together_with_the_kernels_work_for_them():
@@ -154,9 +165,7 @@ def with_sizes(sizes_mib):
 def test_growth_names_the_rate_and_the_functions_and_claims_no_leak():
     trace = with_sizes(range(10, 210, 5))
     assert findings(trace, "function") == [("memory_growth", "keep")]
-    assert "(100 MiB/s), and touched most of its new memory in keep (90%) and main (10%); touched is not" in summary(
-        trace
-    )
+    assert "(100 MiB/s), and touched most of its new memory in keep (90%), main (10%); touched is not" in summary(trace)
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ _WAKES = (
                r"|net_rx_action"),
     ("pipe", r"(?:anon_|fifo_)?pipe_(?:read|write|release)"),
     ("terminal", r"n_tty_\w+|tty_wakeup|flush_to_ldisc|pty_\w+"),
+    ("signal", r"zap_other_threads|do_group_exit|do_send_sig_info|zap_process"),
     ("child", r"do_notify_parent|do_notify_pidfd|\w*mm_release|mm_exit_exec_release|do_exit"),
     (None, r"_*queue_work|handle_softirqs|__do_softirq|_*handle_irq_event\w*|\w*sysvec_\w+|\w*common_interrupt|do_IRQ"),
 )  # fmt: skip

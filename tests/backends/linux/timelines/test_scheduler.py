@@ -106,6 +106,19 @@ def test_only_the_true_cause_is_the_waker(tmp_path, flags, stack, reason, waker)
     assert (wait["reason"], wait["waker_tid"]) == (reason, waker)
 
 
+@pytest.mark.parametrize(
+    ("stack", "reason"),
+    [
+        ("futex_wake do_futex", "futex"),
+        ("futex_wake do_futex mm_release do_exit do_group_exit", "child"),
+        ("zap_other_threads do_group_exit", "signal"),
+        ("hrtimer_wakeup", "timer"),
+    ],
+)
+def test_a_futex_wait_that_no_unlock_ended_says_so(tmp_path, stack, reason):
+    assert one_wait(tmp_path, "do_futex", kernel=stack)["reason"] == reason
+
+
 def test_a_loss_makes_runs_on_that_cpu_and_all_waits_unknown(tmp_path):
     built = Tracepoints()
     built.switch(100, 30, SLEEPING, 10)
@@ -124,12 +137,19 @@ def test_a_loss_makes_runs_on_that_cpu_and_all_waits_unknown(tmp_path):
 def test_a_run_whose_start_is_missing_counts_from_its_first_sample(tmp_path):
     built = Tracepoints()
     built.switch(10, 0, RUNNABLE, 10)
-    built.switch(20, 10, RUNNABLE, 20)
+    built.switch(20, 10, RUNNABLE, 30)
+    built.switch(30, 30, SLEEPING, 20)
     built.sample(50, 10)
     built.switch(90, 10, SLEEPING, 0)
     built.sample(100, 0)
     trace = built.open(tmp_path)
-    assert life(trace, 10)[1:] == [(10, "running"), (20, "unknown"), (50, "running"), (90, "sleeping")]
+    assert life(trace, 10)[1:] == [
+        (10, "running"),
+        (20, "runnable"),
+        (30, "unknown"),
+        (50, "running"),
+        (90, "sleeping"),
+    ]
     assert {state for _, state in life(trace, 20)} == {"unknown"}
     assert problem_counts(trace)["missing_switches"] == 1
 
