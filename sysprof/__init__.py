@@ -3,6 +3,7 @@
 The public interface is `__all__` of this module and of `sysprof.analysis`. Everything else is private.
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -29,10 +30,21 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "analysis":
-        return import_module("sysprof.analysis")
+        return _imported("sysprof.analysis")
     if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(_imported(_HOMES[name]), name)
     raise AttributeError(f"module 'sysprof' has no attribute {name!r}")
+
+
+def _imported(module: str) -> Any:
+    """Imports make many objects and no garbage; looking for some takes a fifth of their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """From a Capture to a Store, for either system."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +13,12 @@ from sysprof.backends.history import History
 from sysprof.backends.identity import Identities, sightings
 from sysprof.backends.ordering import in_time_order
 from sysprof.backends.source import Source
-from sysprof.backends.spool import Spool
 from sysprof.backends.stack_tree import StackTree
 from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps, build_address_maps
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Store
+from sysprof_parsers.ahead import one_ahead
 from sysprof_parsers.arrays import Columns, Int32s, Int64s, with_room
 from sysprof_parsers.compiled import on_compiling
 
@@ -70,18 +71,11 @@ def assemble(
     )
     resolver = _Resolver(capture, identities, changes)
     unwind = make_unwind(symbolizer, resolver.maps) if make_unwind else None
-    resolved = Spool()
-    for index in range(len(capture.events)):
-        progress.report("Unwinding stacks" if unwind else "Resolving stacks", index / len(capture.events))
-        chunk = capture.events.read(index)
-        if len(chunk["time_ns"]):
-            chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns
-            resolved.append(resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, unwind))
+    with closing(one_ahead(_resolved_chunks(capture, resolver, unwind))) as chunks:
+        events = in_time_order(lambda: capture.events.column("time_ns"), chunks)
     capture.events.clear()
     resolver.count_problems(capture.info.os)
 
-    progress.report("Ordering events")
-    events = in_time_order(resolved)
     store = Store(replace(capture.info, duration_ns=max(resolver.last_ns, 0)), capture.problems)
     types = [(event_type.name, event_type.kind, event_type.primary) for event_type in capture.event_types]
     store.provide("event_types", pl.DataFrame(types, schema=KEYED["event_types"], orient="row"))
@@ -93,6 +87,15 @@ def assemble(
     store.provide("nodes", resolver.tree.nodes())
     _provide_frames(store, symbolizer, resolver.tree.frames(), resolver.samples_per_frame)
     return Assembly(store, identities, events)
+
+
+def _resolved_chunks(capture: Capture, resolver: "_Resolver", unwind: Unwind | None) -> Generator[Columns, None, None]:
+    for index in range(len(capture.events)):
+        progress.report("Unwinding stacks" if unwind else "Resolving stacks", index / len(capture.events))
+        chunk = capture.events.take(index)
+        if len(chunk["time_ns"]):
+            chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns
+            yield resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, unwind)
 
 
 def _without_stamps(seen: pl.DataFrame, stated: pl.DataFrame) -> pl.DataFrame:
@@ -144,7 +147,9 @@ class _Resolver:
         self.tree = StackTree(capture.chains, self.maps, changes)
         self._is_primary = np.array([event_type.primary for event_type in capture.event_types], np.bool_)
         self.samples_per_frame = np.zeros(0, np.int64)
-        self.last_ns = self._rows = self._stacks = self._truncated_stacks = 0
+        self.last_ns = self._rows = 0
+        # Of all events, and of the CPU profile alone.
+        self._stacks, self._truncated_stacks = np.zeros((2, 2), np.int64)
 
     def resolve(self, chunk: Columns, unwind: Unwind | None) -> Columns:
         times = chunk["time_ns"]
@@ -157,25 +162,28 @@ class _Resolver:
             return keyed
         user_roots = self._user_roots.at(self._identities.process_key_of[keyed["who_id"]], times)
         kernel_roots = self._kernel_roots.at(np.full(len(times), _KERNEL_SPACE), times)
+        is_busy_sample = self._is_primary[chunk["type_id"]] & ~keyed["idle"]
         if "space" in chunk:
             frame_ids = keyed["frame_id"] = self.tree.frame_ids(
                 chunk["address"], chunk["space"], user_roots, kernel_roots
             )
-            counted = frame_ids[self._is_primary[chunk["type_id"]] & ~keyed["idle"] & (frame_ids >= 0)]
+            counted = frame_ids[is_busy_sample & (frame_ids >= 0)]
             self.samples_per_frame = with_room(self.samples_per_frame, int(frame_ids.max()) + 1)
             np.add.at(self.samples_per_frame, counted, 1)
         if "chain_id" in chunk:
             chain_ids = unwind(chunk, user_roots) if unwind else chunk["chain_id"]
             keyed["stack_id"], truncated = self.tree.stack_ids(chain_ids, user_roots, kernel_roots)
-            self._stacks += int(np.count_nonzero(keyed["stack_id"] >= 0))
-            self._truncated_stacks += int(np.count_nonzero(truncated))
+            has_stack = keyed["stack_id"] >= 0
+            self._stacks += [np.count_nonzero(has_stack), np.count_nonzero(has_stack & is_busy_sample)]
+            self._truncated_stacks += [np.count_nonzero(truncated), np.count_nonzero(truncated & is_busy_sample)]
         return keyed
 
     def count_problems(self, os_name: str) -> None:
-        share = text.percent(self._truncated_stacks / max(self._stacks, 1))
+        of_all, of_samples = map(text.percent, self._truncated_stacks / np.maximum(self._stacks, 1))
+        among = f" ({of_samples} of the CPU samples)" if self._stacks[1] and of_samples != of_all else ""
         self._problems.add(
             "truncated_stacks",
-            self._truncated_stacks,
-            f"{share} of the stacks end early and are marked `truncated`, so their outer callers get too little total "
-            f"time. {_WHY_TRUNCATED[os_name]}",
+            self._truncated_stacks[0],
+            f"{of_all} of the stacks{among} end early and are marked `truncated`, so their outer callers get too "
+            f"little total time. {_WHY_TRUNCATED[os_name]}",
         )

@@ -91,5 +91,5 @@ class Capture:
     origin_ns: int = 0
     """Time zero on the clock of the spooled events, for a source that knows it only at the file's end."""
     finish_chunk: Callable[[Columns], Columns] | None = None
-    """Applied to each chunk as it leaves the spool, for what is known only at the file's end. Keeps every row."""
+    """Applied to each chunk as it leaves the spool, for what is known only at the file's end. Keeps rows and times."""
     embedded_kallsyms: bytes | None = None

@@ -1,6 +1,6 @@
 """Puts spooled events in time order, a window of time at a time, so that memory stays bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from sysprof.backends.capture import ABSENT
 from sysprof.backends.spool import Spool
 from sysprof.trace.batches import served
 from sysprof.trace.schema import INT, KEYED, conform
-from sysprof_parsers.arrays import Columns, Int64s
+from sysprof_parsers.arrays import Array, Columns, Int64s
 
 WINDOW_ROWS = 4_000_000
 """A trace with more events than this keeps them in a temporary file."""
@@ -20,28 +20,29 @@ _NULLABLE = ("cpu", "who_id", "stack_id", "duration_ns", "weight", "frame_id", "
 _PROBE_STRIDE = 64
 
 
-def in_time_order(chunks: Spool) -> pl.LazyFrame:
-    """The keyed events and their `row`. Events of equal time keep their order. Empties `chunks`."""
-    extents, probes, rows = [], [], 0
-    for index in range(len(chunks)):
-        times = chunks.read(index, ("time_ns",))["time_ns"]
-        extents.append((times.min(), times.max()))
-        probes.append(times[::_PROBE_STRIDE].copy())
-        rows += len(times)
+def in_time_order(times_ns: Callable[[], Iterator[Int64s]], chunks: Iterable[Columns]) -> pl.LazyFrame:
+    """The keyed events and their `row`. Events of equal time keep their order.
+
+    `times_ns` gives the times of each chunk ahead of it, on any clock, so that a chunk can go straight to its place.
+    """
+    rows = sum(map(len, times_ns()))
     if not rows:
         return pl.LazyFrame(schema=SCHEMA)
     if rows <= WINDOW_ROWS:
-        parts = [dict(chunk) for chunk in chunks]
-        chunks.clear()
-        return conform(_frame(_merged(parts, 0)).lazy(), SCHEMA)
+        return conform(_frame(_merged(np.concatenate(list(times_ns())), chunks, 0)).lazy(), SCHEMA)
 
+    unordered, extents, probes = Spool(), [], []
+    for chunk in chunks:
+        unordered.append(chunk)
+        extents.append((chunk["time_ns"].min(), chunk["time_ns"].max()))
+        probes.append(chunk["time_ns"][::_PROBE_STRIDE].copy())
     step = max(WINDOW_ROWS // 4 // _PROBE_STRIDE, 1)
     ordered, first_id = Spool(memory_bytes=0), 0
-    for parts in _windows(chunks, np.array(extents), np.unique(np.sort(np.concatenate(probes))[step::step])):
-        window = _merged(parts, first_id)
+    for parts in _windows(unordered, np.array(extents), np.unique(np.sort(np.concatenate(probes))[step::step])):
+        window = _merged(np.concatenate([part["time_ns"] for part in parts]), parts, first_id)
         first_id += len(window["time_ns"])
         ordered.append(window)
-    chunks.clear()
+    unordered.clear()
     return _scan(ordered)
 
 
@@ -57,19 +58,25 @@ def _windows(chunks: Spool, extents: Int64s, cuts: Int64s) -> Iterator[list[Colu
             yield parts
 
 
-def _merged(parts: list[Columns], first_id: int) -> Columns:
-    lengths = [len(part["time_ns"]) for part in parts]
-    dtypes = {name: column.dtype for part in parts for name, column in part.items()}
-    times = np.concatenate([part["time_ns"] for part in parts])
-    order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
-    merged = {"event_id": np.arange(first_id, first_id + len(times))}
-    for name, dtype in dtypes.items():
-        filler = ABSENT if name in _NULLABLE else 0
-        pieces = [
-            part.pop(name) if name in part else np.full(length, filler, dtype)
-            for part, length in zip(parts, lengths, strict=True)
-        ]
-        merged[name] = np.concatenate(pieces) if order is None else np.concatenate(pieces)[order]
+def _merged(times_ns: Int64s, parts: Iterable[Columns], first_id: int) -> Columns:
+    count, first = len(times_ns), 0
+    places = np.empty(count, np.int32)
+    places[np.argsort(times_ns, kind="stable")] = np.arange(count, dtype=np.int32)
+    del times_ns
+    merged: Columns = {"event_id": np.arange(first_id, first_id + count)}
+    written: list[tuple[Array, set[str]]] = []
+    for part in parts:
+        own = places[first : first + len(part["time_ns"])]
+        indices = own.astype(np.intp)
+        for name, column in part.items():
+            if name not in merged:
+                merged[name] = np.empty(count, column.dtype)
+            merged[name][indices] = column
+        written.append((own, {"event_id", *part}))
+        first += len(own)
+    for own, names in written:
+        for name in merged.keys() - names:
+            merged[name][own] = ABSENT if name in _NULLABLE else 0
     return merged
 
 

@@ -38,6 +38,14 @@ class Spool:
         chunk = self._chunks[index]
         return {name: self._load(column) for name, column in chunk.items() if names is None or name in names}
 
+    def take(self, index: int) -> Columns:
+        """Read a chunk for the last time."""
+        chunk, self._chunks[index] = self.read(index), {}
+        return chunk
+
+    def column(self, name: str) -> Iterator[Array]:
+        return (self._load(chunk[name]) for chunk in self._chunks)
+
     def clear(self) -> None:
         self._chunks.clear()
         if self._file:

@@ -12,7 +12,8 @@ from sysprof_parsers.arrays import Array, Bytes, Columns, starts_of
 from sysprof_parsers.perf.fields import decode_fields, packed
 from sysprof_parsers.perf.parts import Extents, Parts
 
-_MEMORY_BYTES = 96 << 20
+_MEMORY_BYTES = 256 << 20
+_ROWS_WORTH_DECODING = 4096
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,6 @@ class Payloads:
         self._chunks_of[type_id].append(len(self._spool))
         self._spool.append(chunk)
 
-    def chunks(self, type_id: int) -> Iterator[PayloadChunk]:
-        return (PayloadChunk(self._spool.read(index), self._order) for index in self._chunks_of.get(type_id, ()))
-
     def table(self, parts_by_type: Mapping[int, Parts], plain: Collection[str]) -> tuple[Columns, pl.DataFrame]:
         """These plain columns, and the fields, of every record of these types."""
         pieces: dict[str, list[Array]] = {name: [] for name in plain}
@@ -57,6 +55,20 @@ class Payloads:
                     pieces[name].append(chunk.columns[name])
         columns = {name: np.concatenate([np.zeros(0, np.int64), *arrays]) for name, arrays in pieces.items()}
         return columns, pl.concat(frames or map(self._empty, parts_by_type.values()), how="diagonal_relaxed")
+
+    def chunks(self, type_id: int) -> Iterator[PayloadChunk]:
+        """A rare record comes a few to a chunk, and decoding costs as much for a few as for thousands."""
+        waiting: list[Columns] = []
+        rows, indices = 0, self._chunks_of.get(type_id, [])
+        for index in indices:
+            waiting.append(self._spool.read(index))
+            rows += len(waiting[-1]["row"])
+            if rows >= _ROWS_WORTH_DECODING or index == indices[-1]:
+                joined = {
+                    name: np.concatenate([chunk[name] for chunk in waiting]) for name in waiting[0] if waiting[1:]
+                }
+                yield PayloadChunk(joined or waiting[0], self._order)
+                waiting, rows = [], 0
 
     def _empty(self, parts: Parts) -> pl.DataFrame:
         nothing: Columns = {f"{part}.{what}": np.zeros(0, np.uint8) for part in parts for what in ("bytes", "sizes")}
