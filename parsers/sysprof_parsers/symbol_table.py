@@ -7,6 +7,8 @@ import numpy as np
 
 from sysprof_parsers.arrays import Array, Int64s
 
+_MAX_ALIASES = 256
+
 
 @dataclass(frozen=True)
 class Hits:
@@ -60,7 +62,7 @@ class SymbolTable:
         first = last
         while first and self._starts[first - 1] == self._starts[last] and self._ends[first - 1] == self._ends[last]:
             first -= 1
-        return self._choose_name(self._rows[first : last + 1].tolist())
+        return self._choose_name(self._rows[first : last + 1][:_MAX_ALIASES].tolist())
 
 
 def ends_at_next(starts: Array, limits: Array, boundaries: Array) -> Array:

@@ -1,11 +1,30 @@
 """From linker names to the names in the source, without parameters, spelled as perf and gdb spell them."""
 
+import json
 import re
+import subprocess
+import sys
 from collections.abc import Iterable
 
-_MANGLED = ("_Z", "_R", "?", "_D", "$s")
+_MANGLED = re.compile(r"_Z|_R|\?|_D\d|\$s")
 _MAX_MANGLED_CHARACTERS = 1 << 13
 _PLT = "@plt"
+
+# The demanglers of Itanium and Rust bound their depth and output. In the others, 400 bytes of back-references can
+# exhaust the memory, and deep nesting the stack: either kills the process. MSVC spells a back-reference as a digit.
+_HARMLESS = re.compile(r"_Z|_R|(?=.{0,200}\Z)\?\D*(\d\D*){0,8}\Z", re.DOTALL)
+_APART_LIMIT_S = 20
+_APART = """
+import contextlib, json, sys
+sys.path[:], names = json.load(sys.stdin)
+import multi_demangle
+with contextlib.suppress(ImportError, ValueError, OSError):
+    import resource
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+for name in names:
+    print(json.dumps(multi_demangle.demangle_symbol(name, multi_demangle.DemangleOptions.name_only())), flush=True)
+"""
 
 _LITERAL_SUFFIXES = {
     "unsigned int": "u",
@@ -25,15 +44,37 @@ _ABBREVIATED_STREAM = re.compile(r"std::basic_(istream|ostream|iostream)<char, s
 def demangled(names: Iterable[str]) -> list[str]:
     """Itanium and MSVC C++, Rust, D and Swift. Any other name stays as it is."""
     names = list(names)
-    rows = [row for row, name in enumerate(names) if name.startswith(_MANGLED) and len(name) < _MAX_MANGLED_CHARACTERS]
-    if rows:
-        import multi_demangle
+    mangled = {
+        name.removesuffix(_PLT) for name in names if _MANGLED.match(name) and len(name) < _MAX_MANGLED_CHARACTERS
+    }
+    if not mangled:
+        return names
+    import multi_demangle
 
-        mangled = [names[row].removesuffix(_PLT) for row in rows]
-        plain = multi_demangle.demangle_symbols(mangled, multi_demangle.DemangleOptions.name_only())
-        for row, before, after in zip(rows, mangled, plain, strict=True):
-            names[row] = (_as_gnu(after) if before.startswith("_Z") else after) + names[row][len(before) :]
-    return names
+    harmless = list(filter(_HARMLESS.match, mangled))
+    results = multi_demangle.demangle_symbols(harmless, multi_demangle.DemangleOptions.name_only())
+    plain = {old: _as_gnu(new) if old.startswith("_Z") else new for old, new in zip(harmless, results, strict=True)}
+    plain |= _demangled_apart(sorted(mangled - plain.keys()))
+    stems = (name.removesuffix(_PLT) for name in names)
+    return [plain.get(stem, stem) + name[len(stem) :] for name, stem in zip(names, stems, strict=True)]
+
+
+def _demangled_apart(names: list[str]) -> dict[str, str]:
+    """In a process of its own. A name that kills it stays mangled, and after a few of those so do the rest."""
+    plain: dict[str, str] = {}
+    for _attempt in range(3):
+        if not names:
+            break
+        request = json.dumps([list(map(str, sys.path)), names]).encode()
+        try:
+            command = [sys.executable, "-I", "-S", "-c", _APART]
+            output = subprocess.run(command, input=request, capture_output=True, timeout=_APART_LIMIT_S).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            break
+        lines = output.split(b"\n")[:-1]
+        plain.update(zip(names, map(json.loads, lines), strict=False))
+        names = names[len(lines) + 1 :]
+    return plain
 
 
 def _as_gnu(name: str) -> str:

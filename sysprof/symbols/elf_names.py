@@ -33,6 +33,8 @@ def name_from_elf(module: Module, match: ElfMatch, offsets: Int64s) -> Naming:
         lack = Lack(reader.damage, "Give an intact copy with --symbols")
     elif any(table.complete for table in reader.tables):
         lack = Lack("no symbol covers these addresses", "If it was partly stripped, give its debug file with --symbols")
+    elif module.kind == "vdso":
+        lack = Lack("the kernel strips it down to its exports", "Give the kernel's vdso64.so.dbg with --symbols")
     else:
         lack = Lack("it is stripped" + (f", and {match.objection}" if match.objection else ""), _INSTALL)
     if not match.on_trust:

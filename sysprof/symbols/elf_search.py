@@ -113,10 +113,8 @@ class ElfSearch:
         places = self._places
         for build_id in module.id_spellings():
             yield from places.kept(build_id, KEPT_BINARIES)
-        if module.inode:
-            yield from places.kept(kept_name_by_inode(module.inode, base_name(module.file_path)), KEPT_BINARIES)
-        paths = self._usual_paths(module)
-        for path in paths:
+        yield from self._kept_by_inode(module)
+        for path in self._usual_paths(module):
             yield from places.under_roots(path)
             if refusal := places.trace_paths.refusal(path):
                 match.objection = match.objection or (None if refusal == MISSING else f"{path} {refusal}")
@@ -125,6 +123,11 @@ class ElfSearch:
         for build_id in module.id_spellings():
             yield from places.by_build_id(build_id, _CACHED_NAMES)
         yield from self._by_name(module)
+
+    def _kept_by_inode(self, module: Module) -> list[Path]:
+        if not module.inode:
+            return []
+        return list(self._places.kept(kept_name_by_inode(module.inode, base_name(module.file_path)), KEPT_BINARIES))
 
     def _usual_paths(self, module: Module) -> list[str]:
         if module.kind != "kernel":
@@ -171,11 +174,8 @@ class ElfSearch:
                     match.add(file)
 
     def _add_without_id(self, module: Module, match: ElfMatch) -> None:
-        path, name = module.file_path, base_name(module.file_path)
-        verified = (
-            list(self._places.kept(kept_name_by_inode(module.inode, name), KEPT_BINARIES)) if module.inode else []
-        )
-        changed = None
+        path = module.file_path
+        verified, changed = self._kept_by_inode(module), None
         if module.kind == "elf" and not verified:
             objection = self._places.trace_paths.refusal(path)
             if objection is None:

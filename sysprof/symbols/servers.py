@@ -29,6 +29,7 @@ class Servers:
     def __init__(self, asked: bool, problems: Problems) -> None:
         self._asked, self._problems = asked, problems
         self._dead: set[str] = set()
+        self._served: set[Path] = set()
 
     def debuginfod(self, build_id: str, artifact: str) -> Iterator[Path]:
         """`artifact` is `debuginfo` or `executable`."""
@@ -50,7 +51,7 @@ class Servers:
 
     def discard(self, path: Path) -> None:
         """Drop a download that turned out to be wrong or damaged, so that it is fetched again another time."""
-        if self._asked and path.is_relative_to(cache_folder()):
+        if path in self._served:
             with suppress(OSError):
                 path.unlink()
 
@@ -58,13 +59,10 @@ class Servers:
         if not stores and variable not in self._dead:
             self._give_up(variable, f"No symbol server was asked, because {variable} is not set. Set it to a server.")
         cached = cache_folder().joinpath(*steps)
-        if is_file(cached):
+        urls = (store.rstrip("/") for store in stores if re.match("https?://", store, re.IGNORECASE))
+        if is_file(cached) or any(self._download(url, steps, cached, magic) for url in urls if url not in self._dead):
+            self._served.add(cached)
             yield cached
-            return
-        for server in (store.rstrip("/") for store in stores if re.match("https?://", store, re.IGNORECASE)):
-            if server not in self._dead and self._download(server, steps, cached, magic):
-                yield cached
-                return
 
     def _download(self, server: str, steps: tuple[str, ...], target: Path, magic: bytes) -> bool:
         import hashlib

@@ -90,7 +90,10 @@ class Symbolizer:
                 progress.report("Reading symbols", number / len(edges))
             part, key = slice(begin, end), int(keys[begin])
             module = Module("the kernel") if key == _UNMAPPED_KERNEL else self._module(key)
-            naming = self._name(key, module, offsets[part], addresses[part])
+            try:
+                naming = self._name(key, module, offsets[part], addresses[part])
+            except MemoryError:
+                naming = Naming(no_hits(end - begin), Lack("its symbols do not fit in memory", "Free some"))
             if naming.hits.names:
                 named = naming.hits.indexes >= 0
                 indexes[rows[part][named]] = naming.hits.indexes[named] + len(names)

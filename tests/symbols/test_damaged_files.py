@@ -51,5 +51,5 @@ def test_jitdump(tmp_path):
         (tmp_path / "jit-7.dump").write_bytes(mutated)
         _, mappings = jit_mappings(MODULES, MAPPED, ELSEWHERE, tmp_path, SymbolOptions(), Problems())
         assert mappings.schema["start"] == pl.UInt64
-        heights.add(mappings.height - MAPPED.height)
+        heights.add(mappings.filter(module_key=MODULES.height).height)
     assert heights >= {0, 1, 3}

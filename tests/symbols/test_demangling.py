@@ -1,3 +1,7 @@
+import sys
+
+import pytest
+
 from sysprof.symbols.demangling import demangled
 from tests.support.binaries import run
 
@@ -24,3 +28,12 @@ def test_other_languages_stubs_and_plain_names():
     }
     plain = ["main", "_Run", "_DYNAMIC", "_Z", "?", "py::f:/a.py", "_Z1fI" + "P" * 8000 + "iEv"]
     assert demangled([*names, *plain]) == [*names.values(), *plain]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory that the system enforces")
+def test_names_that_crash_a_demangler_cost_only_themselves():
+    exploding = "?a@@YAXPAH" + "".join(f"P6AX{str(level) * 30}@Z" for level in range(9)) + "@Z"
+    deep = "?b@@YA" + "P6A" * 2600
+    long = "?push_back@?$vector@HV?$allocator@H@std@@@std@@QEAAXAEBH00000000@Z"
+    expected = [exploding, deep, "std::vector<int, std::allocator<int> >::push_back"]
+    assert demangled([exploding, deep, long]) == expected

@@ -1,5 +1,6 @@
 """Against a server of our own, on loopback."""
 
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -82,6 +83,14 @@ def test_a_failing_server_costs_one_request_and_one_warning(server, program, mon
     assert f"{server.url}/{fault} failed" in named.message("symbol_server")
     assert sum(path.startswith(f"/{fault}") for path in server.asked) == 1
     assert [path.read_bytes() for path in (tmp_path / "cache").rglob("debuginfo")] == [content]
+
+
+def test_a_server_that_refuses_connections_costs_one_warning(server, program, monkeypatch):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{unheard.getsockname()[1]}")
+        named = name([program[0], program[0] | {"build_id": "ab" * 20}], [(0, 0), (1, 0)], servers=True)
+    assert [count for code, count, _ in named.problems if code == "symbol_server"] == [1]
 
 
 def test_asking_with_no_server_set_says_so(server, program):
