@@ -1,7 +1,5 @@
 """The scheduler's state machine: one pass over switches and marks, in time order."""
 
-import numpy as np
-
 from sysprof_parsers.arrays import Array, Int32s
 from sysprof_parsers.compiled import compiled
 
@@ -34,7 +32,7 @@ def follow(
     count = switch = mark = 0
     coming = False
     while switch < len(times) or mark < len(mark_times):
-        wakeup, state = np.int64(NONE), np.int64(RUNNING)
+        wakeup, state = NONE, RUNNING
         is_mark = not coming and mark < len(mark_times)
         if is_mark and switch < len(times):
             tied = mark_times[mark] == times[switch]

@@ -12,7 +12,7 @@ from sysprof.analysis.diagnosis.timeline import ACTIVITY
 from sysprof.trace.schema import KEY
 from sysprof.trace.view import View, looked_up
 
-_LEAST_SHARE = 0.15
+LEAST_SHARE = 0.15
 _LEAST_COST_NS = 20_000_000
 # A shorter stay in the queue is the price of a wake-up, which an idle machine has too.
 _SHORTEST_CONTENTION_NS = 500_000
@@ -56,23 +56,22 @@ def brief_processes(view: View, members: pl.Series, intervals: pl.DataFrame) -> 
 
 def findings_of(path: Evidence, brief: pl.DataFrame, growths: list[Finding]) -> Iterator[Finding]:
     """`path` holds all the pieces of a path."""
-    pieces = _with_causes(path, brief)
-    groups = {
-        key: replace(
-            path, pieces=own, cost_ns=int(own["ns"].filter((own["activity"] == "cpu") | (key[0] != "cpu")).sum())
-        )
-        for key, own in pieces.drop_nulls(["cause", "who_id"]).partition_by("cause", "group", as_dict=True).items()
-    }
+    parts = _with_causes(path, brief).partition_by("cause", "group", as_dict=True, include_key=False)
+    groups = {key: replace(path, pieces=own, cost_ns=_cost_ns(key[0], own)) for key, own in parts.items() if key[0]}
     # On a crowded machine the queue would dwarf whatever else is wrong.
     queued_ns = sum(group.cost_ns for (cause, _), group in groups.items() if cause == "cpu_contention")
     _share_out_kernel_time(groups, growths)
     for cause in {cause for cause, _ in groups}:
-        least_ns = max(_LEAST_SHARE * (path.wall_ns - queued_ns * (cause != "cpu_contention")), _LEAST_COST_NS)
+        least_ns = max(LEAST_SHARE * (path.wall_ns - queued_ns * (cause != "cpu_contention")), _LEAST_COST_NS)
         own = sorted((group for key, group in groups.items() if key[0] == cause), key=lambda group: -group.cost_ns)
         if sum(group.cost_ns for group in own) < least_ns:
             continue
         for group in own[: max(sum(group.cost_ns >= least_ns for group in own), 1)]:
             yield cpu_rules.process_churn(group, brief) if cause == "process_churn" else _RULES[cause](group)
+
+
+def _cost_ns(cause: str, pieces: pl.DataFrame) -> int:
+    return int((pieces["ns"].filter(pieces["activity"] == "cpu") if cause == "cpu" else pieces["ns"]).sum())
 
 
 def _with_causes(path: Evidence, brief: pl.DataFrame) -> pl.DataFrame:
@@ -106,9 +105,9 @@ def _contended(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.
             looked_up(intervals["reason"], "row"),
         )
         runs = intervals.lazy().filter(pl.col("state") == "running", ~looked_up(bystanders(view), "who_id"))
-        runs = runs.select("cpu", rival_ns="start_ns", rival_end_ns="end_ns").sort("rival_ns").collect()
+        rivals = runs.select("cpu", rival_ns="start_ns", rival_end_ns="end_ns").sort("rival_ns").collect()
         queued = queued.join_asof(
-            runs, left_on="end_ns", right_on="rival_ns", by="cpu", allow_exact_matches=False, check_sortedness=False
+            rivals, left_on="end_ns", right_on="rival_ns", by="cpu", allow_exact_matches=False, check_sortedness=False
         )
         had_rival = pl.col("rival_end_ns") > pl.col("start_ns")
         queued = queued.filter(had_rival | (pl.col("reason") == "preempted") | pl.col("cpu").is_null())

@@ -10,7 +10,7 @@ from sysprof.trace.view import looked_up
 
 # Fewer samples than this single out no function.
 _FEWEST_SAMPLES = 5
-_MANY_WAKES = 1000
+_MANY_WAKES = _MANY_CALLS = 1000
 _NOTABLE_KERNEL_SHARE = 0.3
 # Below this share, no one function is worth tuning by itself.
 _HOT_SHARE = 0.15
@@ -34,12 +34,11 @@ def cpu(evidence: Evidence) -> Finding:
         return evidence.finding("cpu", f"{summary}; hand over more work at a time.", place)
     if place is None:
         return evidence.finding("cpu", f"{summary}; record with more samples to see in which function.", None)
-    kernel_share = samples["weight"].filter(samples["in_kernel"]).sum() / max(samples["weight"].sum(), 1)
-    calls = (
-        evidence.own("calls").filter(pl.col("function").eq_missing(place.function)).select(pl.len()).collect().item()
-    )
-    if calls:
-        advice = f"it had {text.counted(calls, 'call')}, each slowed by its probe, so see whether fewer would do"
+    kernel_share = int(samples["weight"].filter(samples["in_kernel"]).sum()) / max(int(samples["weight"].sum()), 1)
+    calls = evidence.own("calls").select("function").collect()["function"]
+    if len(calls) >= _MANY_CALLS:
+        name, count = calls.value_counts(name="calls").sort(-pl.col("calls").cast(pl.Int64), "function").row(0)
+        advice = f"{shortened(name or 'a function')} had {count:,} calls, each slowed by its probe, so try fewer"
     elif kernel_share >= _NOTABLE_KERNEL_SHARE:
         advice = f"{kernel_share:.0%} was in the kernel, so try fewer system calls and page faults"
     elif place.function is None:

@@ -65,8 +65,8 @@ class Evidence:
     def without_kernel_time(self, stack_ids: pl.Series, most_ns: int) -> "Evidence":
         """Less the CPU time that the kernel spent for the instructions that these stacks entered it from."""
         left = self.samples.filter(~entered_like(self.view.store, stack_ids).fill_null(False))
-        whole = self.samples["weight"].sum()
-        taken_ns = int(self.cost_ns * (1 - left["weight"].sum() / whole)) if whole else 0
+        whole = int(self.samples["weight"].sum())
+        taken_ns = int(self.cost_ns * (1 - int(left["weight"].sum()) / whole)) if whole else 0
         samples = left if taken_ns <= most_ns else self.samples
         return replace(self, cost_ns=self.cost_ns - min(taken_ns, most_ns), samples_left=samples)
 
@@ -74,7 +74,7 @@ class Evidence:
     def name(self) -> str:
         """`cc1 (1234)`, or `cc1 (40 processes)`."""
         own = self.shares.filter(pl.col("process_key").eq_missing(self.who["process_key"]))
-        if own["ns"].sum() < _NEARLY_ALL * self.shares["ns"].sum():
+        if own["ns"].sum() < _NEARLY_ALL * int(self.shares["ns"].sum()):
             others = " and others" * (self.shares["process"].n_unique() > 1)
             return f"{shortened(self.who['process'] or 'unnamed')}{others} ({len(self.process_keys):,} processes)"
         return process_name(self.who)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from sysprof.analysis.diagnosis.causes import brief_processes, findings_of
+from sysprof.analysis.diagnosis.causes import LEAST_SHARE, brief_processes, findings_of
 from sysprof.analysis.diagnosis.finding import Evidence, Finding
 from sysprof.analysis.diagnosis.memory_rule import memory_growth
 from sysprof.analysis.diagnosis.path import is_member, path_of, time_in, wall_time
@@ -69,8 +69,11 @@ def explain(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
         for finding, doubts in found
     ]
     table = pl.LazyFrame(rows, schema=_COLUMNS).sort(-pl.col("cost_ns"), "cause", "summary")
-    # Two programs of a machine may be held up by the same thing.
-    table = table.filter(pl.struct("cause", "process_key", "process").is_first_distinct())
+    if subject.is_machine:
+        # Its programs may be held up by the same thing, and all of them queue for the same CPUs.
+        cause = pl.col("cause")
+        is_new = pl.struct(cause, pl.when(cause != "cpu_contention").then("process_key")).is_first_distinct()
+        table = table.filter(is_new, (pl.col("share") >= LEAST_SHARE) | (cause == "memory_growth"))
     return conform(table, _COLUMNS).collect()
 
 

@@ -110,7 +110,8 @@ def blank(activity: str, start_ns: int, end_ns: int) -> pl.DataFrame:
 
 def filled(pieces: pl.DataFrame, whole: pl.DataFrame, *layers: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
     """Each layer in turn is given the holes that are left in the one piece `whole`, which then fills the last."""
-    for layer in (*layers, partial(within, whole)):
+    layers = (*layers, partial(within, whole))
+    for layer in layers:
         edges = pl.DataFrame(
             {
                 "start_ns": pl.concat([whole["start_ns"], pieces["end_ns"]]),
@@ -127,7 +128,7 @@ def within(spans: pl.DataFrame, windows: pl.DataFrame) -> pl.DataFrame:
     """The parts of `spans` that lie in `windows`. Each is in time order, and has no overlaps of its own."""
     low = np.searchsorted(spans["end_ns"].to_numpy(), windows["start_ns"].to_numpy(), "right")
     counts = (np.searchsorted(spans["start_ns"].to_numpy(), windows["end_ns"].to_numpy(), "left") - low).clip(0)
-    parts = spans[np.arange(counts.sum()) + np.repeat(low - counts.cumsum() + counts, counts)]
+    parts: pl.DataFrame = spans[np.arange(counts.sum()) + np.repeat(low - counts.cumsum() + counts, counts)]
     return parts.with_columns(
         start_ns=np.maximum(parts["start_ns"].to_numpy(), np.repeat(windows["start_ns"].to_numpy(), counts)),
         end_ns=np.minimum(parts["end_ns"].to_numpy(), np.repeat(windows["end_ns"].to_numpy(), counts)),

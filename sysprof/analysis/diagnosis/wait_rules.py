@@ -30,7 +30,7 @@ def disk(evidence: Evidence) -> Finding:
         facts.append((text.counted(syncs.height, "sync") if syncs.height else "syncs") + _chief(syncs, "path", "of"))
     for op in ("write", "read"):
         if (own := requests.filter(pl.col("op") == op)).height:
-            facts.append(f"{text.counted(own.height, op)} of {text.size(own['size_bytes'].sum())} in all")
+            facts.append(f"{text.counted(own.height, op)} of {text.size(int(own['size_bytes'].sum()))} in all")
     if facts:
         summary += f": {', '.join(facts)}{_chief(requests, 'path', 'for') or _chief(requests, 'device', 'on')}"
     if (p99_ns := requests["duration_ns"].quantile(0.99, "nearest")) is not None:

@@ -43,6 +43,13 @@ def test_a_machine_is_explained_program_by_program_and_never_by_the_recorder():
     assert findings(trace, "process") == [("cpu", "hog"), ("disk", "db")]
 
 
+def test_a_crowded_machine_has_one_finding_of_contention():
+    trace = tiny_trace(
+        thread_states=[row for pid in (1, 2, 3) for row in life(pid, queue(90 + pid), run(10 - pid), process=f"p{pid}")]
+    )
+    assert findings(trace, "process") == [("cpu_contention", "p3")]
+
+
 @pytest.mark.parametrize(("rival", "found"), [("rival", True), ("recorder", False), (None, False)])
 def test_a_queue_is_contention_only_if_someone_else_had_the_cpu(rival, found):
     trace = tiny_trace(

@@ -69,7 +69,8 @@ def _paired(recorded: Recorded, probes: list[str]) -> pl.DataFrame:
         returns="returns",
     )
     return_of, pending = np.full((2, events.height), -1, np.int64)
-    _pair(*(column.to_numpy(writable=True) for column in inputs), _MOST_PENDING_RETURNS, pending, return_of)  # type: ignore[call-arg]
+    runs, probe_numbers, pointers, returns = (column.to_numpy(writable=True) for column in inputs)
+    _pair(runs, probe_numbers, pointers, returns, _MOST_PENDING_RETURNS, pending, return_of)
 
     ends = pl.Series(return_of).set(pl.Series(return_of < 0), None)
     rows = events.with_columns(

@@ -49,11 +49,11 @@ def page_faults(recorded: Recorded) -> pl.LazyFrame:
     parts = [
         rows.with_columns(pl.col("weight").fill_null(1), hard=pl.lit(hard, pl.Boolean))
         for name, hard in ((minor, False), (both, None), ("major-faults", True))
-        if (rows := rows_of(recorded, name, _FAULT_COLUMNS, "path")) is not None
+        if (rows := rows_of(recorded, name, _FAULT_COLUMNS)) is not None
     ]
     if not parts:
         return pl.LazyFrame()
-    faults = in_order(parts).rename({"f_path": "path"})
+    faults = in_order(parts)
     if not faults["hard"].any():
         return faults.lazy()
     # The counter of all faults fires as a fault begins, and that of hard ones as it ends.
@@ -63,8 +63,8 @@ def page_faults(recorded: Recorded) -> pl.LazyFrame:
 
 def _with_durations(recorded: Recorded, faults: pl.DataFrame) -> pl.DataFrame:
     """A hard fault took as long as the thread waited for pages since its previous one. Samples of faults get none."""
-    waits = recorded.store.scan("thread_states").filter(pl.col("reason") == "paging")
-    waits = waits.select("who_id", "duration_ns", time_ns="start_ns").collect()
+    paging = recorded.store.scan("thread_states").filter(pl.col("reason") == "paging")
+    waits = paging.select("who_id", "duration_ns", time_ns="start_ns").collect()
     hard = faults.filter("hard", pl.col("weight") == 1).select("who_id", "time_ns", "event_id")
     ended_by = waits.join_asof(hard, on="time_ns", by="who_id", strategy="forward", check_sortedness=False)
     durations = ended_by.group_by("event_id").agg(pl.col("duration_ns").sum())
