@@ -50,7 +50,7 @@ class _Cursors:
     def _field(self, field: Layout, name: str = "") -> Column:
         if isinstance(field, Number):
             begins, present = self._advance(field.length)
-            self._numbers[name] = lambda: self._number_at(field, begins, present)
+            self._numbers = self._numbers.new_child({name: lambda: self._number_at(field, begins, present)})
             return lambda: _with_nulls(_number_column(self._number_at(field, begins, present), field), present)
         if isinstance(field, Run):
             begins, lengths = self._extent(field)
@@ -60,7 +60,6 @@ class _Cursors:
             return self._repeat(field)
         assert isinstance(field, c.Struct)
         present, outer = self._at < self._ends, self._numbers
-        self._numbers = outer.new_child()
         members, self._numbers = self.members(field.subcons), outer
         return lambda: _with_nulls(
             pl.DataFrame([column().alias(name) for name, column in members]).to_struct(), present
@@ -72,7 +71,7 @@ class _Cursors:
 
     def _number_at(self, field: Number, positions: Int64s, present: Bools) -> Array:
         """0 where the record has ended."""
-        order, code = field.fmtstr
+        order, code = field.fmtstr[0], field.fmtstr[1]
         dtype = f"{order}{'f' if code in 'fd' else 'i' if code.islower() else 'u'}{field.length}"
         values = np.zeros(len(positions), np.float64 if code in "fd" else np.int64)
         where = slice(None) if present.all() else present
@@ -123,8 +122,10 @@ class _Cursors:
             begins, counts = self._find_elements(field.element, counts)
             present = self._at <= self._ends
 
+        here = _Cursors(self._data, self._at, self._ends, self._numbers)
+
         def column() -> pl.Series:
-            elements = self._within(np.repeat(np.arange(len(counts)), counts), begins)._field(field.element)()
+            elements = here._within(np.repeat(np.arange(len(counts)), counts), begins)._field(field.element)()
             return _with_nulls(ranges.lists(elements, counts), present)
 
         return column
@@ -148,7 +149,7 @@ class _Cursors:
         return found, counts * present
 
     def _within(self, rows: Array, at: Int64s) -> "_Cursors":
-        return _Cursors(self._data, at, self._ends[rows], ChainMap({}, _OuterNumbers(self._numbers, rows)))
+        return _Cursors(self._data, at, self._ends[rows], ChainMap(_OuterNumbers(self._numbers, rows)))
 
 
 class _OuterNumbers(dict[str, Callable[[], Array]]):

@@ -10,6 +10,7 @@ from sysprof_parsers.etl.manifests import MANIFEST_ID, Manifests
 from sysprof_parsers.etl.values import GUID, POINTERS, REST, U32, WIDE, fixed_part
 
 RAW = c.Struct("raw" / REST)
+_START = fixed_part(headers.MESSAGE)[0]
 _STRING = c.Struct("Message" / WIDE)
 
 
@@ -28,6 +29,8 @@ class Format:
     counter: int | None = None
     """For the samples of a hardware counter: its number."""
     by_merging: bool = False
+    schema: bytes | None = None
+    """Of a TraceLogging event."""
 
     def name(self, manifests: Manifests) -> str:
         if self.provider is None:
@@ -39,7 +42,7 @@ class Format:
 
     def full_layout(self, manifests: Manifests) -> c.Struct:
         """The layout that the file states, else the known one, else the raw bytes."""
-        stated = None
+        stated = tracelogging.layout_of(self.schema, self.pointer_bytes) if self.schema else None
         if self.provider and self.manifest_key:
             stated = manifests.layout(self.provider, *self.manifest_key, self.pointer_bytes)
         return next(layout for layout in (stated, self.layout, RAW) if layout is not None)
@@ -47,9 +50,9 @@ class Format:
 
 def format_of(record: bytes, payload_at: int) -> Format:
     """From a record that the walk has found whole."""
-    if headers.MESSAGE.parse(record).marker == headers.MESSAGE_MARKER:
+    if record[_START["marker"]] == headers.MESSAGE_MARKER:
         return _message_format(record)
-    kind = headers.HEADERS[headers.MESSAGE.parse(record).type]
+    kind = headers.HEADERS[record[_START["type"]]]
     header, pointer_bytes = kind.layout.parse(record), kind.pointer_bytes
     group = header.get("group", GROUP_OF_PROVIDER.get(header.get("provider", "")))
     if group is not None:
@@ -66,18 +69,20 @@ def format_of(record: bytes, payload_at: int) -> Format:
         return Format(f"Opcode({header.opcode})", provider=header.provider)
 
     items = _items(record[headers.EVENT.sizeof() : payload_at])
-    provider_name = tracelogging.provider_name(items.get(headers.Item.PROVIDER_TRAITS, b""))
+    provider_name = tracelogging.name_in(items.get(headers.Item.PROVIDER_TRAITS, b""), tracelogging.PROVIDER_TRAITS)
     provider_name = dotnet_events.PROVIDER_NAMES.get(header.provider, provider_name)
     event, layout = dotnet_events.EVENTS.get((header.provider, header.id), (f"EventID({header.id})", None))
-    manifest_key = None
+    manifest_key, schema = None, None
     if header.flags & headers.STRING_ONLY:
         event, layout = "String", _STRING
     elif headers.Item.SCHEMA in items:
-        name, layout = tracelogging.described(items[headers.Item.SCHEMA], pointer_bytes)
-        event = (name or event) + {1: "/Start", 2: "/Stop"}.get(header.opcode, "")
+        schema, layout = items[headers.Item.SCHEMA], None
+        event = (tracelogging.name_in(schema, tracelogging.SCHEMA) or event) + {1: "/Start", 2: "/Stop"}.get(
+            header.opcode, ""
+        )
     else:
         event, manifest_key = "ManifestData" if header.id == MANIFEST_ID else event, (header.id, header.version)
-    return Format(event, layout, header.provider, provider_name, manifest_key, pointer_bytes)
+    return Format(event, layout, header.provider, provider_name, manifest_key, pointer_bytes, schema=schema)
 
 
 def _message_format(record: bytes) -> Format:

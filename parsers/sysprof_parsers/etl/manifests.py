@@ -10,7 +10,7 @@ import construct as c
 
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.etl import schema_types as types
-from sysprof_parsers.etl.values import GUID, PORT, U8, U16, U32, WIDE, Layout, Number, Repeat, named_struct
+from sysprof_parsers.etl.values import FORMS, GUID, PORT, U8, U16, U32, Layout, Number, Repeat, named_struct
 
 EVENT_INFO = c.Struct(
     "provider" / GUID, c.Padding(16), "id" / U16, "version" / U8, c.Padding(2), "opcode" / U8, "task" / U16,
@@ -105,7 +105,7 @@ def _event_name(event_id: int, task: str, opcode: str) -> str:
 
 
 def _text_at(payload: bytes, offset: int) -> str:
-    return str(WIDE.parse(payload[offset : offset + _MAX_NAME_BYTES])).strip() if offset else ""
+    return str(FORMS["wide"][0](payload[offset : offset + _MAX_NAME_BYTES])).strip() if offset else ""
 
 
 class _EventInfo:

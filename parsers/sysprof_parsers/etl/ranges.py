@@ -50,7 +50,8 @@ def texts(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int) -> pl.S
     raw = joined(data, begins, text_lengths(data, begins, lengths, unit_bytes), unit_bytes).tobytes()
     if unit_bytes == 1 and not raw.isascii():
         return pl.Series([narrow_text(text) for text in raw.split(b"\0")[:-1]], dtype=pl.String)
-    return pl.Series([raw.decode("utf-16-le" if unit_bytes == 2 else "ascii", "replace")]).str.split("\0")[0][:-1]
+    whole = pl.Series([raw.decode("utf-16-le" if unit_bytes == 2 else "ascii", "replace")])
+    return whole.str.split("\0").explode()[:-1]
 
 
 def binaries(data: Bytes, begins: Int64s, lengths: Int64s) -> pl.Series:

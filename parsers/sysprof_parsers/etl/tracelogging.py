@@ -35,21 +35,22 @@ _AS_TEXT = 2
 _CHARACTERS = {types.UINT8: ("narrow", 1), types.UINT16: ("wide", 2)}
 
 
-def provider_name(traits: bytes) -> str | None:
+def name_in(item: bytes, layout: c.Struct) -> str | None:
+    """Of PROVIDER_TRAITS, or of a SCHEMA."""
     try:
-        return str(PROVIDER_TRAITS.parse(traits).name) or None
+        return (str(layout.parse(item).name) or None) if item else None
     except c.ConstructError:
         return None
 
 
-def described(schema: bytes, pointer_bytes: int) -> tuple[str | None, c.Struct | None]:
-    """The event's name and layout, as far as they can be read."""
-    stream, name = io.BytesIO(schema), None
+def layout_of(schema: bytes, pointer_bytes: int) -> c.Struct | None:
+    """None if the schema cannot be read."""
+    stream = io.BytesIO(schema)
     try:
-        name = SCHEMA.parse_stream(stream).name
-        return name, _Schema(stream, len(schema), pointer_bytes).members(None, 0)
+        SCHEMA.parse_stream(stream)
+        return _Schema(stream, len(schema), pointer_bytes).members(None, 0)
     except (c.ConstructError, FormatError):
-        return name, None
+        return None
 
 
 class _Schema:

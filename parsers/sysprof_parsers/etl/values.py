@@ -2,7 +2,6 @@
 
 import enum
 import ipaddress
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -20,7 +19,7 @@ class Number(c.FormatField):  # type: ignore[type-arg]
     """`meaning` is `integer`, `float`, `address`, `flag` or `filetime`."""
 
     def __init__(self, code: str, meaning: str = "integer", order: str = "<") -> None:
-        super().__init__(order, code)
+        super().__init__(order, code)  # type: ignore[call-arg]
         self.meaning = meaning
 
 
@@ -42,6 +41,16 @@ class Extent(enum.Enum):
 
 
 Count: TypeAlias = int | str | Extent
+
+
+def _swapped(guid: bytes) -> bytes:
+    """Windows stores the first three parts of a GUID little-endian."""
+    return guid[3::-1] + guid[5:3:-1] + guid[7:5:-1] + guid[8:]
+
+
+def _guid_text(raw: bytes) -> str:
+    digits = _swapped(raw).hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def _sid_text(sid: bytes) -> str | None:
@@ -78,7 +87,7 @@ FORMS: dict[str, tuple[Callable[[bytes], Any], Callable[[Any], bytes]]] = {
     "wide": (lambda raw: raw.decode("utf-16-le", "replace").partition("\0")[0], lambda text: text.encode("utf-16-le")),
     "narrow": (lambda raw: narrow_text(raw.partition(b"\0")[0]), str.encode),
     "bytes": (bytes, bytes),
-    "guid": (lambda raw: str(uuid.UUID(bytes_le=raw)), lambda text: uuid.UUID(text).bytes_le),
+    "guid": (_guid_text, lambda text: _swapped(bytes.fromhex(text.replace("-", "")))),
     "ip": (lambda raw: str(ipaddress.ip_address(raw)), lambda text: ipaddress.ip_address(text).packed),
     "sid": (_sid_text, _sid_bytes),
     "system_time": (_system_time, _system_time_bytes),

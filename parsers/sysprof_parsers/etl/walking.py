@@ -151,7 +151,7 @@ def _walk(
                         stack_item = begin
                     elif item_type in (_SCHEMA, _TRAITS):
                         for place in range(begin + 8, begin + 8 + data_bytes):
-                            key = _mixed(key, np.int64(data[place]))
+                            key = _mixed(key, int(np.int64(data[place])))
                     begin, more = begin + item_bytes, item >> 32 & 1
                 if more:
                     break

@@ -32,12 +32,12 @@ def expand(packed: Bytes, plain: Bytes) -> tuple[int, int]:
         elif length == 7:
             if read >= len(packed):
                 break
-            nibbles = np.int64(packed[read])
+            nibbles = int(np.int64(packed[read]))
             length, spare_nibble, read = length + (nibbles & 15), nibbles >> 4, read + 1
         if length == 7 + 15:
             if read >= len(packed):
                 break
-            length, read = length + np.int64(packed[read]), read + 1
+            length, read = length + int(np.int64(packed[read])), read + 1
         if length == 7 + 15 + 255:
             if read + 2 > len(packed):
                 break

@@ -82,7 +82,7 @@ class Collection:
     def _events_of(self, batch: Batch, rows: Int64s) -> Columns:
         """Also stores their payloads."""
         records = batch.records
-        columns = {"time_ns": batch.time_ns, "type_id": records.format, "cpu": batch.cpu, "pid": records.pid}
+        columns: Columns = {"time_ns": batch.time_ns, "type_id": records.format, "cpu": batch.cpu, "pid": records.pid}
         chunk = {name: column.take(rows) for name, column in (columns | {"tid": records.tid}).items()}
         chunk["stack_tid"] = chunk["tid"].copy()
         for format_id, group in _by_format(chunk["type_id"]):

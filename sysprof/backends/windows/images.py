@@ -86,8 +86,8 @@ def _images(payloads: StoredPayloads, volumes: Volumes) -> pl.DataFrame:
 def _methods(payloads: StoredPayloads) -> pl.DataFrame:
     schema = {"pid": INT, "ModuleID": ADDRESS, "MethodStartAddress": ADDRESS, "MethodSize": ADDRESS, "MethodFlags": INT}
     stated = payloads.fields(_METHOD_EVENTS, schema | {"MethodNamespace": TEXT, "MethodName": TEXT}, _DOTNET_PROVIDERS)
-    schema = {"pid": INT, "ModuleID": ADDRESS, "ModuleILPath": TEXT}
-    assemblies = payloads.fields(_ASSEMBLY_EVENTS, schema, _DOTNET_PROVIDERS).lazy()
+    naming = {"pid": INT, "ModuleID": ADDRESS, "ModuleILPath": TEXT}
+    assemblies = payloads.fields(_ASSEMBLY_EVENTS, naming, _DOTNET_PROVIDERS).lazy()
     # An id that stood for two files names neither.
     path = pl.col("ModuleILPath")
     paths = (

@@ -16,9 +16,11 @@ from sysprof.trace.batches import served
 from sysprof.trace.schema import INT, Schema, conform
 from sysprof_parsers.arrays import Columns, Int64s, starts_of
 from sysprof_parsers.etl import ranges
+from sysprof_parsers.etl.formats import RAW
 from sysprof_parsers.etl.log import Log, ticks_to_ns
 
 WINDOW_ROWS = 1 << 19
+MAX_SCHEMAS_PER_NAME = 64
 
 _FLAGS = pl.col("Flags")
 # What PerfView shows of fields that hold several values.
@@ -29,7 +31,7 @@ _DERIVED = {
     **{event: {"Priority": pl.col("IrpFlags") // 2**17 % 8} for event in ("DiskIO/Read", "DiskIO/Write")},
     kinds.SWITCH: {"OldThreadWaitMode": pl.col("OldThreadFlags") % 2},
 }  # fmt: skip
-_NO_RECORDS = {
+_NO_RECORDS: Columns = {
     "row": np.zeros(0, np.int64),
     "time_ns": np.zeros(0, np.int64),
     "size": np.zeros(0, np.uint16),
@@ -45,7 +47,10 @@ class Payloads:
         if name not in self._formats_of_name:
             return None
         manifests, formats = self._recorded.types.manifests, self._stored.formats
-        layouts = {number: formats[number].full_layout(manifests) for number in self._formats_of_name[name]}
+        layouts = {
+            number: formats[number].full_layout(manifests) if place < MAX_SCHEMAS_PER_NAME else RAW
+            for place, number in enumerate(self._formats_of_name[name])
+        }
         schema, renames = _common_schema(
             {n: self._frame(n, layout, _NO_RECORDS).schema for n, layout in layouts.items()}
         )

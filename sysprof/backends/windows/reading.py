@@ -70,11 +70,12 @@ def _provide_tables(recorded: Recorded, collection: Collection) -> None:
         ("thread_states", (kinds.SWITCH, kinds.COMPACT_SWITCH), partial(scheduling.states, gaps=gaps)),
         ("disk_io", (*kinds.DISK_STARTS, *kinds.DISK_ENDS), storage.disk_io),
         ("file_io", kinds.FILE_OPERATIONS, storage.file_io),
-        ("memory", (*memory.COUNTERS, memory.WORKING_SETS), memory.memory),
+        ("memory", (*memory.COUNTERS, *memory.WORKING_SETS), memory.memory),
         ("processes", memory.COUNTERS, memory.processes_with_peaks),
         ("page_faults", (kinds.HARD_FAULT, kinds.UNTIMED_HARD_FAULT, *kinds.SOFT_FAULTS), memory.page_faults),
     )
+    names = {event_type.name for event_type in recorded.types.described}
     for table, events, build in builders:
-        if recorded.has(events):
+        if not names.isdisjoint(events):
             recorded.store.provide(table, partial(build, recorded))
     recorded.store.payload = Payloads(recorded, collection.reader.first_log)

@@ -10,8 +10,8 @@ from sysprof.backends.assembly import Assembly
 from sysprof.backends.capture import ABSENT
 from sysprof.backends.windows.event_types import EventTypes
 from sysprof.backends.windows.paths import FileNames, Volumes
-from sysprof.backends.windows.stored_payloads import StoredPayloads
-from sysprof.trace.schema import KEY, Schema
+from sysprof.backends.windows.stored_payloads import StoredPayloads, Wanted
+from sysprof.trace.schema import KEY
 
 _USUAL = ("event_id", "time_ns", "who_id", "stack_id", "duration_ns")
 
@@ -33,11 +33,11 @@ class Recorded:
     def has(self, events: Collection[str]) -> bool:
         return bool(self.payloads.formats_of(events))
 
-    def fields(self, events: Collection[str], schema: Schema, columns: Sequence[str] = _USUAL) -> pl.DataFrame:
+    def fields(self, events: Collection[str], wanted: Wanted, columns: Sequence[str] = _USUAL) -> pl.DataFrame:
         """In time order: these columns of the keyed events, `event` (the name), and these fields."""
         type_ids = self.types.type_of_format[self.payloads.formats_of(events)]
         keyed = self.assembly.scan(type_ids).select("row", *columns).collect()
-        own = self.payloads.fields(events, schema).drop("time_ns")
+        own = self.payloads.fields(events, wanted).drop("time_ns")
         place_of_row = np.empty(self.payloads.row_count if own.height else 0, np.uint32)
         place_of_row[own.drop_in_place("row").to_numpy()] = np.arange(own.height)
         places = pl.Series(place_of_row[keyed.drop_in_place("row").to_numpy()])

@@ -57,7 +57,7 @@ class StackRecords:
         fixed_sizes = np.full(len(rows), plan.least_bytes)
         read = number_reader(joined(batch.data, begins, fixed_sizes), fixed_sizes)
         self.kernel_start = 1 << 8 * width - 1
-        found = {"logged_ns": batch.time_ns.take(rows)}
+        found: Columns = {"logged_ns": batch.time_ns.take(rows)}
         if "EventTime" in offsets:
             found["time_ns"] = batch.log.clock.to_ns(read(offsets["EventTime"], "<i8"))
             found["thread"] = thread_codes(read(offsets["ThreadID"], "<i4"), batch.cpu.take(rows))
@@ -113,7 +113,7 @@ class StackRecords:
 
     def fragments(self) -> Columns | None:
         """Hands over what has an owner: `time_ns`, `thread`, `logged_ns`, `chain_id` and `by_key`."""
-        inline, references = self._parts.pop(Role.STACK, {}), self._parts.pop(Role.STACK_KEY, {})
+        inline, references = self._parts[Role.STACK], self._parts[Role.STACK_KEY]
         if references:
             keys, times_ns = np.concatenate(references.pop("key")), np.concatenate(references["logged_ns"])
             references["chain_id"] = [self._defined(keys, times_ns)]

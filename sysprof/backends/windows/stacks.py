@@ -11,7 +11,7 @@ from sysprof.backends.interning import PairIds
 from sysprof.backends.spool import Spool
 from sysprof.backends.windows.stack_records import StackRecords, thread_codes
 from sysprof_parsers.arrays import Array, Bools, Columns, Int32s, Int64s, UInt64s, with_room
-from sysprof_parsers.chains import KERNEL_FRAMES, TRUNCATED, USER_FRAMES
+from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES
 
 _THREAD_BITS = 20
 _CHAINS_AT_ONCE = 1 << 15
@@ -127,7 +127,8 @@ class Stacks:
             return np.zeros(0, np.int64)
         rows = np.flatnonzero((chunk["space"] != NO_ADDRESS) & (chain_ids >= 0))
         addresses = chunk["address"].take(rows)
-        return rows[(self._ends(chain_ids.take(rows))[0] != addresses) & (addresses < KERNEL_FRAMES) & (addresses > 0)]
+        is_frame = (addresses > 0) & (addresses < FIRST_MARKER)
+        return rows.compress(is_frame & (self._ends(chain_ids.take(rows))[0] != addresses))
 
     def _are_keys_wrong(self, events: Spool) -> bool:
         checked = wrong = 0

@@ -1,7 +1,7 @@
 """The payloads of the events, kept by format until someone asks for their fields."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 
 import construct as c
@@ -10,7 +10,7 @@ import polars as pl
 
 from sysprof.backends.spool import Spool
 from sysprof.backends.windows import kinds
-from sysprof.trace.schema import INT, TEXT, Schema
+from sysprof.trace.schema import INT, TEXT
 from sysprof_parsers.arrays import Array, Bytes, Columns, Int64s, starts_of
 from sysprof_parsers.etl.columns import read_columns
 from sysprof_parsers.etl.formats import Format
@@ -18,6 +18,9 @@ from sysprof_parsers.etl.formats import Format
 _MEMORY_BYTES = 128 << 20
 _FREQUENT = (kinds.TIMER_SAMPLE, kinds.SWITCH, kinds.COMPACT_SWITCH, kinds.WAKEUP)
 _BYTES_AT_ONCE = 8 << 20
+
+Wanted = Mapping[str, pl.DataType]
+"""Fields, and the types to give them."""
 
 
 class StoredPayloads:
@@ -36,7 +39,11 @@ class StoredPayloads:
     def add(self, format_id: int, rows: Int64s, data: Bytes, sizes: Array, events: Columns) -> None:
         """For these rows of a chunk of events, which follows the first `row_count`."""
         format_ = self.formats[format_id]
-        piece = {"row": (rows + self.row_count).astype(np.uint32), "size": sizes.astype(np.uint16), "data": data}
+        piece: Columns = {
+            "row": (rows + self.row_count).astype(np.uint32),
+            "size": sizes.astype(np.uint16),
+            "data": data,
+        }
         if format_.provider or format_.event not in _FREQUENT:
             piece["time_ns"] = events["time_ns"].take(rows)
         if format_.provider:
@@ -51,10 +58,10 @@ class StoredPayloads:
         return [number for number in found if self.formats[number].provider in providers]
 
     def fields(
-        self, events: Collection[str], schema: Schema, providers: Collection[str | None] = (None,)
+        self, events: Collection[str], wanted: Wanted, providers: Collection[str | None] = (None,)
     ) -> pl.DataFrame:
         """`row`, `time_ns`, `event` and these fields, in no order. A field that a record lacks is null."""
-        schema = {"row": INT, "time_ns": INT, "event": TEXT, **schema}
+        schema = {"row": INT, "time_ns": INT, "event": TEXT, **wanted}
         frames = []
         for format_id in self.formats_of(events, providers):
             format_ = self.formats[format_id]
@@ -63,8 +70,9 @@ class StoredPayloads:
                 found = {column.name: column for column in decoded(format_.layout or c.Struct(), piece, schema)}
                 found |= {name: pl.Series(name, piece[name]) for name in piece.keys() & schema.keys() - {"size"}}
                 found["event"] = pl.Series("event", [format_.event]).new_from_index(0, count)
-                columns = (found.get(name, pl.Series(name, dtype=dtype).clear(count)) for name, dtype in schema.items())
-                frames.append(pl.DataFrame([column.cast(schema[column.name], strict=False) for column in columns]))
+                for name in schema.keys() - found.keys():
+                    found[name] = pl.Series(name, [None]).new_from_index(0, count)
+                frames.append(pl.DataFrame([found[name].cast(dtype, strict=False) for name, dtype in schema.items()]))
         return pl.concat(frames) if frames else pl.DataFrame(schema=schema)
 
     def read(self, format_id: int) -> Iterator[Columns]:

@@ -22,7 +22,7 @@ def tracelogging(etl, declared, payload, name=b"Event", provider=b"Mine"):
     etl.event(PROVIDER, MS, payload, items=items)
 
 
-def event_info(etl, properties, top=None):
+def event_info(etl, properties, top=None, provider="Mine", task="Work ", opcode="win:Start"):
     """Describes event 1. A property is a name and the fields of `manifests.PROPERTY`."""
     at, texts = manifests.EVENT_INFO.sizeof() + len(properties) * manifests.PROPERTY.sizeof(), b""
 
@@ -31,7 +31,7 @@ def event_info(etl, properties, top=None):
         texts += wide(value)
         return at + len(texts) - len(wide(value))
 
-    names = {"provider_name_at": text("Mine"), "task_name_at": text("Work "), "opcode_name_at": text("win:Start")}
+    names = {"provider_name_at": text(provider), "task_name_at": text(task), "opcode_name_at": text(opcode)}
     counts = {"properties": len(properties), "top_properties": top or len(properties)}
     info = packed(manifests.EVENT_INFO, provider=PROVIDER, id=1, opcode=1, **names, **counts)
     info += b"".join(packed(manifests.PROPERTY, name_at=text(name), **stated) for name, stated in properties)
@@ -68,8 +68,33 @@ def test_one_name_with_several_schemas(etl, opened):
 
 
 def test_a_provider_cannot_pass_for_the_kernel(etl, opened):
-    tracelogging(etl, b"", b"", b"Sample", b"PerfInfo")
-    assert rows(opened(etl).events.filter(name="PerfInfo/Sample"), "kind") == ["other"]
+    for name in (
+        "PerfInfo/Sample",
+        "Thread/CSwitch",
+        "DiskIO/Read",
+        "FileIO/Read",
+        "Memory/HardFault",
+        "Process/PerfCtr",
+    ):
+        provider, _, event = name.encode().partition(b"/")
+        tracelogging(etl, b"", b"", event, provider)
+    trace = opened(etl)
+    assert set(rows(trace.between(MS).events, "kind")) == {"other"}
+    for table in (trace.samples, trace.thread_states, trace.disk_io, trace.file_io, trace.page_faults, trace.memory):
+        assert table.collect().is_empty()
+
+
+def test_working_sets_from_the_provider_that_perfview_uses(etl, opened):
+    entries = {"flags": manifests.IS_STRUCT | manifests.COUNT_FROM_FIELD, "in_type": 2, "out_type": 2}
+    properties = [
+        ("Count", {"in_type": 8}),
+        ("Info", entries),
+        ("ProcessID", {"in_type": 8}),
+        ("WorkingSetPageCount", {"in_type": 16}),
+    ]
+    event_info(etl, properties, 2, "Microsoft-Windows-Kernel-Memory", "MemInfoWS", "")
+    etl.event(PROVIDER, MS, struct.pack("<IIQIQ", 2, 100, 3, 200, 5), id=1)
+    assert rows(opened(etl).memory, "time_ns", "pid", "resident_bytes") == [(MS, 100, 3 * 4096), (MS, 200, 5 * 4096)]
 
 
 def test_a_schema_that_merging_stored(etl, opened):

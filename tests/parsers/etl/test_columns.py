@@ -69,6 +69,11 @@ def test_agrees_with_construct_on_whole_and_cut_records(layout):
     assert whole > 10
 
 
+def test_a_list_in_a_struct_takes_a_length_from_that_struct():
+    layout = c.Struct("inner" / c.Struct("size" / v.U8, "parts" / v.Repeat(v.Run("bytes", "size"), 2)), "size" / v.U8)
+    assert in_bulk(layout, [b"\2abcd\1"]).row(0) == ({"size": 2, "parts": [b"ab", b"cd"]}, 1)
+
+
 def test_no_records_give_the_same_types():
     assert in_bulk(MIXED, [bytes(60)]).schema == pl.DataFrame(read_columns(MIXED, *np.zeros((3, 0), np.uint8))).schema
 
