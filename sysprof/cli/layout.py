@@ -93,6 +93,20 @@ def table(*columns: Column, indent: str = _GAP, keep_empty: bool = False) -> lis
     return lines
 
 
+def records(*columns: Column) -> list[Line]:
+    """A table with every cell whole. If the terminal is too narrow for that, each row is a block with a line a cell."""
+    room = terminal.columns()
+    if room is None or not columns[0].cells or sum(_width(c) + len(_GAP) for c in columns) - len(_GAP) <= room:
+        return table(*columns, indent="", keep_empty=True)
+    headers = [showable(column.header) for column in columns]
+    width = max(map(_cells, headers))
+    labels = [header + " " * (width - _cells(header)) + _GAP for header in headers]
+    lines = []
+    for row in zip(*(column.cells for column in columns), strict=True):
+        lines += [BLANK, *([(label, "dim"), (cell, "")] for label, cell in zip(labels, row, strict=True))]
+    return lines
+
+
 def _trimmed(line: Line) -> Line:
     while line and not line[-1][0].strip():
         line.pop()

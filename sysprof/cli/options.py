@@ -38,7 +38,7 @@ def percentage(text: str) -> float:
 def _rows(text: str) -> int:
     if not text.strip().isdecimal():
         raise typer.BadParameter(f"{text!r} is not a number of rows. 0 stands for all.")
-    return int(min(Decimal(text), 2**31))
+    return min(int(Decimal(text)), 2**31)
 
 
 File = Annotated[

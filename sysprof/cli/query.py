@@ -76,8 +76,9 @@ def _print_table(batches: Iterable["pl.DataFrame"]) -> None:
 
     left = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else sys.maxsize
     for index, batch in enumerate(batches):
-        columns = (_column(values) for values in flat(batch.head(min(left, batch.height))))
-        terminal.show(layout.table(*columns, indent="", keep_empty=True)[bool(index) :])
+        if columns := [_column(values) for values in flat(batch.head(min(left, batch.height)))]:
+            lines = layout.records(*columns)
+            terminal.show(lines[1:] if index and lines[0] else lines)
         if (left := left - batch.height) < 0:
             terminal.note(f"Only the first {_MOST_ROWS_ON_A_TERMINAL:,} rows are shown. --csv and --json print all.")
             return

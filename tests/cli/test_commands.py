@@ -125,3 +125,10 @@ def test_many_warnings_are_summed_up_but_losses_are_spelled_out(traces):
         "warning: missing_symbols, truncated_stacks: `sysprof info flawed` explains.",
     ]
     assert sysprof_command("info", "flawed").out.count("  ! ") == 4
+
+
+def test_a_query_too_wide_for_the_terminal_becomes_blocks(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    shown = sysprof_command("query", "t", "SELECT * FROM processes")
+    assert shown.line("--secret") == "command_line copy --secret"
+    assert max(map(len, shown.out.splitlines())) <= 40

@@ -47,7 +47,7 @@ def lines(request: Request, result: dict[str, Any]) -> list[Line]:
     drawn = layout.heading("Waits", f"{whose} together: {states}")
     course = result["over_time"]
     held_up = (course["runnable_ns"] + course["blocked_ns"]) / bucket_ns(course)
-    drawn += timeline(request, held_up, "{:,.1f} threads held up".format)
+    drawn += timeline(request, held_up, "{:,.2f} threads held up".format)
     for delay in result["scheduling_delay"].filter(pl.col("delays") > 0).iter_rows(named=True):
         spread = ", ".join(f"{name} {text.duration(delay[f'{name}_ns'])}" for name in ("p50", "p99", "max"))
         drawn += layout.paragraph(f"Queued for a CPU {text.counted(delay['delays'], 'time')}: {spread}")
@@ -57,7 +57,7 @@ def lines(request: Request, result: dict[str, Any]) -> list[Line]:
             *times(top, Time="wait_ns"),
             figures("Waits", top["waits"], optional=True),
             *times(top, optional=True, Longest="max_ns"),
-            who("Thread", top, "thread", "tid"),
+            who("Thread", top.with_columns(pl.coalesce("thread", "process")), "thread", "tid"),
             names("Why", (wait_name(*wait) for wait in top.select("state", "reason").iter_rows())),
             names("In", top["function"]),
         )
