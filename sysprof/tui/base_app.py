@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from sysprof.errors import Error
+from sysprof.tui.jobs import unfinished_work
 from sysprof.tui.theme import DARK, LIGHT, PALETTES, PLAIN
 
 _LIGHT_BACKGROUNDS = ("7", "15")
@@ -47,6 +48,10 @@ class BaseApp(App[None]):
             raise Error("The interactive view needs a terminal. `sysprof report` works without one.")
         _take_keys_from_terminal()
         self.run()
+        # Not left to Python's own exit, during which no thread or thread pool may start.
+        for thread in unfinished_work():
+            print("Saving what was under way…", file=sys.stderr)
+            thread.join()
         if self.return_code:
             raise SystemExit(self.return_code)
 

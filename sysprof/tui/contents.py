@@ -23,6 +23,7 @@ _PERF_OPTIONS = {
     "memory": "-e kmem:rss_stat",
     "page_faults": "-g -e page-faults",
 }
+_WPR_PROFILES = {"samples": "CPU", "thread_states": "CPU", "disk_io": "DiskIO"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Contents:
         remedies = [("A command", f"{sysprof}{calls} -- COMMAND"), ("The machine", f"{sysprof}{calls} -d 10")]
         if not windows and table in _PERF_OPTIONS:
             remedies.append(("With perf", f"sudo perf record {_PERF_OPTIONS[table]} -- COMMAND"))
+        if windows and table in _WPR_PROFILES:
+            remedies.append(("With WPR", f"wpr -start {_WPR_PROFILES[table]} -filemode, then wpr -stop trace.etl"))
         return remedies
 
 

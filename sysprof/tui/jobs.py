@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sysprof.tui.host import Host
 
 Value = TypeVar("Value")
+_WORKER_NAME = "sysprof-worker"
 
 
 class Request(NamedTuple):
@@ -30,6 +31,8 @@ class Feed(Generic[Value]):
         self._wanted: Request | None = None
         self._answered: Request | None = None
         self._running = False
+        self.held = False
+        """While set, no request starts."""
 
     @property
     def is_loading(self) -> bool:
@@ -44,7 +47,7 @@ class Feed(Generic[Value]):
         self._wanted = request
         if request is None:
             self.value = self.error = self._answered = None
-        elif self.is_loading and not self._running:
+        elif self.is_loading and not self._running and not self.held:
             self._running = True
             work = partial(request.fetch, self._host.source, *request.arguments)
             in_background(work, partial(self._finished, request), self._host.soon)
@@ -68,7 +71,7 @@ def in_background(
     soon: Callable[[Callable[[], object]], object],
     *,
     finish: bool = False,
-) -> threading.Thread:
+) -> None:
     """Run `work`, then hand its outcome to `finished` through `soon`. Quitting waits only if it must `finish`."""
 
     def run() -> None:
@@ -83,9 +86,11 @@ def in_background(
         except RuntimeError:  # The app has ended, and its event loop with it.
             return
 
-    thread = threading.Thread(target=run, name="sysprof-worker", daemon=not finish)
-    thread.start()
-    return thread
+    threading.Thread(target=run, name=_WORKER_NAME, daemon=not finish).start()
+
+
+def unfinished_work() -> list[threading.Thread]:
+    return [thread for thread in threading.enumerate() if thread.name == _WORKER_NAME and not thread.daemon]
 
 
 def explained(error: Exception) -> str:

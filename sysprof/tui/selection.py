@@ -1,7 +1,8 @@
 """The one time range and process filter that all tabs share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from sysprof.trace.trace import Trace
@@ -106,6 +107,11 @@ class Selection:
         """What `narrow` does, as method calls to append to a Trace."""
         between = "" if self.is_whole_time else f".between({self.from_ns}, {self.to_ns})"
         return between + "".join(f".only({keyword}={list(values)!r})" for keyword, values in self.only)
+
+
+def thread_name(row: Mapping[str, Any]) -> str:
+    """Most threads of Windows have no name of their own."""
+    return str(row["thread"] or row["process"] or "unnamed")
 
 
 def named(name: str | None, number: int | None) -> str:

@@ -3,7 +3,8 @@
     python -m tests.benchmarks.tui_latency TRACE [--views]
 
 A key is *acknowledged* by the first frame after it. A range is *redrawn* by the frame that has the results of every
-query on the screen. Frames are rendered to escape codes as for a terminal, but written nowhere.
+query on the screen but that of Overview's findings, which starts after the others; with those it is *complete*.
+Frames are rendered to escape codes as for a terminal, but written nowhere.
 """
 
 import argparse
@@ -25,49 +26,55 @@ class Latency:
     tab: str
     view: str
     first_ms: float = 0
-    """The first visit, for the whole trace."""
+    """The first visit, for the whole trace. That of the first view also builds the tables."""
     key_ms: list[float] = field(default_factory=list)
     redraw_ms: list[float] = field(default_factory=list)
-    redraw_cpu_ms: list[float] = field(default_factory=list)
+    complete_ms: list[float] = field(default_factory=list)
+    complete_cpu_ms: list[float] = field(default_factory=list)
     """Of all threads together. Other load on the machine changes this the least."""
 
 
 def _note_frames(app):
-    """A list that gets the moment of each frame."""
-    times_s, display = [], app._display
+    """A list that gets the moment of each frame, and whether its range was redrawn."""
+    frames, display = [], app._display
 
     def note(screen, update):
         if update is not None:
             update.render_segments(app.console)
-            times_s.append(time.perf_counter())
+            is_drawn = not (screen.board._redraw_due or screen.board._repaint_required)
+            is_fetched = not any(pane.is_busy for pane in screen.panes if not pane.goes_last)
+            frames.append((time.perf_counter(), is_drawn and is_fetched))
         display(screen, update)
 
     app._display = note
-    return times_s
+    return frames
 
 
-async def _timed(user, frame_times_s, key):
-    """Milliseconds to the first frame and to the complete one, and of CPU. None if the key changed nothing."""
+async def _timed(user, frames, key):
+    """Milliseconds until acknowledged, redrawn and complete, and of CPU. None if the key changed nothing."""
     screen, start_s, start_cpu_s = user.app.screen, time.perf_counter(), time.process_time()
-    frame_times_s.clear()
+    frames.clear()
     await user.press(key)
-    await user.until(
-        lambda: not screen._dirty_widgets and not any(child._repaint_required for child in screen.children)
-    )
-    if not frame_times_s:
+    await user.until(lambda: not (screen._dirty_widgets or any(child._repaint_required for child in screen.children)))
+    if not frames:
         return None
-    times_s = frame_times_s[0] - start_s, frame_times_s[-1] - start_s, time.process_time() - start_cpu_s
-    return [time_s * 1000 for time_s in times_s]
+    # Results that change no cell bring no frame.
+    last_s = frames[-1][0] if frames[-1][1] else time.perf_counter()
+    ends_s = frames[0][0], next((time_s for time_s, is_redrawn in frames if is_redrawn), last_s), last_s
+    return [(end_s - start_s) * 1000 for end_s in ends_s] + [(time.process_time() - start_cpu_s) * 1000]
 
 
 async def _measure(trace, size):
-    results = []
+    results, start_s = [], time.perf_counter()
     async with exploring(trace, size) as user:
+        opening_ms = (time.perf_counter() - start_s) * 1000
         frames, screen = _note_frames(user.app), user.app.screen
         for number, tab in enumerate(screen.tabs, 1):
             for index, view in enumerate(() if tab.is_empty else tab.views):
-                key_ms, first_ms, _ = await _timed(user, frames, "v" if index else str(number))
-                latency = Latency(tab.title, view.title, first_ms, [key_ms])
+                latency = Latency(tab.title, view.title, opening_ms)
+                if results:
+                    key_ms, _, latency.first_ms, _ = await _timed(user, frames, "v" if index else str(number))
+                    latency.key_ms.append(key_ms)
                 # Ranges of its own, so that no view profits from the queries of the one before.
                 screen.go(screen.place.selecting(screen.place.selection.between(1000 * (len(results) + 1), None)))
                 await user.settle()
@@ -76,7 +83,8 @@ async def _measure(trace, size):
                         latency.key_ms.append(timed[0])
                         if key in RANGE_KEYS:
                             latency.redraw_ms.append(timed[1])
-                            latency.redraw_cpu_ms.append(timed[2])
+                            latency.complete_ms.append(timed[2])
+                            latency.complete_cpu_ms.append(timed[3])
                 await user.press("0")
                 results.append(latency)
     return results
@@ -103,7 +111,8 @@ def _summary(views):
         "key_max_ms": max(keys_ms),
         "redraw_median_ms": statistics.median(redraws_ms),
         "redraw_max_ms": max(redraws_ms),
-        "redraw_cpu_max_ms": max(ms for view in views for ms in view.redraw_cpu_ms),
+        "complete_max_ms": max(ms for view in views for ms in view.complete_ms),
+        "complete_cpu_max_ms": max(ms for view in views for ms in view.complete_cpu_ms),
         "first_visit_ms": max(view.first_ms for view in views),
     }
 
@@ -117,9 +126,10 @@ def main():
         figures = {f"{view.tab}: {view.view}": _summary([view]) for view in measure_views(arguments.trace)}
     else:
         figures = measure(arguments.trace)
-    print(f"{'ms':32}" + "".join(f"{title:>8}" for title in ("key", "worst", "redraw", "worst", "its CPU", "first")))
+    titles = "key", "worst", "redraw", "worst", "complete", "its CPU", "first"
+    print(f"{'ms':32}" + "".join(f"{title:>9}" for title in titles))
     for name, row in figures.items():
-        print(f"{name:32}" + "".join(f"{ms:8.0f}" for ms in row.values()))
+        print(f"{name:32}" + "".join(f"{ms:9.0f}" for ms in row.values()))
 
 
 if __name__ == "__main__":

@@ -80,7 +80,9 @@ async def test_a_slow_query_blocks_no_key_and_only_the_newest_is_run(story, monk
 
     monkeypatch.setattr(analysis, "explain", slow)
     async with exploring(story) as user:
-        user.send("+", "+", "+")
+        user.send("+")
+        await user.until(lambda: len(ranges) == 2)
+        user.send("+", "+")
         await user.until(lambda: "(125 ms)" in user.lines[0] and "working…" in user.line_with("Why it was slow"))
         go_on.set()
         await user.settle()

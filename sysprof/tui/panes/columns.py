@@ -35,6 +35,8 @@ class Column:
     keep_end: bool = False
     searched: bool = False
     draw: Callable[[Row, int, Palette], Line] | None = None
+    comfort: int = 0
+    """Columns with a `spare` above 1 also go to give it this width, if its text needs as much."""
     extra: int = 0
     """Cells that `draw` adds to the text."""
 
@@ -100,7 +102,7 @@ def function(title: str = "Function", *, name: str = "function") -> Column:
             return [Segment(fit(f"{INLINED_MARK} {row[name]}", width), palette.ink("green", italic=True))]
         return [Segment(fit(_plain(row[name]), width), palette.ink("accent" if row.get("kernel") else "foreground"))]
 
-    return Column(name, title, 14, grow=4, searched=True, draw=draw, extra=2)
+    return Column(name, title, 14, grow=4, searched=True, draw=draw, comfort=32, extra=2)
 
 
 def module(*, spare: int = 2) -> Column:
@@ -112,9 +114,10 @@ def process(title: str = "Process", *, name: str = "process") -> Column:
 
     def draw(row: Row, width: int, palette: Palette) -> Line:
         dot = Segment("● ", style(palette.process_color(row["process_key"] or 0)))
+        shown = row[name] or row["process"] or ("unknown" if row["pid"] is None else "unnamed")
         if row.get("role") == "recorder":
-            return [dot, Segment(fit(f"{row[name]} (recorder)", width - 2), palette.ink("muted"))]
-        return [dot, Segment(fit(_plain(row[name]), width - 2))]
+            return [dot, Segment(fit(f"{shown} (recorder)", width - 2), palette.ink("muted"))]
+        return [dot, Segment(fit(shown, width - 2))]
 
     return Column(name, title, 12, grow=2, searched=True, draw=draw, extra=6)
 
@@ -132,12 +135,14 @@ def latencies(total: str = "Total") -> list[Column]:
 def laid_out(columns: Sequence[Column], width: int, needs: Mapping[str, int]) -> list[tuple[Column, int]]:
     """The columns that fit, each with its width. `needs` has the length of each column's text: 0 if all null."""
     kept = [column for column in columns if not column.spare or needs.get(column.name) != 0]
-    while (left := width - sum(column.width + GAP for column in kept) + GAP) < 0:
-        dropped = max(reversed(kept), key=lambda column: column.spare)
-        if not dropped.spare:
-            break
+
+    def cells_left(comfortably: bool) -> int:
+        wanted = (max(c.width, min(c.comfort, needs.get(c.name, 0) + c.extra) * comfortably) for c in kept)
+        return width + GAP - sum(cells + GAP for cells in wanted)
+
+    while (dropped := max(reversed(kept), key=lambda column: column.spare)).spare and cells_left(dropped.spare > 1) < 0:
         kept.remove(dropped)
-    widths = [column.width for column in kept]
+    left, widths = cells_left(False), [column.width for column in kept]
     most = [needs.get(column.name, width) + column.extra for column in kept]
     while left > 0 and (growing := [i for i, column in enumerate(kept) if column.grow and widths[i] < most[i]]):
         for index in growing:

@@ -48,6 +48,11 @@ class Entries(Listing[list[Entry]]):
         self._texts: list[_Text] = []
         self._wrapped: tuple[list[Entry], int] = [], 0
 
+    @property
+    def takes_focus(self) -> bool:
+        """Not while it is empty, so that the keys go to a pane where they do something."""
+        return self.data != [] or not self._drill
+
     def request(self) -> Request | None:
         return self._request(self.place, self.led_by)
 

@@ -20,6 +20,8 @@ from sysprof.tui.panes.pane import Row, Title
 from sysprof.tui.queries import Query, Source
 from sysprof.tui.theme import blend, style
 
+_TRUNK_SHARE = 0.6
+
 Path = tuple[tuple[str, str | None], ...]
 
 
@@ -41,6 +43,13 @@ class Boxes:
     def children(self, box: Row) -> list[Row]:
         below = self.levels[box["depth"] + 1] if box["depth"] + 1 < len(self.levels) else []
         return [child for child in below if child["parent"] == box["node"]]
+
+    def trunk_end(self) -> Row:
+        """The deepest box that holds most of the whole."""
+        box = self.levels[0][0]
+        while child := next((c for c in self.children(box) if c["total_share"] > _TRUNK_SHARE), None):
+            box = child
+        return box
 
     def find(self, path: Path) -> Row:
         """The end of the path, or as much of it as there is."""
@@ -86,6 +95,7 @@ class Flame(Listing[Boxes]):
         self._box: Row | None = None
         self._adapted: Boxes | None = None
         self._searched: str | None = None
+        self._steered = False
 
     @property
     def total(self) -> int:
@@ -112,15 +122,21 @@ class Flame(Listing[Boxes]):
 
     def request(self) -> Request:
         cells = max(self.width - 2, 1)
-        return Request(fetch_boxes, (self._query(min_share=0.5 / cells), cells))
+        return Request(fetch_boxes, (self._query(min_share=1 / cells), cells))
 
     def adapt(self, data: Boxes) -> None:
         if data is not self._adapted:
             self._adapted, self._box = data, data.find(self._path) if data.levels else None
+            if data.levels and not (self._steered or self.choice("under")):
+                # Start-up code can fill the screen with frames of full width, so start where the graph branches.
+                trunk_end = data.trunk_end()
+                self._box = trunk_end if trunk_end["depth"] > self.rows * 2 // 3 else data.levels[0][0]
+                self.top = max(self._box["depth"] - self.rows // 3, 0)
             if (search := self.choice("search")) != self._searched:
                 self._searched = search
                 matches = [box for level in data.levels for box in level if box["matches"]]
                 self._box = max(matches, key=lambda box: box["total_share"], default=self._box)
+                self._steered |= bool(matches)
             if data.zoomed and self._box and self._box["depth"] <= data.zoomed["depth"]:
                 # The frames above the zoomed one say little, so most of the height goes to those below.
                 self.top = max(self._box["depth"] - 2, 0)
@@ -130,7 +146,7 @@ class Flame(Listing[Boxes]):
 
     def _select(self, box: Row | None) -> None:
         if box:
-            self._box = box
+            self._box, self._steered = box, True
             self.place_cursor(box["depth"])
         self.reload()
 
@@ -162,7 +178,7 @@ class Flame(Listing[Boxes]):
         return self.chosen({"under": self._path})
 
     def _invert(self) -> None:
-        self._path = ()
+        self._path, self._steered = (), False
         self.host.go(self.chosen({"inverted": not self.choice("inverted"), "under": None}))
 
     def commands(self) -> list[Key]:
@@ -220,7 +236,9 @@ class Flame(Listing[Boxes]):
         if (search := self.choice("search")) and self.data and self.data.levels and not self.is_loading:
             found = f"{text.percent(self.data.levels[0][0]['matched_share'] or 0)} match “{search[:24]}”"
             return [[Segment(text.printable(found), self.palette.ink("purple", bold=True))]]
-        return self.color_legend()
+        shown = self.rows_in_view
+        depths = [Segment(f"depth {shown.start}–{shown.stop - 1} of {self.total - 1}", self.palette.ink("muted"))]
+        return [depths] * (self.total > self.rows) + self.color_legend()
 
     def color_legend(self) -> list[Line]:
         inlined = [[Segment(f"{INLINED_MARK} inlined", self.palette.ink("green"))]] * ("inlined" in self.place.choices)

@@ -62,7 +62,8 @@ class Listing(Pane[Data]):
             "home g": partial(self.move_to, 0),
             "end G": lambda: self.move_to(self.total - 1),
         }
-        drill = [Key("enter", self.once_current(self.drill), self._drill.label, 0)] if self._drill else []
+        label = self._drill.label * bool(self.total) if self._drill else ""
+        drill = [Key("enter", self.once_current(self.drill), label, 0)]
         return [*drill, *(Key(keys, self.once_listed(move)) for keys, move in moves.items()), *super().commands()]
 
     def once_listed(self, move: Callable[[], object]) -> Callable[[], object]:

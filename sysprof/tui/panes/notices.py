@@ -34,7 +34,9 @@ class Absent(Pane[Any]):
 
 
 class ButtonRow(Pane[Any]):
-    takes_focus = False
+    @property
+    def takes_focus(self) -> bool:
+        return False
 
     def __init__(self, host: Host, build: Callable[[int], Buttons]) -> None:
         super().__init__(host, "buttons")

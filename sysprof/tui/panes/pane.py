@@ -37,12 +37,12 @@ class Axis(NamedTuple):
 
 
 class Pane(Generic[Data]):
-    takes_focus = True
-
     def __init__(self, host: Host, id: str, title: Title = "") -> None:
         self.host, self.id, self._title = host, id, title
         self.width = self.height = 0
         self.focused = False
+        self.goes_last = False
+        """For a slow query: it waits for the other panes, and so never starts while a key is held down."""
         self.leader: Pane[Any] | None = None
         """For a pane that shows the details of another's current row: that other."""
         self.followers: list[Pane[Any]] = []
@@ -64,6 +64,10 @@ class Pane(Generic[Data]):
     def with_keys(self, keys: Callable[[Self], list[Key]]) -> Self:
         self._more_keys.append(keys)
         return self
+
+    @property
+    def takes_focus(self) -> bool:
+        return True
 
     def request(self) -> Request | None:
         """What to fetch for the current place and size, or None where there is nothing to show."""

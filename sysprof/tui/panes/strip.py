@@ -48,7 +48,9 @@ def _figure(track: _Track, value: float | None) -> str:
 
 
 class Strip(Pane[_Values]):
-    takes_focus = False
+    @property
+    def takes_focus(self) -> bool:
+        return False
 
     def __init__(self, host: Host, contents: Contents) -> None:
         super().__init__(host, "strip")

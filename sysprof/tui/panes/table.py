@@ -39,8 +39,8 @@ class Page:
         return self.first + rows.index(values) if values in rows else 0
 
 
-def fetch_page(source: Source, query: Query, first: int) -> Page:
-    if query.is_lazy:
+def fetch_page(source: Source, query: Query, first: int, paged: bool) -> Page:
+    if paged:
         rows = source.rows(query).slice(first, _PAGE_ROWS).collect()
         total = rows.height if rows.height < _PAGE_ROWS and not first else source.count(query)
     else:
@@ -50,7 +50,7 @@ def fetch_page(source: Source, query: Query, first: int) -> Page:
     # Bytes, because no character takes more cells than bytes.
     if (lengths := rows.head(_MEASURED_ROWS).select(pl.col(pl.String).str.len_bytes().max().fill_null(1))).width:
         needs = lengths.row(0, named=True) | needs
-    return Page(query, rows.rechunk(), first, total, needs)
+    return Page(query, rows, first, total, needs)
 
 
 Rows: TypeAlias = Callable[[Place, Row | None], Query | None]
@@ -72,9 +72,11 @@ class Table(Listing[Page]):
         drill: Drill | None = None,
         *,
         empty: str = "Nothing in this selection.",
+        paged: bool = False,
     ) -> None:
+        """`paged` is for an analysis that may give millions of rows."""
         super().__init__(host, id, title, drill)
-        self._make_query, self._columns, self._empty = rows, columns, empty
+        self._make_query, self._columns, self._empty, self._paged = rows, columns, empty, paged
         self.layout: list[tuple[Column, int]] = []
         self._shown: tuple[Query, Hashable] | None = None
         self._cursors: dict[Hashable, int] = {}
@@ -98,12 +100,12 @@ class Table(Listing[Page]):
     def request(self) -> Request | None:
         if (query := self.table_query()) is None:
             return None
-        if query.is_lazy:
+        if paged := self._paged or query.is_lazy:
             shown = query, self.choice("at")
             top = self.top if shown == self._shown else self._cursors.get(shown, 0)
             if not self._page_first <= top <= self._page_first + _PAGE_ROWS - self.rows:
                 self._page_first = max(top - _PAGE_ROWS // 2, 0)
-        return Request(fetch_page, (query, self._page_first))
+        return Request(fetch_page, (query, self._page_first, paged))
 
     def once_listed(self, move: Callable[[], object]) -> Callable[[], object]:
         paging = self._shown and self._shown[0] == self.table_query()

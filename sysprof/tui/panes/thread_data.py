@@ -9,7 +9,7 @@ from sysprof import analysis
 from sysprof.trace.trace import Trace
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.queries import Search, Source
-from sysprof.tui.selection import Selection
+from sysprof.tui.selection import Selection, thread_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ def fetch_states(
 
 class PathCell(NamedTuple):
     thread_key: int | None
-    thread: str | None
+    thread: str
     activity: str
 
 
@@ -71,7 +71,7 @@ def fetch_path(source: Source, selection: Selection, columns: int) -> list[PathC
     middles = pl.Series([selection.time_at(2 * column + 1, 2 * columns) for column in range(columns)])
     steps = path[(path["start_ns"].search_sorted(middles, side="right").cast(pl.Int64) - 1).clip(0)]
     return [
-        PathCell(step["thread_key"], step["thread"], step["activity"])
+        PathCell(step["thread_key"], step["thread"] or step["process"] or "", step["activity"])
         if 0 <= time_ns - step["start_ns"] < step["duration_ns"]
         else None
         for time_ns, step in zip(middles, steps.iter_rows(named=True), strict=True)
@@ -87,5 +87,5 @@ def fetch_interval(source: Source, whole: Selection, thread_key: int, start_ns: 
     if not found.height:
         return None
     interval = found.row(0, named=True)
-    wakers = _all_threads(source, whole).filter(pl.col("thread_key").eq_missing(interval["waker_key"]))["thread"]
-    return interval | {"waker": wakers.first()}
+    wakers = _all_threads(source, whole).filter(pl.col("thread_key").eq_missing(interval["waker_key"]))
+    return interval | {"waker": next(map(thread_name, wakers.to_dicts()), None)}

@@ -18,7 +18,7 @@ from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.thread_data import PathCell, Threads, fetch_interval, fetch_path, fetch_states, fetch_threads
 from sysprof.tui.queries import Query
-from sysprof.tui.selection import named
+from sysprof.tui.selection import named, thread_name
 
 ID = "lanes"
 _LEAST_PART_OF_RANGE = 40
@@ -150,7 +150,7 @@ class ThreadLanes(Lanes[Threads]):
             self.host.say(f"{named(interval['waker'], interval['waker_tid'])} woke {_name(interval)} here.")
         elif interval["state"] == "running":
             ran = self.selection.between(interval["start_ns"], interval["start_ns"] + interval["duration_ns"])
-            ran = ran.thread(interval["thread_key"], interval["thread"], interval["tid"])
+            ran = ran.thread(interval["thread_key"], thread_name(interval), interval["tid"])
             self.host.go(self.place.selecting(ran).showing("cpu", "flame"), leaving=here)
         else:
             self.host.say("No thread is known to have ended this. It may have been a timer or a device.")
@@ -177,7 +177,7 @@ class ThreadLanes(Lanes[Threads]):
         cells = joined(looks[state, column in on_path] if state else (" ", None) for column, state in row)
         tid = f" {thread['tid']}"
         label = [
-            Segment(fit(thread["thread"] or "unnamed", self.label_width - len(tid) - 1)),
+            Segment(fit(thread_name(thread), self.label_width - len(tid) - 1)),
             Segment(tid, palette.ink("muted")),
             Segment("◆" if on_path else " ", palette.ink("purple")),
         ]
@@ -199,7 +199,7 @@ class ThreadLanes(Lanes[Threads]):
             return [*line, Segment("Working…" if self.is_slow else "", palette.ink("muted"))]
         for cell, run in groupby(path):
             look = ACTIVITY_LOOKS.get(cell.activity, STATE_LOOKS["unknown"]) if cell else Look(" ", "faint")
-            label = f"{cell.thread or ''} {cell.activity.replace('_', ' ')}".strip() if cell else ""
+            label = f"{cell.thread} {cell.activity.replace('_', ' ')}".strip() if cell else ""
             line.append(_labelled(label, look.glyph, len(list(run)), palette.ink(look.role)))
         return line
 
@@ -230,7 +230,7 @@ def describe(interval: Row) -> str:
 
 
 def _name(thread: Row) -> str:
-    return named(thread["thread"], thread["tid"])
+    return named(thread_name(thread), thread["tid"])
 
 
 def _labelled(label: str, glyph: str, cells: int, ink: Style) -> Segment:

@@ -18,7 +18,7 @@ HELP = {
         "1 … 7": "Go to a tab",
         "v  V": "Next or previous view of the tab",
         "tab": "Next pane of the view",
-        "↑ ↓  pgup pgdn": "Move; also j and k, home and end, and the mouse",
+        "↑ ↓": "Move; also j, k, page up and down, home, end, the mouse",
         "enter": "Drill into what the cursor is on; also a double click",
         "esc": "Back one step",
     },

@@ -77,6 +77,7 @@ class WaitingScreen(Screen[None], Generic[Value]):
     def _update(self) -> None:
         stage, fraction = self._report
         self.query_one("#stage", Label).update(printable(stage), layout=False)
+        self.query_one("#percentage").visible = fraction is not None
         self.query_one(ProgressBar).update(total=None if fraction is None else 1, progress=fraction or 0)
 
     def _done(self, value: Value | None, error: Exception | None) -> None:

@@ -119,8 +119,10 @@ class Workbench(Screen[None], inherit_bindings=False):
     def repaint(self, pane: object) -> None:
         if self._laying_out:
             return
-        if self._slots() != self.board.slots:
+        slots = self._slots()
+        if slots != self.board.slots or self._focused_among(slots) is not self.pane:
             self.lay_out()
+        self.board.let_the_last_go()
         self.board.redraw()
         if pane is self.pane:
             for bar in self._bottom_bars:
@@ -131,16 +133,19 @@ class Workbench(Screen[None], inherit_bindings=False):
         room, height = Room.of(*size), size.height - len(self._top_bars) - len(self._bottom_bars)
         return self.board.arrange(self.heads(room), self.view.layout(room), size.width, height)
 
+    def _focused_among(self, slots: list[Slot]) -> Pane[Any]:
+        panes = [slot.pane for slot in slots if slot.pane.takes_focus]
+        wanted = self._focus.get((self.tab.id, self.view.id)), self.view.focus
+        return next((pane for pane in wanted if pane and pane in panes), panes[0])
+
     def lay_out(self) -> None:
         if self._laying_out:  # A key that was held back has just acted.
             self.soon(self.lay_out)
             return
         slots = self._slots()
-        panes = [slot.pane for slot in slots if slot.pane.takes_focus]
-        wanted = self._focus.get((self.tab.id, self.view.id)), self.view.focus
-        focused = next((pane for pane in wanted if pane in panes), panes[0])
-        for pane in panes:
-            pane.focused = pane is focused
+        focused = self._focused_among(slots)
+        for slot in slots:
+            slot.pane.focused = slot.pane is focused
         self._laying_out = True
         try:
             self.board.show(slots)

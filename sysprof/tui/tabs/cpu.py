@@ -113,7 +113,7 @@ def _functions_view(host: Host, contents: Contents) -> View:
         lambda place, _row: Query.of(place.selection, analysis.top_functions, **_chosen(place)),
         [
             column.share("self_share", "Self", bar=6),
-            column.duration("self_ns", "Time", spare=3),
+            column.duration("self_ns", "Time", spare=1),
             column.share("total_share", "Total"),
             column.duration("total_ns", "Time", spare=4),
             column.count("self_samples", "Samples", spare=5),
@@ -147,7 +147,7 @@ def _neighbours(functions: Table, relation: Callable[..., Any], title: str, empt
         query,
         [
             column.share("total_share", "Total"),
-            column.duration("total_ns", "Time", spare=1),
+            column.duration("total_ns", "Time", spare=2),
             column.function(),
             column.module(),
         ],

@@ -23,8 +23,8 @@ from sysprof.tui.selection import Selection, named
 from sysprof.tui.tabs.shared import absent, alone, selected, stack_of, with_thread
 
 _MOST_VALUE_CHARACTERS = 2_000
-_EventKey = tuple[int, str, int]
-"""`event_id`, `name` and `time_ns`."""
+_EventKey = tuple[int, str]
+"""`event_id` and `name`."""
 
 
 def build(host: Host, contents: Contents) -> Tab:
@@ -112,15 +112,16 @@ def _keys(table: SideTable) -> list[Key]:
 
 
 def _key(row: Row) -> _EventKey:
-    return row["event_id"], row["name"], row["time_ns"]
+    return row["event_id"], row["name"]
 
 
 def _payloads(source: Source, events: tuple[_EventKey, ...]) -> dict[int, Row]:
     """The fields of each event, by its id."""
     found: dict[int, Row] = {}
     for name in {event[1] for event in events}:
-        ids, _, times_ns = zip(*(event for event in events if event[1] == name), strict=True)
-        rows = source.trace.between(min(times_ns), max(times_ns) + 1).payload(name)
+        ids = [event_id for event_id, its_name in events if its_name == name]
+        # The bounds let a saved trace skip most of its file.
+        rows = source.payload(name).filter(pl.col("event_id").is_between(min(ids), max(ids)))
         for event_id, fields in (
             rows.filter(pl.col("event_id").is_in(ids)).select("event_id", "fields").collect().rows()
         ):

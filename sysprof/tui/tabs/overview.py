@@ -21,6 +21,7 @@ from sysprof.tui.queries import Query, Sort, Source
 from sysprof.tui.selection import Selection
 from sysprof.tui.tabs.shared import selected, showing_its_work, with_process
 
+_FEW_PROCESSES = 8
 _CAUSE_ROLES = {"cpu": "green", "cpu_contention": "amber", "disk": "amber", "lock": "red", "paging": "red"}
 
 
@@ -34,6 +35,7 @@ def build(host: Host, contents: Contents) -> Tab:
         query=lambda place: Query.of(place.selection, analysis.explain),
         empty="No finding: nothing in this selection stands out, or too little was recorded to tell.",
     )
+    findings.goes_last = True
     top = _top_processes(host, contents)
     facts = Entries(host, "facts", "Machine and trace", lambda _place, _row: Request(_fetch_facts))
     problems = Entries(
@@ -46,8 +48,9 @@ def build(host: Host, contents: Contents) -> Tab:
     )
 
     def summary(room: Room) -> Layout:
-        below = Part(columns(facts, problems), 3, snug=True) if room.wide and room.tall else None
-        return rows(Part(findings, 4, snug=True), Part(top, 3), below)
+        few = top.total < _FEW_PROCESSES
+        below = Part(columns(facts, problems), 3, snug=not few) if room.wide and room.tall else None
+        return rows(Part(findings, 4, snug=True), Part(top, 3, snug=few), below)
 
     def details(room: Room) -> Layout:
         return columns(facts, problems) if room.wide else rows(facts, Part(problems, snug=True))

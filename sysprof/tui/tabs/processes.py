@@ -61,7 +61,7 @@ def build(host: Host, contents: Contents) -> Tab:
     ).following(tree)
 
     def layout(room: Room) -> Layout:
-        return rows(Part(tree, 4 if room.tall else 2), details)
+        return rows(Part(tree, 4 if room.tall else 2, snug=True), details)
 
     return Tab("processes", "Processes", (View("tree", "Tree", layout),))
 

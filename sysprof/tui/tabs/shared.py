@@ -19,7 +19,7 @@ from sysprof.tui.panes.notices import Absent
 from sysprof.tui.panes.pane import Pane, Row, Title
 from sysprof.tui.panes.table import Rows, Table
 from sysprof.tui.queries import Query, Step
-from sysprof.tui.selection import Selection
+from sysprof.tui.selection import Selection, thread_name
 from sysprof.tui.theme import Palette
 
 
@@ -45,7 +45,7 @@ def with_process(place: Place, row: Row) -> Place:
 def with_thread(place: Place, row: Row) -> Place:
     if row["thread_key"] is None:
         return with_process(place, row)
-    return place.selecting(place.selection.thread(row["thread_key"], row["thread"], row["tid"]))
+    return place.selecting(place.selection.thread(row["thread_key"], thread_name(row), row["tid"]))
 
 
 def showing_its_work(place: Place, contents: Contents) -> Place:

@@ -14,7 +14,7 @@ from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.table import Table
 from sysprof.tui.panes.thread_lanes import ACTIVITY_LOOKS, STATE_LOOKS, Look, ThreadLanes, showing_span
-from sysprof.tui.queries import Last, Query, Sort, Where
+from sysprof.tui.queries import Last, Query, Select, Sort, Where
 from sysprof.tui.selection import named
 from sysprof.tui.tabs.shared import (
     absent,
@@ -126,7 +126,11 @@ def _delay_view(host: Host) -> View:
         if row is None:
             return None
         thread = place.selection.thread(row["thread_key"], None, None)
-        return Query.of(thread, "thread_states").then(Where("state = 'runnable'"), Sort("duration_ns", True))
+        return Query.of(thread, "thread_states").then(
+            Where("state = 'runnable'"),
+            Select(("thread_key", "start_ns", "duration_ns", "reason")),
+            Sort("duration_ns", True),
+        )
 
     threads = Table(
         host,
@@ -160,12 +164,19 @@ def _showing_row(place: Place, row: Row) -> Place:
     return showing_span(place, row["thread_key"], row["start_ns"], row["duration_ns"])
 
 
+def _path_in_range(place: Place, _row: Row | None) -> Query:
+    """The steps of the whole trace's path, as in the lanes."""
+    selection = place.selection
+    overlap = Where(f"start_ns < {selection.end_ns} AND start_ns + duration_ns > {selection.start_ns}")
+    return Query.of(selection.whole_time(), analysis.critical_path).then(None if selection.is_whole_time else overlap)
+
+
 def _path_view(host: Host) -> View:
     steps = Table(
         host,
         "critical_path",
         "What the wall-clock time went to, step by step",
-        selected(analysis.critical_path),
+        _path_in_range,
         [
             column.moment("start_ns", "Start (s)"),
             column.duration("duration_ns", "Time"),
@@ -175,6 +186,7 @@ def _path_view(host: Host) -> View:
             column.figure("waiter_tid", "Waiter", lambda tid: "–" if tid is None else str(tid), 7, spare=3),
         ],
         Drill("show in the lanes", _showing_row),
+        paged=True,
     )
     stack = stack_of(steps)
     return View("path", "Critical path", lambda room: with_details(steps, stack, room))

@@ -68,9 +68,19 @@ class Board(Canvas):
                 slot.pane.rest()
         for slot in slots:
             slot.pane.resize(*slot.inside.size)
+            slot.pane.feed.held = slot.pane.goes_last
         for slot in slots:
             slot.pane.reload()
+        self.let_the_last_go()
         self.redraw()
+
+    def let_the_last_go(self) -> None:
+        panes = [slot.pane for slot in self.slots]
+        if not any(pane.is_busy for pane in panes if not pane.goes_last):
+            for pane in panes:
+                if pane.feed.held:
+                    pane.feed.held = False
+                    pane.reload()
 
     def cover(self, lines: list[Line]) -> None:
         """Put these over the last rows."""
