@@ -113,7 +113,8 @@ class BufferStream:
                     break
                 self.count += 1
                 filled = self._fill(data[used : used + size_bytes], head)
-                is_cut = filled < size_bytes and self.position + head.size > self._file_bytes
+                overruns = filled < size_bytes and self.position + head.size > self._file_bytes
+                is_cut = overruns and self._search(self.position + 1) == self._file_bytes
                 if filled == size_bytes or is_cut:
                     buffers.append(self._described(head, used, used + filled, is_cut))
                     used += filled

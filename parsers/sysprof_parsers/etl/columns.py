@@ -75,7 +75,8 @@ class _Cursors:
         dtype = f"{order}{'f' if code in 'fd' else 'i' if code.islower() else 'u'}{field.length}"
         values = np.zeros(len(positions), np.float64 if code in "fd" else np.int64)
         where = slice(None) if present.all() else present
-        values[where] = ranges.numbers_at(self._data, positions[where], dtype)
+        with np.errstate(invalid="ignore"):  # widening a signalling NaN warns
+            values[where] = ranges.numbers_at(self._data, positions[where], dtype)
         return values
 
     def _take(self, code: str) -> Array:

@@ -16,7 +16,7 @@ BUFFER_BYTES = BUFFER.sizeof()
 EVENTS_LOST, BUFFER_LOST, WIDE_CPU, COMPRESSED = 0x02, 0x04, 0x20, 0x40
 BUFFER_TYPES = 8
 
-MARKER, MESSAGE_MARKER, FILLER = 0xC0, 0x90, 0xFF
+MARKER, MESSAGE_MARKER = 0xC0, 0x90
 
 _HOOK = ("version" / U8, "extras" / U8, "type" / U8, "marker" / U8, "size" / U16, "opcode" / U8, "group" / U8)
 _WHO_AND_WHEN = ("tid" / I32, "pid" / I32, "time" / I64)

@@ -14,7 +14,6 @@ from sysprof_parsers.compiled import compiled, helper
 from sysprof_parsers.etl.buffers import Block
 from sysprof_parsers.etl.headers import (
     COUNTERS_MASK,
-    FILLER,
     HAS_COMPONENT,
     HAS_GUID,
     HAS_IDS,
@@ -43,6 +42,7 @@ _FORMAT, _PID, _TID, _START, _BEGIN, _SIZE, _STACK_ITEM = range(7)
 _LENGTH, _SIZE_AT, _TID_AT, _TIME_AT, _EXTRAS_AT, _FLAGS_AT, _SOURCE_AT, _KEY_MASKS = range(8)
 _STACK_32, _STACK_64, _SCHEMA, _TRAITS = map(int, (Item.STACK_32, Item.STACK_64, Item.SCHEMA, Item.PROVIDER_TRAITS))
 _COUNTER_SAMPLE = COUNTER_SAMPLE[0] << 8 | COUNTER_SAMPLE[1]
+_FILLER = -1  # the unused end of a buffer
 _KEY_WORDS = 6
 _BYTES_AHEAD = 1024
 _KEY_FIELDS = ("type", "version", "opcode", "group", "provider", "id", "task")
@@ -169,7 +169,7 @@ def _walk(
                 if flags & HAS_IDS:
                     ids_at, begin = begin - at, begin + 8
             else:
-                stop = -1 if marker == FILLER and kind == FILLER else at
+                stop = -1 if word == _FILLER else at
                 break
             if begin > end:
                 break

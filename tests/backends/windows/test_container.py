@@ -138,4 +138,7 @@ def test_a_large_trace_has_what_was_planted(tmp_path, monkeypatch, spills):
     assert (switches.height, switches["event_id"].is_sorted()) == (planted.switches, True)
     assert (switches["tid"] == switches["NewThreadID"]).all()
     assert rows(trace.thread_states.filter(state="running"), pl.median("duration_ns")) == [MS]
+    assert rows(trace.processes.filter(pid=1000), "cpu_ns") == [
+        pytest.approx(planted.samples_per_pid[1000] * MS, abs=MS)
+    ]
     assert not problems(trace)

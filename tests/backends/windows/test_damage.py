@@ -45,6 +45,7 @@ def patched(buffer, offset, value):
         (lambda buffer: patched(buffer, 0, 0), 0),
         (lambda buffer: patched(buffer, 0, 2**32 - 1), 0),
         (lambda buffer: patched(buffer, 0x30, 2**31), 0),
+        (lambda buffer: patched(buffer[:200] + b"\x77" * (len(buffer) - 200), 0, 1 << 20), PER_BUFFER - 1),
         (lambda buffer: bytes(len(buffer)), 0),
         (lambda buffer: random.Random(1).randbytes(len(buffer)), 0),
         (lambda buffer: buffer[:200] + b"\x77" * (len(buffer) - 200), PER_BUFFER - 1),
