@@ -3,13 +3,14 @@
 polars and the tabs are imported by the worker that loads, so the first screen is up at once.
 """
 
+import gc
 import os
-import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import TYPE_CHECKING, Any
 
 from textual.screen import Screen
@@ -58,6 +59,9 @@ class Explorer(BaseApp):
         else:
             self._open(self._path, self._give_up, self._shown_name, self._first)
 
+    def on_unmount(self) -> None:
+        gc.unfreeze()
+
     def _give_up(self, error: Exception | None) -> None:
         self.failure = error
         self.exit()
@@ -76,6 +80,8 @@ class Explorer(BaseApp):
                 return
             while len(self.screen_stack) > 1:
                 self.pop_screen()
+            # A full collection of all that was imported takes longer than a key may. A second trace frees the first.
+            gc.unfreeze() if gc.get_freeze_count() else gc.freeze()
             self.push_screen(make_screen())
 
         self.push_screen(WaitingScreen(title, work, finished, stop))
@@ -112,10 +118,14 @@ class Explorer(BaseApp):
         ]
         return partial(TraceScreen, Source(trace, path), name, survey(trace), place, keys)
 
+    def _ask_again(self, ask: Callable[[Any, str], None], typed: object, error: Exception | None) -> None:
+        if error:
+            ask(typed, explained(error))
+
     def action_open(self, typed: str = "", failure: str = "") -> None:
         def chosen(path: str | None) -> None:
             if path:
-                self._open(path, lambda error: error and self.action_open(path, explained(error)))
+                self._open(path, partial(self._ask_again, self.action_open, path))
 
         self.push_screen(OpenDialog(typed, failure), chosen)
 
@@ -123,7 +133,7 @@ class Explorer(BaseApp):
         from sysprof.backends.demo import demo_path
 
         path = str(demo_path())
-        self._open(path, lambda error: error and self.action_open(path, explained(error)), "demo")
+        self._open(path, partial(self._ask_again, self.action_open, path), "demo")
 
     def action_record(self, typed: tuple[str, str, str] = ("", "", ""), failure: str = "") -> None:
         def chosen(recording: Recording | None) -> None:
@@ -133,7 +143,7 @@ class Explorer(BaseApp):
                 self._wait_for(
                     f"Recording {subject}",
                     work,
-                    lambda error: error and self.action_record(recording.typed, explained(error)),
+                    partial(self._ask_again, self.action_record, recording.typed),
                     stop,
                 )
 
@@ -144,15 +154,10 @@ class Explorer(BaseApp):
 
         output = expanded(recording.output) if recording.output else free_name(recording.command, recording.pid)
         # The terminal is ours, so the command has none.
-        silence = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         trace = record(
-            recording.command or None,
-            output=output,
-            duration_s=recording.duration_s,
-            pid=recording.pid,
-            stop=stop,
-            **silence,
-        )  # type: ignore[arg-type]
+            recording.command or None, output=output, duration_s=recording.duration_s, pid=recording.pid, stop=stop,
+            stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL,
+        )  # fmt: skip
         return self._prepare(trace, os.fspath(output), output.name, FirstSelection())
 
 

@@ -10,14 +10,16 @@ from sysprof.trace.trace import Trace
 from sysprof.tui.base_app import BaseApp
 from sysprof.tui.cells import Line, clipped, fit
 from sysprof.tui.history import Place
+from sysprof.tui.host import Host
 from sysprof.tui.layout import Part, Tab, View, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.flame import Flame
 from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
-from sysprof.tui.panes.table import Table
+from sysprof.tui.panes.table import Rows, Table
 from sysprof.tui.queries import Query, Source
+from sysprof.tui.screens.dialogs import COMMON_HELP
 from sysprof.tui.screens.workbench import Workbench
 from sysprof.tui.selection import Selection
 from sysprof.tui.tabs.shared import alone, selected
@@ -57,7 +59,7 @@ class DiffFlame(Flame):
         return self.palette.change_color(0 if box["within_noise"] else box["change_score"] or 0)
 
     def color_legend(self) -> list[Line]:
-        meanings = {"▲ slower": 1, "▼ faster": -1, "no change beyond noise": 0}
+        meanings = {"▲ slower": 1, "▼ faster": -1, "same, or noise": 0}
         return [self.swatch(self.palette.change_color(change), meaning) for meaning, change in meanings.items()]
 
     def figures(self, box: Row) -> str:
@@ -82,85 +84,80 @@ _CHANGE = (
 )
 
 
-def _both(kind: Callable[..., Column], name: str, title: str, spare: int) -> list[Column]:
-    return [kind(f"before_{name}", f"{title} before", spare=spare), kind(f"after_{name}", "after", spare=spare)]
+def _both(name: str, title: str, show: Callable[[Any], str], spare: int = 2) -> Column:
+    def draw(row: Row, width: int, _palette: Palette) -> Line:
+        before, after = (
+            text.MISSING if row[key] is None else show(row[key]) for key in (f"before_{name}", f"after_{name}")
+        )
+        return [Segment(fit(f"{before} → {after}", width, right=True))]
+
+    return Column(f"after_{name}", title, 15 if show is text.percent else 21, right=True, spare=spare, draw=draw)
+
+
+def _table_tab(host: Host, title: str, query: Rows, shown: list[Column], drill: Drill | None = None) -> Tab:
+    heading = f"{title}, largest change first"
+    table = Table(
+        host, f"diff_{title.lower()}", heading, query, [*_CHANGE, *shown], drill, empty="Neither trace has any."
+    )
+    return Tab(title.lower(), title, (View("table", title, alone(table)),))
+
+
+def _flame_tab(host: Host, event: str | None) -> Tab:
+    ratio = column.figure("change_ratio", "Ratio", lambda ratio: text.MISSING if ratio is None else f"{ratio:+.0%}")
+    shown = [column.words("measure", "Measure"), *_CHANGE, ratio]
+    totals = Table(host, "totals", "Totals", selected(analysis.diff_totals, event=event), shown)
+    flame = DiffFlame(
+        host, "diff_flame", "CPU samples", lambda place: Query.of(place.selection, analysis.diff_call_tree, event=event)
+    )
+    return Tab(
+        "flame", "Flame graph", (View("flame", "", lambda _room: rows(Part(totals, snug=True), Part(flame, 2)), flame),)
+    )
+
+
+def _finding_in_flame(place: Place, row: Row) -> Place:
+    return place.showing("flame").choosing({"diff_flame.search": row["function"], "diff_flame.under": None})
+
+
+def _tabs(host: Host, event: str | None) -> list[Tab]:
+    process, number = column.words("process", "Process", 15), "{:,}".format
+    functions = [column.function(), column.module(spare=3), _both("share", "Share", text.percent)]
+    waits = [
+        process,
+        column.words("state", "State", 8),
+        column.words("reason", "Reason", 9),
+        _both("count", "Waits", number),
+    ]
+    disk = [
+        process,
+        column.words("op", "Op", 5),
+        _both("bytes", "Bytes", text.size),
+        _both("count", "Requests", number, 3),
+    ]
+    find = Drill("find in the flame graph", _finding_in_flame)
+    return [
+        _flame_tab(host, event),
+        _table_tab(host, "Functions", selected(analysis.diff_functions, event=event), functions, find),
+        _table_tab(
+            host,
+            "Processes",
+            selected(analysis.diff_processes, event=event),
+            [process, _both("count", "How many", number)],
+        ),
+        _table_tab(host, "Waits", selected(analysis.diff_waits), waits),
+        _table_tab(host, "Disk", selected(analysis.diff_disk), disk),
+        _table_tab(
+            host, "Calls", selected(analysis.diff_calls), [column.function(), _both("count", "Calls", number, 0)]
+        ),
+    ]
 
 
 class DiffScreen(Workbench):
+    help_sections = COMMON_HELP
+
     def __init__(self, before: Trace, after: Trace, names: tuple[str, str], event: str | None) -> None:
         super().__init__(Pair(before, after), Place(Selection(0), "flame"))
         self._names = names
-        ratio = column.figure("change_ratio", "Ratio", lambda ratio: text.MISSING if ratio is None else f"{ratio:+.0%}")
-        totals = Table(
-            self,
-            "totals",
-            "Totals",
-            selected(analysis.diff_totals, event=event),
-            [*_CHANGE, ratio, column.words("measure", "Measure")],
-        )
-        flame = DiffFlame(
-            self,
-            "diff_flame",
-            "CPU",
-            lambda place: Query.of(place.selection, analysis.diff_call_tree, event=event),
-            lambda _box, _part: "",
-        )
-        find = Drill(
-            "find in the flame graph",
-            lambda place, row: place.showing("flame").choosing(
-                {"diff_flame.search": row["function"], "diff_flame.under": None}
-            ),
-        )
-        process = column.words("process", "Process")
-        tables = {
-            "Functions": (
-                selected(analysis.diff_functions, event=event),
-                [column.function(), column.module(spare=3), *_both(column.share, "share", "Share", 2)],
-            ),
-            "Processes": (
-                selected(analysis.diff_processes, event=event),
-                [process, *_both(column.count, "count", "Count", 2)],
-            ),
-            "Waits": (
-                selected(analysis.diff_waits),
-                [
-                    process,
-                    column.words("state", "State", 8),
-                    column.words("reason", "Reason", 8),
-                    *_both(column.count, "count", "Waits", 2),
-                ],
-            ),
-            "Disk": (
-                selected(analysis.diff_disk),
-                [
-                    process,
-                    column.words("op", "Op", 5),
-                    *_both(column.size, "bytes", "Bytes", 2),
-                    *_both(column.count, "count", "Requests", 3),
-                ],
-            ),
-            "Calls": (selected(analysis.diff_calls), [column.function(), *_both(column.count, "count", "Calls", 0)]),
-        }
-        tabs = [
-            Tab(
-                "flame",
-                "Flame graph",
-                (View("flame", "", lambda _room: rows(Part(totals, 1, snug=True), Part(flame, 2)), flame),),
-            )
-        ]
-        for title, (query, shown) in tables.items():
-            drill = find if title == "Functions" else None
-            table = Table(
-                self,
-                f"diff_{title.lower()}",
-                f"{title}, largest change first",
-                query,
-                [*_CHANGE, *shown],
-                drill,
-                empty="Neither trace has any.",
-            )
-            tabs.append(Tab(title.lower(), title, (View("table", title, alone(table)),)))
-        self.tabs = tabs
+        self.tabs = _tabs(self, event)
 
     def header(self, width: int) -> Buttons:
         palette, buttons = self.palette, Buttons()

@@ -87,7 +87,8 @@ def placed(layout: Layout, region: Region) -> Iterator[tuple[Pane[Any], Region]]
 def _lengths(split: Split, region: Region) -> list[int]:
     left = region.width if split.side_by_side else region.height
     weights = sum(part.weight for part in split.parts)
-    lengths, share = {}, left / max(weights, 1)
+    lengths: dict[int, int] = {}
+    share = left / max(weights, 1)
     for index, part in enumerate(split.parts):
         if part.snug and not split.side_by_side and len(lengths) + 1 < len(split.parts):
             lengths[index] = min(_wanted_height(part.content, region.width), int(share * part.weight))

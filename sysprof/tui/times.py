@@ -53,9 +53,9 @@ def parse_range(text: str) -> tuple[int | None, int | None]:
         raise Error("Give a start and an end, such as 1.5s-2s or 200ms-350ms.")
     start, start_unit, end, end_unit = match.groups()
     start_ns, end_ns = (
-        number and round(float(number) * _UNITS_NS[(unit or end_unit or start_unit or "s").lower()])
+        round(float(number) * _UNITS_NS[(unit or end_unit or start_unit or "s").lower()]) if number else None
         for number, unit in ((start, start_unit), (end, end_unit))
     )
     if start_ns is not None and end_ns is not None and end_ns <= start_ns:
         raise Error("The end must come after the start.")
-    return start_ns, end_ns  # type: ignore[return-value]
+    return start_ns, end_ns

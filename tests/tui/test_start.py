@@ -1,6 +1,8 @@
 """The start screen, opening, and recording."""
 
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -66,6 +68,11 @@ async def test_a_file_that_does_not_open_ends_the_program_with_its_error():
     async with driving(Explorer("missing.data")) as user:
         assert isinstance(user.app.failure, sysprof.Error)
         assert "missing.data" in str(user.app.failure)
+
+
+def test_the_first_screen_waits_for_no_heavy_import():
+    code = "import sys, sysprof.tui.app; print(*{'polars', 'numpy', 'numba'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 
 
 def test_without_a_terminal_it_says_so():

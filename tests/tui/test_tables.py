@@ -96,6 +96,9 @@ async def test_a_failed_query_shows_in_its_pane_alone(story, monkeypatch):
     async with exploring(story) as user:
         assert "ZeroDivisionError" in user.section("Why it was slow")
         assert "compile" in user.section("Processes")
+        monkeypatch.setattr(analysis, "states_over_time", lambda _trace, **_keywords: 1 / 0)
+        await user.press("3")
+        assert "ZeroDivisionError" in user.line_with("─ Threads")
 
 
 @pytest.mark.parametrize(

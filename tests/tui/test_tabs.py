@@ -1,9 +1,12 @@
 """What each tab shows of a trace whose figures are known, and where Enter leads."""
 
+import sys
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 
+from sysprof import analysis
 from tests.support.tiny_trace import MS, tiny_trace
 from tests.support.tui_driver import LARGE, exploring, synchronous
 
@@ -29,6 +32,51 @@ async def test_enter_on_a_finding_selects_its_process_and_shows_its_function(sto
         assert "compile (11)" in user.lines[0]
         assert "60.0% match “hot”" in user.line_with("Flame graph ·")
         assert user.status.endswith("hot · app")
+
+
+@pytest.mark.parametrize(
+    ("cause", "evidence"),
+    [
+        ("disk", "Requests, slowest first"),
+        ("lock", "waiter (13) sleeping"),
+        ("network", "waiter (13) sleeping"),
+        ("sleep", "waiter (13) sleeping"),
+        ("cpu_contention", "Time in the queue for a CPU"),
+        ("process_churn", "─ server (13)"),
+        ("memory_growth", "Where memory was first touched"),
+        ("paging", "Hard faults by file"),
+    ],
+)
+@synchronous
+async def test_each_cause_opens_its_evidence(story, monkeypatch, cause, evidence):
+    finding = {"cause": cause, "summary": "It was slow.", "confidence": "low", "function": None}
+    finding |= {"pid": 13, "tid": 13, "process": "server", "process_key": 13, "start_ns": 0, "end_ns": 400 * MS}
+    monkeypatch.setattr(analysis, "explain", lambda _trace: pl.DataFrame([finding]))
+    async with exploring(story) as user:
+        assert "It was slow. (Low confidence.)" in user.text
+        await user.press("enter")
+        assert "0.000–0.400 s" in user.lines[0]
+        assert evidence in user.text
+
+
+@synchronous
+async def test_the_recorded_command_is_one_key_away():
+    processes = [{"pid": 1, "process": "perf", "role": "recorder"}, {"pid": 2, "process": "job", "role": "command"}]
+    async with exploring(tiny_trace(processes=processes, samples=[{"pid": 1}, {"pid": 2}])) as user:
+        assert "perf (recorder)" in user.section("Processes")
+        await user.press("a")
+        assert "recorded command" in user.lines[0]
+        assert "perf" not in user.section("Processes")
+
+
+@synchronous
+async def test_the_flame_graph_starts_below_a_long_trunk():
+    trunk = ";".join(f"start_{depth}" for depth in range(100))
+    async with exploring(tiny_trace(samples=[{"stack": f"{trunk};left"}, {"stack": f"{trunk};right"}])) as user:
+        await user.press("2")
+        assert "right" in user.line_with("▏left")
+        await user.press("home")
+        assert "▸[all]" in user.text
 
 
 @synchronous
@@ -78,6 +126,8 @@ async def test_functions_lead_to_callers_and_back(story):
 @pytest.mark.parametrize("recorded_in", [2000, 2999])
 @synchronous
 async def test_hot_lines_show_in_their_source(tmp_path, recorded_in):
+    if sys.platform == "darwin":
+        pytest.skip("paths that a trace names are not opened on macOS")
     (tmp_path / "loop.c").write_text("int x;\n\f\nwhile (go)\n\tx++; // \x1b[31m\n")
     samples = [{"stack": "main;hot@loop.c:4", "count": 3}, {"stack": "main;gone@missing.c:9"}]
     async with exploring(tiny_trace(samples=samples, start=datetime(recorded_in, 1, 1, tzinfo=UTC))) as user:
@@ -108,6 +158,15 @@ async def test_another_event_can_be_counted(story):
         await user.click("cache-misses", times=2)
         assert "scatter" in user.section("Flame graph · cache-misses")
         assert "5 samples" in user.status
+
+
+@synchronous
+async def test_a_trace_without_samples_can_count_a_tracepoint():
+    async with exploring(tiny_trace(events=[{"name": "app:mark", "time_ns": MS, "stack": "main;note"}])) as user:
+        await user.press("2")
+        await user.click("x count another event")
+        await user.press("enter")
+        assert "note" in user.section("Flame graph · app:mark")
 
 
 @synchronous

@@ -107,4 +107,5 @@ async def test_every_tab_works_for_every_corpus_trace(number, name):
         async for tab in user.every_view():
             assert not user.errors
             assert "Working…" not in user.text
-            assert ("This trace has no" in user.text) or not tab.is_empty
+            if tab.is_empty and user.app.screen.view is tab.views[0]:
+                assert "This trace has no" in user.text

@@ -1,7 +1,7 @@
 """How a table's columns look, and how they share its width."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rich.segment import Segment
@@ -37,6 +37,8 @@ class Column:
     draw: Callable[[Row, int, Palette], Line] | None = None
     comfort: int = 0
     """Columns with a `spare` above 1 also go to give it this width, if its text needs as much."""
+    whole: bool = False
+    """For a whole number that must never be cut: it gets the width of the largest."""
     extra: int = 0
     """Cells that `draw` adds to the text."""
 
@@ -59,7 +61,7 @@ def path(name: str, title: str, width: int = 16, *, spare: int = 0) -> Column:
 
 
 def identifier(name: str, title: str, *, spare: int = 0) -> Column:
-    return Column(name, title, 7, right=True, spare=spare, role="muted", searched=True)
+    return Column(name, title, len(title) + 1, right=True, spare=spare, role="muted", searched=True, whole=True)
 
 
 def figure(name: str, title: str, show: Callable[[Any], str], width: int = 8, *, spare: int = 0) -> Column:
@@ -119,7 +121,7 @@ def process(title: str = "Process", *, name: str = "process") -> Column:
             return [dot, Segment(fit(f"{shown} (recorder)", width - 2), palette.ink("muted"))]
         return [dot, Segment(fit(shown, width - 2))]
 
-    return Column(name, title, 12, grow=2, searched=True, draw=draw, extra=6)
+    return Column(name, title, 12, grow=4, searched=True, draw=draw, extra=6)
 
 
 def latencies(total: str = "Total") -> list[Column]:
@@ -135,6 +137,7 @@ def latencies(total: str = "Total") -> list[Column]:
 def laid_out(columns: Sequence[Column], width: int, needs: Mapping[str, int]) -> list[tuple[Column, int]]:
     """The columns that fit, each with its width. `needs` has the length of each column's text: 0 if all null."""
     kept = [column for column in columns if not column.spare or needs.get(column.name) != 0]
+    kept = [replace(c, width=max(c.width, needs.get(c.name, 0))) if c.whole else c for c in kept]
 
     def cells_left(comfortably: bool) -> int:
         wanted = (max(c.width, min(c.comfort, needs.get(c.name, 0) + c.extra) * comfortably) for c in kept)

@@ -85,6 +85,12 @@ class Entries(Listing[list[Entry]]):
         self._wrap(data, self.width)
         self.place_cursor(self.cursor)
 
+    def legend(self) -> list[Line]:
+        if not (self.data and self._drill and self.total > self.rows):
+            return []
+        position = f"{self._texts[self.cursor].entry + 1} of {len(self.data)}"
+        return [[Segment(position, self.palette.ink("muted"))]]
+
     def move(self, rows: int) -> None:
         if not (self._drill and self.total):
             return self.scroll(rows)

@@ -79,6 +79,14 @@ def fetch_boxes(source: Source, query: Query, cells: int) -> Boxes:
     return Boxes(nodes, [level for level in levels if level], zoomed)
 
 
+def time_amount(node: Row) -> str:
+    return (
+        text.counted(node["total_samples"] or 0, "sample")
+        if node["total_ns"] is None
+        else text.duration(node["total_ns"])
+    )
+
+
 class Flame(Listing[Boxes]):
     def __init__(
         self,
@@ -86,9 +94,9 @@ class Flame(Listing[Boxes]):
         id: str,
         title: Title,
         tree: Callable[[Place], Query],
-        amount: Callable[[Row, str], str],
+        amount: Callable[[Row], str] = time_amount,
     ) -> None:
-        """`amount` spells out the `self` or `total` of a node."""
+        """`amount` spells out a node's total."""
         super().__init__(host, id, title, Drill("zoom in", self._zoom))
         self._tree, self._amount = tree, amount
         self._path: Path = ()
@@ -255,7 +263,7 @@ class Flame(Listing[Boxes]):
         return " · ".join([self.figures(box), box["function"], *(part for part in where if part)])
 
     def figures(self, box: Row) -> str:
-        total = f"{text.percent(box['total_share'])} ({self._amount(box, 'total')})"
+        total = f"{text.percent(box['total_share'])} ({self._amount(box)})"
         return f"{total}, self {text.percent(box['self_share'])}"
 
 

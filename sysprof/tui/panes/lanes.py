@@ -154,7 +154,7 @@ class CpuLanes(Lanes[_Cpus]):
 
     def _cells(self, cells: Sequence[_Cell]) -> Line:
         line = []
-        for (key, name, full), group in groupby(cells, lambda cell: (*cell[1:], (cell[0] or 0) >= _FULL)):
+        for (key, name, full), group in groupby(cells, lambda cell: (cell[1], cell[2], (cell[0] or 0) >= _FULL)):
             run, color = [cell[0] for cell in group], self.palette.process_color(key or 0)
             if full and name and len(run) >= _LEAST_LABEL_CELLS:
                 line.append(Segment("▏" + fit(name, len(run) - 1), self.palette.filled(color)))

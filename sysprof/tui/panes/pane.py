@@ -160,6 +160,11 @@ class Pane(Generic[Data]):
         return self.is_loading or any(feed.is_loading for feed in self.side_feeds)
 
     @property
+    def side_failure(self) -> str:
+        """Why a part is missing. It must not pass for a part where nothing happened."""
+        return next((explained(feed.error) for feed in self.side_feeds if feed.error and not feed.is_loading), "")
+
+    @property
     def is_slow(self) -> bool:
         return self._overdue
 

@@ -11,7 +11,7 @@ from rich.segment import Segment
 from sysprof import text
 from sysprof.errors import Error
 from sysprof.symbols.trace_paths import TracePaths
-from sysprof.tui.cells import Line, fit
+from sysprof.tui.cells import Line, fit, wrapped
 from sysprof.tui.host import Host
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.listing import MARGIN, Listing
@@ -61,6 +61,9 @@ class SourceCode(Listing[Code]):
     @property
     def total(self) -> int:
         return len(self.data.lines) if self.data else 0
+
+    def wanted_height(self, width: int) -> int:
+        return self.total or len(wrapped(self.data.warning if self.data else "", width - 4))
 
     def request(self) -> Request | None:
         row, query = self.led_by, self.leader and self.leader.table_query()

@@ -9,7 +9,7 @@ from sysprof import analysis, text
 from sysprof.tui.cells import Line, bars, clipped
 from sysprof.tui.contents import Contents
 from sysprof.tui.host import Host, Key
-from sysprof.tui.jobs import Feed, Request
+from sysprof.tui.jobs import Feed, Request, explained
 from sysprof.tui.panes.charts import gutter, ruler_line, time_axis
 from sysprof.tui.panes.pane import Axis, Pane
 from sysprof.tui.queries import Source
@@ -112,6 +112,8 @@ class Strip(Pane[_Values]):
         axis = self.axis()
         first = min(axis.selection.column_of(self.selection.start_ns, axis.columns), axis.columns - 1)
         end = max(axis.selection.column_of(self.selection.end_ns - 1, axis.columns) + 1, first + 1)
+        if failure := explained(self.feed.error) if self.feed.error else self.side_failure:
+            return [ruler_line(self, axis), *self.note(failure, "red")]
         lines = [ruler_line(self, axis)]
         for track in self._tracks:
             lines += self._track_lines(track, first, end)
@@ -124,13 +126,13 @@ class Strip(Pane[_Values]):
         peak = max((value for value in values if value), default=0)
         labels = [
             (track.label, _figure(track, means[0])),
-            ("", peak and _figure(track, peak) and f"peak {_figure(track, peak)}"),
+            ("", f"peak {_figure(track, peak)}" if peak and track != _SAMPLES else ""),
         ]
         outside = style(blend(palette.background, getattr(palette, track.role), 0.3), dim=palette.plain)
         lines = []
         for (label, figure), glyphs in zip(labels, bars(values, peak, self._rows_each), strict=False):
             parts = (glyphs[:first], outside), (glyphs[first:end], palette.ink(track.role)), (glyphs[end:], outside)
-            lines.append([*gutter(self, label, figure or "", track.role), *(Segment(*part) for part in parts)])
+            lines.append([*gutter(self, label, figure, track.role), *(Segment(*part) for part in parts)])
         return lines
 
     def _bracket(self, axis: Axis, first: int, end: int) -> Line:

@@ -22,6 +22,13 @@ _MEASURED_ROWS = 500
 _CURSORS_KEPT = 200
 
 
+class Seek:
+    """As a table's choice `at`, puts its cursor on the row that has these values. Each one does so anew."""
+
+    def __init__(self, **values: object) -> None:
+        self.values = values
+
+
 @dataclass(frozen=True)
 class Page:
     query: Query
@@ -48,7 +55,9 @@ def fetch_page(source: Source, query: Query, first: int, paged: bool) -> Page:
         total = rows.height
     needs = {column.name: 0 for column in rows if column.null_count() == rows.height}
     # Bytes, because no character takes more cells than bytes.
-    if (lengths := rows.head(_MEASURED_ROWS).select(pl.col(pl.String).str.len_bytes().max().fill_null(1))).width:
+    texts = pl.col(pl.String).head(_MEASURED_ROWS).str.len_bytes().max()
+    digits = pl.col(pl.Int64).max().cast(pl.String).str.len_bytes()
+    if (lengths := rows.select(texts.fill_null(1), digits.fill_null(1))).width:
         needs = lengths.row(0, named=True) | needs
     return Page(query, rows, first, total, needs)
 
@@ -58,8 +67,6 @@ Rows: TypeAlias = Callable[[Place, Row | None], Query | None]
 
 
 class Table(Listing[Page]):
-    """The choice `at`, pairs of a column and a value, puts the cursor on the row that has them."""
-
     heading_rows = 1
 
     def __init__(
@@ -117,7 +124,7 @@ class Table(Listing[Page]):
             if self._shown and self._shown[0] != data.query:
                 self.top = 0
             self._shown = shown
-            self.cursor = self._cursors.pop(shown, 0) or (data.index_of(dict(at)) if at else 0)
+            self.cursor = self._cursors.pop(shown, 0) or (data.index_of(at.values) if at else 0)
         self.layout = laid_out(self._columns, self.width - MARGIN - GAP, data.needs)
         self.place_cursor(self.cursor)
 

@@ -49,7 +49,7 @@ ACTIVITY_LOOKS = {
 _LOOKS = STATE_LOOKS | {"woke briefly": Look("┴", "muted")}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class At:
     """Where the cursor goes: to the thread that has this value in this column, and to this moment."""
 
@@ -125,7 +125,7 @@ class ThreadLanes(Lanes[Threads]):
         if self._at and self.time_ns is not None and self.time_ns == self._at.time_ns and self._in_range(self.time_ns):
             start_ns, end_ns = self.time_ns, self.time_ns
         whole = self.selection.everyone().whole_time()
-        cell = whole, thread and thread["thread_key"], start_ns, max(end_ns, start_ns + 1)
+        cell = whole, thread["thread_key"] if thread else None, start_ns, max(end_ns, start_ns + 1)
         self._interval.want(Request(fetch_interval, cell) if thread else None)
 
     def _in_range(self, time_ns: int) -> bool:
@@ -193,8 +193,6 @@ class ThreadLanes(Lanes[Threads]):
     def _path_lane(self, path: list[PathCell | None]) -> Line:
         palette = self.palette
         line = [Segment(fit("  Critical path", self.axis().left - 2) + "◆ ", palette.ink("purple"))]
-        if self._path.error:
-            return [*line, Segment(clipped(str(self._path.error), self.axis().columns), palette.ink("red"))]
         if self._path.is_loading and not path:
             return [*line, Segment("Working…" if self.is_slow else "", palette.ink("muted"))]
         for cell, run in groupby(path):

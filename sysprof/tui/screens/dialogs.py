@@ -1,6 +1,6 @@
 """Text in a box over the screen: the help, and the code behind a table."""
 
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from rich.table import Table
 from rich.text import Text
@@ -13,43 +13,50 @@ from textual.widgets import Static
 from sysprof.text import printable
 from sysprof.tui.theme import Palette
 
-HELP = {
-    "Get around": {
-        "1 … 7": "Go to a tab",
-        "v  V": "Next or previous view of the tab",
-        "tab": "Next pane of the view",
-        "↑ ↓": "Move; also j, k, page up and down, home, end, the mouse",
-        "enter": "Drill into what the cursor is on; also a double click",
-        "esc": "Back one step",
-    },
+Help: TypeAlias = dict[str, dict[str, str]]
+
+_AROUND = {
+    "1 2 3 …": "Go to a tab",
+    "v  V": "Next or previous view of the tab",
+    "tab": "Next pane of the view",
+    "↑ ↓": "Move; also j, k, page up and down, home, end, the mouse",
+    "enter": "Drill into what the cursor is on; also a double click",
+    "esc": "Back one step",
+}
+_TABLES = {
+    "/": "Search",
+    "s  S": "Sort by the next column; reverse. Also click a heading",
+    "i": "Invert the flame graph",
+    "m": "Show a long name, or the whole status line, in full",
+    "e": "Export the table as CSV, JSON or Parquet",
+}
+_REST = {"d": "Light or dark", "ctrl+p": "Command palette", "q": "Quit"}
+
+COMMON_HELP: Help = {"Get around": _AROUND, "Tables and flame graphs": _TABLES, "The rest": _REST}
+TRACE_HELP: Help = {
+    "Get around": _AROUND,
     "Select, for all tabs": {
         "drag": "Select a range of time, on any chart",
         "[  ]": "Move the start or the end of the range, with ← and →",
-        "+  -": "Zoom in or out; also the wheel on a chart, ctrl+wheel on lanes",
+        "+  -": "Zoom; also the wheel on a chart, and ctrl+wheel on lanes",
         ",  .": "Pan; also ← and →, except in lanes and flame graphs",
         "t  0": "Type a range; go back to the whole trace",
         "p": "Choose processes by name or PID",
-        "a": "Switch between all processes and those of the recorded command",
+        "a": "All processes, or only those of the recorded command",
     },
-    "Tables and flame graphs": {
-        "/": "Search",
-        "s  S": "Sort by the next column; reverse. Also a click on a heading",
-        "i  b": "Invert the flame graph; split it by process",
-        "f": "Find the flame graph's function in the table",
-        "n": "Show inlined functions (↳) and source lines. Reads debug information",
-        "x": "Choose the event that the CPU tab counts",
-        "space  T": "Show the threads of this process, or of all",
-        "w": "Filter the events by a SQL condition",
-        "m": "Show a long name, or the whole status line, in full",
-        "e  c": "Export the table; copy polars code that reproduces it",
+    "Tables and flame graphs": _TABLES
+    | {
+        "c": "Copy polars code that reproduces the table",
+        "b": "Split the flame graph by process",
+        "n": "Show inlined functions (↳). This reads debug information",
     },
-    "The rest": {
-        "o  r": "Open another trace; record one",
-        "!": "Problems in the data",
-        "d": "Light or dark",
-        "ctrl+p": "Command palette",
-        "q": "Quit",
+    "In one tab": {
+        "f": "CPU: the function's callers. Events: only this name",
+        "x": "CPU: choose the event to count",
+        "space  T": "Processes: show the threads of this one, or of all",
+        "w": "Events: filter by a SQL condition",
     },
+    "The rest": {"o  r": "Open another trace; record one", "!": "Problems in the data"} | _REST,
 }
 
 
@@ -73,10 +80,10 @@ class Dialog(ModalScreen[None]):
             yield Static(self._content)
 
 
-def help_dialog(palette: Palette) -> Dialog:
+def help_dialog(sections: Help, palette: Palette) -> Dialog:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
-    for number, (section, keys) in enumerate(HELP.items()):
+    for number, (section, keys) in enumerate(sections.items()):
         if number:
             table.add_row()
         table.add_row("", Text(section, palette.ink("amber", bold=True)))

@@ -27,7 +27,7 @@ _CHOICES = {
     "demo": ("d", "Try the demo", "a trace that comes with sysprof"),
     "quit": ("q", "Quit", ""),
 }
-_TRACE_MARKS = (".data", ".etl", ".sysprof", ".diagsession")
+_TRACE_MARKS = (".data", ".etl", ".sysprof", ".diagsession", ".raw")
 _MOST_ENTRIES = 500
 
 FORM_CSS = """
@@ -125,6 +125,9 @@ class OpenDialog(ModalScreen[str]):
                     (f" {printable(name)}", "bold" * is_trace), ("" if is_folder else f"  {detail}", "dim")
                 )
             )
+        if not start:
+            self._paths.append(f"{folder}..{os.sep}")
+            options.add_option(f" ..{os.sep}")
         options.highlighted = 0 if self._paths else None
 
     def action_move(self, step: int) -> None:

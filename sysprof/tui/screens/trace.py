@@ -20,7 +20,7 @@ from sysprof.tui.layout import Room
 from sysprof.tui.panes.pane import Pane
 from sysprof.tui.panes.strip import Strip
 from sysprof.tui.queries import Source
-from sysprof.tui.screens.dialogs import code_dialog
+from sysprof.tui.screens.dialogs import TRACE_HELP, code_dialog
 from sysprof.tui.screens.workbench import Workbench
 from sysprof.tui.selection import Filter, Selection
 from sysprof.tui.tabs import cpu, disk, events, memory, overview, processes, waits
@@ -49,6 +49,8 @@ def filtered(selection: Selection, trace: Trace, pids: Sequence[int], names: Seq
 
 
 class TraceScreen(Workbench):
+    help_sections = TRACE_HELP
+
     def __init__(self, source: Source, name: str, contents: Contents, place: Place, more_keys: list[Key]) -> None:
         super().__init__(source, place)
         self._trace_name, self._contents, self._more_keys = name, contents, more_keys

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from rich.segment import Segment
 from textual import events
@@ -18,7 +18,7 @@ from sysprof.tui.layout import Room, Tab, View
 from sysprof.tui.panes.notices import ButtonRow
 from sysprof.tui.panes.pane import Pane
 from sysprof.tui.queries import Source
-from sysprof.tui.screens.dialogs import help_dialog
+from sysprof.tui.screens.dialogs import Help, help_dialog
 from sysprof.tui.theme import Palette
 from sysprof.tui.widgets import bars
 from sysprof.tui.widgets.board import Board, Slot
@@ -28,6 +28,7 @@ from sysprof.tui.widgets.prompt import Prompt
 
 class Workbench(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
+    help_sections: ClassVar[Help]
 
     def __init__(self, source: Source, place: Place) -> None:
         super().__init__()
@@ -131,7 +132,7 @@ class Workbench(Screen[None], inherit_bindings=False):
     def _slots(self) -> list[Slot]:
         size = self.app.size
         room, height = Room.of(*size), size.height - len(self._top_bars) - len(self._bottom_bars)
-        return self.board.arrange(self.heads(room), self.view.layout(room), size.width, height)
+        return self.board.slots_for(self.heads(room), self.view.layout(room), size.width, height)
 
     def _focused_among(self, slots: list[Slot]) -> Pane[Any]:
         panes = [slot.pane for slot in slots if slot.pane.takes_focus]
@@ -207,7 +208,13 @@ class Workbench(Screen[None], inherit_bindings=False):
             *keys,
             Key("d", partial(switch_theme, self.app), title="Switch between light and dark"),
             Key("ctrl+p", self.app.action_command_palette, "commands", 8, "^p"),
-            Key("? f1", lambda: self.app.push_screen(help_dialog(self.palette)), "help", 0, title="Help"),
+            Key(
+                "? f1",
+                lambda: self.app.push_screen(help_dialog(self.help_sections, self.palette)),
+                "help",
+                0,
+                title="Help",
+            ),
             Key("q", self.app.exit, "quit", 0, title="Quit"),
         ]
 

@@ -1,6 +1,7 @@
 """Tab 2: what ran on each CPU, the flame graph, functions with their callers, hot lines, and probed calls."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,37 +14,47 @@ from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.flame import Flame
 from sysprof.tui.panes.lanes import CpuLanes
 from sysprof.tui.panes.listing import Drill
+from sysprof.tui.panes.notices import Absent
 from sysprof.tui.panes.pane import Pane, Row
 from sysprof.tui.panes.source_code import SourceCode
-from sysprof.tui.panes.table import Table
+from sysprof.tui.panes.table import Seek, Table
 from sysprof.tui.queries import Equals, Query
 from sysprof.tui.tabs.shared import (
     PLACE,
-    absent,
     alone,
     flame,
     inlined_key,
     selected,
     showing_its_work,
-    time_amount,
     with_thread,
 )
 
 
 def build(host: Host, contents: Contents) -> Tab:
-    lanes = CpuLanes(host, "cpus", "CPUs")
-    views = []
-    if contents.has("samples"):
-        views += [_flame_view(host, contents, lanes), _functions_view(host, contents), _lines_view(host)]
+    lanes, sampled = CpuLanes(host, "cpus", "CPUs"), contents.has("samples")
+    views = [_flame_view(host, contents, lanes)]
+    if sampled:
+        views += [_functions_view(host, contents), _lines_view(host)]
     else:
-        views += [absent(host, contents, "samples", "flame", "Flame graph")]
-    if contents.has("samples") or contents.has("thread_states"):
+        views = [_once_chosen(host, contents, view) for view in (*views, _functions_view(host, contents))]
+    if sampled or contents.has("thread_states"):
         views.append(_lanes_view(host, contents, lanes))
     if contents.has("calls"):
-        views.insert(len(views) * contents.has("samples"), _calls_view(host))
-    if contents.has("samples") and contents.event_names > 1:
+        views.append(_calls_view(host))
+    if _has_choice(contents):
         views.append(_event_view(host))
-    return Tab("cpu", "CPU", tuple(views), is_empty=len(views) == 1)
+    is_empty = not (sampled or contents.has("thread_states") or contents.has("calls"))
+    return Tab("cpu", "CPU", tuple(views), is_empty)
+
+
+def _has_choice(contents: Contents) -> bool:
+    return contents.event_names > contents.has("samples")
+
+
+def _once_chosen(host: Host, contents: Contents, view: View) -> View:
+    """Without samples, the stacks of a tracepoint can still be counted."""
+    notice = Absent(host, contents, "samples").with_keys(lambda pane: _event_key(pane, contents))
+    return replace(view, layout=lambda room: view.layout(room) if "event" in host.place.choices else notice)
 
 
 def _titled(contents: Contents, title: str) -> Callable[[Place, Row | None], str]:
@@ -52,21 +63,21 @@ def _titled(contents: Contents, title: str) -> Callable[[Place, Row | None], str
 
 def _event_key(pane: Pane[Any], contents: Contents) -> list[Key]:
     choose = partial(pane.host.go, pane.place.showing("cpu", "event"))
-    label = "event" * (len(contents.sampled_events) > 1)
-    return [Key("x", choose, label, 4, title="Choose the event to count")] * (contents.event_names > 1)
+    label = {0: "count another event", 1: ""}.get(len(contents.sampled_events), "event")
+    return [Key("x", choose, label, 4, title="Choose the event to count")] * _has_choice(contents)
 
 
 def _showing_function(place: Place, row: Row) -> Place:
-    at = ("function", row["function"]), ("module", row["module"])
+    at = Seek(function=row["function"], module=row["module"])
     return place.showing("cpu", "functions").choosing({"functions.at": at, "functions.search": None})
 
 
 def _flame_view(host: Host, contents: Contents, lanes: CpuLanes) -> View:
     def keys(pane: Flame) -> list[Key]:
-        find = pane.once_current(lambda: pane.current and host.go(_showing_function(host.place, pane.current)))
+        find = pane.once_current(lambda: host.go(_showing_function(host.place, pane.current)) if pane.current else None)
         return [Key("f", find, "callers", 4, title="Find this function in the table"), *_event_key(pane, contents)]
 
-    graph = flame(host, "cpu_flame", _titled(contents, "Flame graph"), "cpu", time_amount).with_keys(keys)
+    graph = flame(host, "cpu_flame", _titled(contents, "Flame graph"), "cpu").with_keys(keys)
     few = (host.source.trace.info.cpus or 0) <= 2
 
     def layout(room: Room) -> Layout:
@@ -184,11 +195,13 @@ def _lines_view(host: Host) -> View:
         empty="No source lines here. They come from debug information: build with -g, or pass --symbols.",
     ).with_keys(keys)
     code = SourceCode(host, "source").following(lines)
-    stacks = flame(host, "reach_flame", "Its stacks", "cpu", time_amount)
+    stacks = flame(host, "reach_flame", "Its stacks", "cpu")
 
     def layout(_room: Room) -> Layout:
         """A function without source lines is no dead end."""
         no_lines = lines.data is not None and not lines.total and lines.choice("of")
+        if code.data and not code.total:
+            return rows(Part(lines, 3), Part(code, snug=True))
         return rows(Part(lines, 2, snug=True), Part(stacks if no_lines else code, 3))
 
     return View("lines", "Source lines", layout)

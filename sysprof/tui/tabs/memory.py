@@ -35,8 +35,8 @@ def build(host: Host, contents: Contents) -> Tab:
     return Tab("memory", "Memory", tuple(views))
 
 
-def _faults(node: Row, part: str) -> str:
-    return text.counted(node[f"{part}_weight"] or 0, "fault")
+def _faults(node: Row) -> str:
+    return text.counted(node["total_weight"] or 0, "fault")
 
 
 def _showing_faults(place: Place, row: Row) -> Place:

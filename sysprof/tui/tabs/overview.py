@@ -1,6 +1,7 @@
 """Tab 1: why it was slow, the busiest processes, the machine, and the problems in the data."""
 
 from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from sysprof.tui.panes.entries import Entries, Entry
 from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
+from sysprof.tui.panes.table import Seek
 from sysprof.tui.panes.thread_lanes import At, showing_thread
 from sysprof.tui.queries import Query, Sort, Source
 from sysprof.tui.selection import Selection
@@ -77,7 +79,7 @@ def _evidence(contents: Contents, place: Place, finding: Row) -> Place:
     place = place.selecting(selection)
     if cause == "process_churn":
         return place.showing("processes").choosing(
-            {"tree.at": (("process_key", finding["process_key"]),), "tree.search": None}
+            {"tree.at": Seek(process_key=finding["process_key"]), "tree.search": None}
         )
     place = with_process(place, finding)
     if cause in ("cpu", "memory_growth"):
@@ -138,7 +140,7 @@ def _fetch_facts(source: Source) -> list[Entry]:
     info = source.trace.info
     cpus = [info.cpus and text.counted(info.cpus, "CPU"), info.cpu_model]
     scope = {True: "the whole machine", False: "some processes", None: None}[info.system_wide]
-    facts = {
+    facts: dict[str, list[Any]] = {
         "System": [info.hostname, f"{info.os.title()} {info.os_version or ''}".strip(), info.arch],
         "Hardware": [*cpus, info.memory_bytes and f"{text.size(info.memory_bytes)} of memory"],
         "Recorded": [info.start and f"{info.start:%Y-%m-%d %H:%M:%S} UTC", text.duration(info.duration_ns), scope],

@@ -18,6 +18,7 @@ from sysprof.tui.panes.entries import Entries, Entry
 from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
+from sysprof.tui.panes.table import Seek
 from sysprof.tui.queries import Query, Source, Where
 from sysprof.tui.selection import Selection, named
 from sysprof.tui.tabs.shared import absent, showing_its_work, with_thread
@@ -76,7 +77,7 @@ def _query(place: Place, _row: Row | None) -> Query:
 
 def _keys(tree: SideTable) -> list[Key]:
     def show_threads(opened: Hashable) -> None:
-        at = tree.current and (("process_key", tree.current["process_key"]),)
+        at = Seek(process_key=tree.current["process_key"]) if tree.current else None
         tree.host.go(tree.chosen({"threads": opened, "at": at}), "threads")
 
     def toggle() -> None:

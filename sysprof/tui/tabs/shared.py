@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.segment import Segment
 
-from sysprof import analysis, text
+from sysprof import analysis
 from sysprof.tui.cells import Line, fit
 from sysprof.tui.contents import Contents
 from sysprof.tui.history import Place
@@ -14,7 +14,7 @@ from sysprof.tui.host import Host, Key
 from sysprof.tui.layout import Layout, Room, View
 from sysprof.tui.panes import columns
 from sysprof.tui.panes.columns import Column
-from sysprof.tui.panes.flame import Flame
+from sysprof.tui.panes.flame import Flame, time_amount
 from sysprof.tui.panes.notices import Absent
 from sysprof.tui.panes.pane import Pane, Row, Title
 from sysprof.tui.panes.table import Rows, Table
@@ -72,7 +72,7 @@ def inlined_key(pane: Pane[Any]) -> Key:
     )
 
 
-def flame(host: Host, id: str, title: Title, of: str, amount: Callable[[Row, str], str]) -> Flame:
+def flame(host: Host, id: str, title: Title, of: str, amount: Callable[[Row], str] = time_amount) -> Flame:
     def tree(place: Place) -> Query:
         chosen = {"inlined": place.choices.get("inlined"), "by_process": place.choices.get(f"{id}.by_process")}
         source = {"event": place.choices.get("event")} if of == "cpu" else {"of": of}
@@ -86,11 +86,6 @@ def flame(host: Host, id: str, title: Title, of: str, amount: Callable[[Row, str
         ]
 
     return Flame(host, id, title, tree, amount).with_keys(keys)
-
-
-def time_amount(node: Row, part: str) -> str:
-    ns = node[f"{part}_ns"]
-    return text.counted(node[f"{part}_samples"] or 0, "sample") if ns is None else text.duration(ns)
 
 
 def _draw_place(row: Row, width: int, palette: Palette) -> Line:

@@ -22,7 +22,6 @@ from sysprof.tui.tabs.shared import (
     flame,
     selected,
     stack_of,
-    time_amount,
 )
 from sysprof.tui.theme import Palette
 
@@ -34,7 +33,7 @@ _THREAD = column.process("Thread", name="thread"), column.identifier("tid", "TID
 def build(host: Host, contents: Contents) -> Tab:
     if not contents.has("thread_states"):
         return Tab("waits", "Waits", (absent(host, contents, "thread_states"),), is_empty=True)
-    off_cpu = flame(host, "off_cpu_flame", "Where threads waited", "off_cpu", time_amount)
+    off_cpu = flame(host, "off_cpu_flame", "Where threads waited", "off_cpu")
     views = (
         _threads_view(host),
         _waits_view(host),

@@ -11,7 +11,7 @@ from textual import events
 from textual.geometry import Region
 
 from sysprof.text import duration
-from sysprof.tui.cells import Line, overlaid
+from sysprof.tui.cells import Line, clipped, overlaid
 from sysprof.tui.host import Host
 from sysprof.tui.layout import Layout, placed
 from sysprof.tui.panes.pane import Axis, Pane
@@ -50,9 +50,9 @@ class Board(Canvas):
         self.slots: list[Slot] = []
         self._drag: _Drag | None = None
         self._dragged = False
-        self._cover: list[Line] = []
+        self._covering: list[Line] = []
 
-    def arrange(self, heads: list[Pane[Any]], layout: Layout, width: int, height: int) -> list[Slot]:
+    def slots_for(self, heads: list[Pane[Any]], layout: Layout, width: int, height: int) -> list[Slot]:
         """`heads` go on top, without titles."""
         slots, y = [], 0
         for pane in heads:
@@ -84,13 +84,13 @@ class Board(Canvas):
 
     def cover(self, lines: list[Line]) -> None:
         """Put these over the last rows."""
-        if lines != self._cover:
-            self._cover = lines
+        if lines != self._covering:
+            self._covering = lines
             self.redraw()
 
     def line(self, y: int) -> Line:
-        if self.size.height - y <= len(self._cover):
-            return self._cover[y - self.size.height]
+        if self.size.height - y <= len(self._covering):
+            return self._covering[y - self.size.height]
         line: Line = []
         for slot in sorted(
             (slot for slot in self.slots if y in slot.region.line_range), key=lambda slot: slot.region.x
@@ -102,6 +102,8 @@ class Board(Canvas):
         pane, palette = slot.pane, self.palette
         if y < 0:
             working = [[Segment("working…", palette.ink("amber"))]] * pane.is_slow
+            if failure := pane.side_failure:
+                working = [[Segment(clipped(failure, slot.region.width // 2), palette.ink("red"))]]
             return title_rule(pane.title, working + pane.legend(), pane.focused, palette, slot.region.width)
         lines = pane.lines()
         line = lines[y] if y < len(lines) else []
