@@ -5,7 +5,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,11 +14,10 @@ from sysprof.backends.linux.recorder.accounting import Accounting
 from sysprof.backends.linux.recorder.file_maps import FileMaps
 from sysprof.backends.linux.recorder.keepsakes import Keepsakes
 from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.pacing import Paced
 from sysprof.backends.recorder.journal import Journal
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
-_REST_PER_WORK = 100
-"""Sweeps slow down so that each kind takes about 1% of a CPU, however many processes there are."""
 _NEWBORN_NS = 20_000_000
 """Until its exec, a child shows its parent's memory."""
 _FORK_LAG_NS = 1_000_000
@@ -99,17 +98,13 @@ class Watcher:
         poller = select.poll()
         if self._connector:
             poller.register(self._connector.socket, select.POLLIN)
-        family_due_ns = time.monotonic_ns() + _FAMILY_EVERY_NS
-        others_due_ns = time.monotonic_ns() + _OTHERS_EVERY_NS
+        family, others = Paced(self._sweep_family, _FAMILY_EVERY_NS), Paced(self._sweep_others, _OTHERS_EVERY_NS)
         while not self._stopping.is_set():
-            if poller.poll(min(max(family_due_ns - time.monotonic_ns(), 0), _FAMILY_EVERY_NS) / 1e6):
+            if poller.poll(min(max(family.due_ns - time.monotonic_ns(), 0), _FAMILY_EVERY_NS) / 1e6):
                 self._follow_events()
-            if time.monotonic_ns() >= family_due_ns:
-                family_due_ns = _paced(self._sweep_family, _FAMILY_EVERY_NS)
-                if accounting:
-                    accounting.note_exits()
-            if time.monotonic_ns() >= others_due_ns:
-                others_due_ns = _paced(self._sweep_others, _OTHERS_EVERY_NS)
+            if family.run_if_due() and accounting:
+                accounting.note_exits()
+            others.run_if_due()
         self._finish(accounting)
 
     def _finish(self, accounting: Accounting | None) -> None:
@@ -273,11 +268,3 @@ class Watcher:
         if now_ns >= max(process.next_look_ns, process.readable_ns):
             process.next_look_ns = now_ns + min(2 * (now_ns - process.seen_ns), _LONGEST_BETWEEN_LOOKS_NS)
             self._keepsakes.hold_mapped(pid)
-
-
-def _paced(sweep: Callable[[], None], shortest_ns: int) -> int:
-    """Sweep, and say when to do so again."""
-    began_ns = time.thread_time_ns()
-    sweep()
-    work_ns = time.thread_time_ns() - began_ns
-    return time.monotonic_ns() + min(max(shortest_ns, _REST_PER_WORK * work_ns), 20 * shortest_ns)

@@ -1,0 +1,27 @@
+"""Repeats a sweep at a steady rate, unless that would take more than a small share of a CPU."""
+
+import time
+from collections.abc import Callable
+
+CPU_SHARE = 0.01
+_SAVINGS_NS = 3_000_000_000
+"""So much unused time can be saved up, so that one costly sweep does not delay the next."""
+_MOST_DELAY = 20
+
+
+class Paced:
+    def __init__(self, sweep: Callable[[], None], every_ns: int) -> None:
+        self._sweep, self._every_ns = sweep, every_ns
+        self.due_ns = time.monotonic_ns() + every_ns
+        self._paid_off_ns = 0
+
+    def run_if_due(self) -> bool:
+        if time.monotonic_ns() < self.due_ns:
+            return False
+        began_ns = time.thread_time_ns()
+        self._sweep()
+        cost_ns, now_ns = round((time.thread_time_ns() - began_ns) / CPU_SHARE), time.monotonic_ns()
+        paid_off_ns = max(self._paid_off_ns, now_ns - _SAVINGS_NS) + cost_ns
+        self._paid_off_ns = min(paid_off_ns, now_ns + _MOST_DELAY * self._every_ns)
+        self.due_ns = max(now_ns + self._every_ns, self._paid_off_ns)
+        return True
