@@ -9,7 +9,7 @@ from sysprof.symbols.address_maps import AddressMaps
 from sysprof_parsers.arrays import Array, Bools, Int32s, with_room
 from sysprof_parsers.chains import Chains
 
-_RECENT_FRAMES = 1 << 15
+_RECENT_FRAMES = 1 << 16
 
 
 class StackTree:
@@ -22,7 +22,7 @@ class StackTree:
         self._placements = placed
         first_alike = placed.with_row_index().select(pl.col("index").first().over(placed.columns)).to_series()
         self._placement_of = np.append(np.where(maps.module_keys >= 0, first_alike.to_numpy().astype(np.int64), -1), -1)
-        self._frames, self._recent = PairIds(), np.zeros((_RECENT_FRAMES, 3), np.int64)
+        self._frames, self._recent = PairIds(), np.zeros(2 * _RECENT_FRAMES, np.int64)
         self._nodes = loop.Nodes(*(np.zeros(1 << 10, np.int32) for _ in loop.Nodes._fields))
         self._counts = np.zeros(3, np.int64)
         self._known, self._path = np.zeros(0, np.int32), np.zeros(0, np.int64)

@@ -33,7 +33,7 @@ class Frames(NamedTuple):
     table: Int64s
     slots: Int32s
     recent: Int64s
-    """Rows of address, root << 2 | flags, and frame id + 1. They spare most look-ups in the maps."""
+    """Spares most look-ups in the maps. An entry is an address, and then its root, flags and frame id + 1 in one word."""
 
 
 class Nodes(NamedTuple):
@@ -45,15 +45,26 @@ class Nodes(NamedTuple):
 
 
 @helper
+def _recent_frame_id(recent: Int64s, address: int, root: int, flags: int) -> int:
+    """Or -1. Small enough to be inlined, which `_frame_id` is not."""
+    context = root << 2 | flags
+    at = pair_hash(address, context) & (len(recent) - 4)
+    for place in (at, at + 2):
+        if recent[place] == address and recent[place + 1] >> 31 == context:
+            return int((recent[place + 1] & 0x7FFFFFFF) - 1)
+    return -1
+
+
+@helper
 def _frame_id(frames: Frames, counts: Int64s, address: int, root: int, flags: int) -> int:
+    placement = frames.placement_of_change[change_at(frames.bounds, frames.map_nodes, root, address)]
+    frame_id = pair_id(frames.table, frames.slots, counts[FRAMES], address, placement << 2 | flags)
+    counts[FRAMES] += frame_id == counts[FRAMES]
     recent, context = frames.recent, root << 2 | flags
-    row = pair_hash(address, context) & (len(recent) - 1)
-    if recent[row, 0] != address or recent[row, 1] != context or not recent[row, 2]:
-        placement = frames.placement_of_change[change_at(frames.bounds, frames.map_nodes, root, address)]
-        frame_id = pair_id(frames.table, frames.slots, counts[FRAMES], address, placement << 2 | flags)
-        counts[FRAMES] += frame_id == counts[FRAMES]
-        recent[row, 0], recent[row, 1], recent[row, 2] = address, context, frame_id + 1
-    return int(recent[row, 2] - 1)
+    at = pair_hash(address, context) & (len(recent) - 4)
+    recent[at + 2], recent[at + 3] = recent[at], recent[at + 1]
+    recent[at], recent[at + 1] = address, context << 31 | frame_id + 1
+    return frame_id
 
 
 @compiled
@@ -64,7 +75,9 @@ def resolve_addresses(
         space = spaces[row]
         root = np.int64(EMPTY_ROOT if space == FOREIGN else roots[1 if space == KERNEL else 0][row])
         flags = np.int64(KERNEL_FLAG if space == KERNEL else 0)
-        ids[row] = -1 if space == NO_ADDRESS else _frame_id(frames, counts, addresses[row], int(root), int(flags))
+        ids[row] = -1 if space == NO_ADDRESS else _recent_frame_id(frames.recent, addresses[row], root, flags)
+        if ids[row] < 0 and space != NO_ADDRESS:
+            ids[row] = _frame_id(frames, counts, addresses[row], root, flags)
 
 
 @helper
@@ -143,7 +156,8 @@ def resolve_chains(
             for position in range(starts[chain], starts[chain + 1]):
                 word = words[position]
                 if not _FIRST_MARKER <= word < 0:
-                    path[depth] = _frame_id(frames, counts, word, root, flags)
+                    frame_id = _recent_frame_id(frames.recent, word, root, flags)
+                    path[depth] = frame_id if frame_id >= 0 else _frame_id(frames, counts, word, root, flags)
                     has_user_frames |= not flags & KERNEL_FLAG
                     depth, flags = depth + 1, flags | RETURN_FLAG
                 elif word == _TRUNCATED:

@@ -14,3 +14,5 @@ def main() -> NoReturn:
         run(sys.argv[1:])
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()

@@ -10,7 +10,7 @@ def _folded(text):
     return ((stack.split(";"), int(count)) for stack, _, count in (line.rpartition(" ") for line in text.splitlines()))
 
 
-def same_folded_stacks(ours, perf):
+def same_folded_stacks(ours, perf, period_ns):
     """Of the workload's own functions, since the two spell unknown frames differently."""
 
     def own(frames):
@@ -18,7 +18,7 @@ def same_folded_stacks(ours, perf):
 
     mine, theirs = Counter(), Counter()
     for frames, count in _folded(ours.text):
-        mine[own(frames)] += count
+        mine[own(frames)] += count * period_ns
     for count, stack in re.findall(r"^(\d+) (\S+)$", perf.text, re.M):
         theirs[own(stack.split(";"))] += int(count)
     del mine[()], theirs[()]
@@ -26,9 +26,9 @@ def same_folded_stacks(ours, perf):
     return f"{len(mine):,} stacks"
 
 
-def same_sample_count(ours, profile):
+def same_sample_count(mine, profile):
     threads = json.loads(gzip.decompress(profile.read_bytes()))["threads"]
-    mine, theirs = sum(count for _, count in _folded(ours.text)), sum(t["samples"]["length"] for t in threads)
+    theirs = sum(thread["samples"]["length"] for thread in threads)
     assert mine == theirs, f"{mine:,} samples against {theirs:,}"
     return f"{mine:,} samples"
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import answers, scale, tui_latency
-from tests.benchmarks.inputs import Inputs
+from tests.benchmarks.inputs import CHURN_HZ, Inputs
 from tests.benchmarks.timing import SYSPROF, in_turns, timed
 
 STATE_TIMES = "import sys, sysprof; print(sysprof.analysis.state_times(sysprof.open(sys.argv[1])).write_json())"
@@ -45,12 +45,16 @@ class Benchmark:
         path, profile = self.inputs.churn(), self.inputs.folder / "profile.json.gz"
         ours, perf, samply = self.time(
             [SYSPROF, "export", path, "--format", "folded"],
-            [*PERF_REPORT, "-i", path, "-g", "folded,0,caller,count"],
+            [*PERF_REPORT, "-i", path, "-g", "folded,0,caller,period"],
             [self.inputs.samply(), "import", "--save-only", "-o", profile, path],
         )
         work = "2 M samples to folded stacks"
-        self.row(work, "`perf report -g folded`", ours, perf, 5, answers.same_folded_stacks(ours, perf))
-        self.row("the same", "`samply import`", ours, samply, 4, answers.same_sample_count(ours, profile))
+        self.row(
+            work, "`perf report -g folded`", ours, perf, 5, answers.same_folded_stacks(ours, perf, 10**9 // CHURN_HZ)
+        )
+        counted = timed([SYSPROF, "query", path, "--csv", "SELECT count(*) FROM samples"], ours.output)
+        answer = answers.same_sample_count(int(counted.text.split()[-1]), profile)
+        self.row("the same", "`samply import`", ours, samply, 4, answer)
 
     def functions(self):
         path = self.inputs.churn()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.support.needs import CORPUS, WORKLOADS
 
+CHURN_HZ = 20_000
 PLANTED_FLAGS = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"]
 SCHEDULER_EVENTS = ["-e", "sched:sched_switch", "-e", "sched:sched_waking", "-e", "sched:sched_wakeup_new"]
 PYTHON_WORK = """
@@ -38,7 +39,7 @@ class Inputs:
 
     def churn(self):
         return self.recording(
-            "churn.data", "-e", "cpu-clock", "-g", "-F", "20000", "--", self.planted(), "churn", "100"
+            "churn.data", "-e", "cpu-clock", "-g", "-F", str(CHURN_HZ), "--", self.planted(), "churn", "100"
         )
 
     def pingpong(self):
