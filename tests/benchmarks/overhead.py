@@ -1,6 +1,6 @@
 """How much a default recording slows a workload, how fast it grows, and what a probed call costs.
 
-    sudo python tests/benchmarks/overhead.py [--rounds 7] [--only build sqlite pingpong calls] [--cpu-only] [--json]
+    sudo python tests/benchmarks/overhead.py [--rounds 7] [--only build sqlite pingpong calls] [--json] [...]
 
 Run it on a quiet machine, with --folder on a real disk. Plain and recorded runs take turns, and the slowdown is the
 median of their ratios. The workload times itself, so starting and saving do not count. Needs perf, cc and make.
@@ -118,6 +118,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=["build", "sqlite", "pingpong", "calls"])
     parser.add_argument("--folder", help="where the workloads write; default: the temporary folder")
     parser.add_argument("--cpu-only", action="store_true")
+    parser.add_argument("--wait-stacks", choices=["dwarf", "fp", "none"])
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     # Plain and recorded runs must be the same user's.
@@ -127,7 +128,9 @@ def main():
         for name, (command, calls) in workloads(Path(folder), options.scale).items():
             if name in (options.only or [name]):
                 probes = (f"{command[0]}:delivery_fee",) if calls else ()
-                request = Request(command=tuple(command), calls=probes, cpu_only=options.cpu_only)
+                request = Request(
+                    command=tuple(command), calls=probes, cpu_only=options.cpu_only, wait_stacks=options.wait_stacks
+                )
                 results[name] = measure(request, calls, Path(folder), options.rounds)
                 print(f"{name:9}{described(results[name])}", file=sys.stderr if options.json else sys.stdout)
     if options.json:

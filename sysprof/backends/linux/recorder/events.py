@@ -19,6 +19,8 @@ _PLAIN = (
     "sched:sched_wakeup_new", "sched:sched_process_exec", "syscalls:sys_enter_exit_group", "block:block_rq_issue",
     "block:block_rq_complete", "block:block_rq_requeue",
 )  # fmt: skip
+_IN_INTERRUPT = 0x18
+_QUEUEING = f'comm ~ "kworker/*" && !(common_flags & {_IN_INTERRUPT})'
 _SYNCS = ("fsync", "fdatasync", "sync_file_range", "syncfs", "sync", "msync")
 
 
@@ -66,7 +68,11 @@ def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> It
     # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch.
     yield from _tracepoint("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
     yield from _tracepoint("sched:sched_switch", "none", "prev_pid == 0")
-    yield from _tracepoint("sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp")
+    # A wake-up's stack shows its cause. That of queueing work for the kernel is known.
+    yield from _tracepoint(
+        "sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp", f"!({_QUEUEING})"
+    )
+    yield from _tracepoint("sched:sched_waking", "none", _QUEUEING)
     if submission := next(filter(format_of, _SUBMISSIONS), None):
         yield from _tracepoint(submission, request.stacks_of_waits)
     syncs = (f"syscalls:sys_{side}_{call}" for call in _SYNCS for side in ("enter", "exit"))
