@@ -50,7 +50,8 @@ def expand(packed: Bytes, plain: Bytes) -> tuple[int, int]:
         if distance > filled or length > len(plain) - filled:
             break
         # Byte by byte, because a match may overlap its own output.
-        for position in range(filled, filled + length):
-            plain[position] = plain[position - distance]
+        source, target = plain[filled - distance : filled - distance + length], plain[filled : filled + length]
+        for index in range(min(len(source), len(target))):
+            target[index] = source[index]
         filled += length
     return read, filled
