@@ -1,12 +1,13 @@
-"""Overlaps reading with the work on what was read."""
+"""Gives a second core work."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Other = TypeVar("Other")
 
 
 def one_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
@@ -24,3 +25,10 @@ def one_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]
         while (item := coming.result()) is not None:
             coming = worker.submit(following)
             yield item
+
+
+def both(first: Callable[[], Item], second: Callable[[], Other]) -> tuple[Item, Other]:
+    """The results of two functions, which run side by side."""
+    with ThreadPoolExecutor(1, "sysprof-worker") as worker:
+        coming = worker.submit(copy_context().run, second)
+        return first(), coming.result()

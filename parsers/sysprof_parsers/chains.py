@@ -11,7 +11,7 @@ import numpy as np
 
 from sysprof_parsers.arrays import Array, Int32s, Int64s, UInt64s, positions_of, starts_of, with_room
 from sysprof_parsers.compiled import compiled
-from sysprof_parsers.reads import prefetch
+from sysprof_parsers.reads import copy, prefetch
 
 FIRST_MARKER = 2**64 - 4095
 KERNEL_FRAMES = 2**64 - 128
@@ -112,9 +112,7 @@ def _intern(
             entry = slots[slot]
             if entry == 0:
                 at = kept_starts[count]
-                place = kept[at : at + length]
-                for index in range(min(len(place), len(chain))):
-                    place[index] = chain[index]
+                copy(kept, at, words, begin, length)
                 found, count = count, count + 1
                 kept_starts[count] = at + length
                 slots[slot] = hashed << 32 | count

@@ -1,4 +1,4 @@
-"""Bounds-checked little-endian reads at any alignment, for compiled loops. All return int64."""
+"""Bounds-checked access to memory, for compiled loops. Reads are little-endian, at any alignment, and give int64."""
 
 from sysprof_parsers.arrays import Array, Bytes
 from sysprof_parsers.compiled import helper, primitive
@@ -17,6 +17,11 @@ def load32(data: Bytes, offset: int) -> int:
 @primitive
 def load64(data: Bytes, offset: int) -> int:
     return int.from_bytes(data[offset : offset + 8].tobytes(), "little", signed=True)
+
+
+@primitive
+def move(target: Array, at: int, source: Array, begin: int, count: int) -> None:
+    target[at : at + count] = source[begin : begin + count]
 
 
 @primitive
@@ -44,3 +49,11 @@ def i64(data: Bytes, offset: int) -> int:
     if offset < 0 or offset > len(data) - 8:
         raise IndexError("read outside the buffer")
     return load64(data, offset)
+
+
+@helper
+def copy(target: Array, at: int, source: Array, begin: int, count: int) -> None:
+    """`target[at : at + count] = source[begin : begin + count]`, which numba does only with its runtime."""
+    if min(at, begin, count) < 0 or count > len(target) - at or count > len(source) - begin:
+        raise IndexError("copy outside the buffer")
+    move(target, at, source, begin, count)

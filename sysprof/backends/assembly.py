@@ -155,7 +155,7 @@ class _Resolver:
         times = chunk["time_ns"]
         keyed = {name: chunk[name] for name in _COPIED if name in chunk}
         keyed.setdefault("idle", np.zeros(len(times), np.bool_))
-        keyed["row"] = np.arange(self._rows, self._rows + len(times))
+        keyed["row"] = np.arange(self._rows, self._rows + len(times), dtype=np.int32)
         keyed["who_id"] = self._identities.who_ids(times, chunk.get("pid", ABSENT), chunk.get("tid", ABSENT))
         self._rows, self.last_ns = self._rows + len(times), max(self.last_ns, int(times.max()))
         if not chunk.keys() & {"space", "chain_id"}:

@@ -33,17 +33,23 @@ def open(
     `symbols` are binaries, debug files, folders of them or copied roots. `kallsyms` is a copy of the recorded
     machine's /proc/kallsyms. `symbol_servers` allows downloads from DEBUGINFOD_URLS and _NT_SYMBOL_PATH.
     """
+    return open_for(path, symbol_options(symbols, kallsyms, symbol_servers))
+
+
+def symbol_options(symbols: AnyPath | Iterable[AnyPath], kallsyms: AnyPath | None, servers: bool) -> SymbolOptions:
+    paths = [symbols] if isinstance(symbols, str | os.PathLike) else symbols
+    return SymbolOptions(tuple(map(_existing, paths)), None if kallsyms is None else _existing(kallsyms), servers)
+
+
+def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> Trace:
+    """Without `stacks` the Trace may lack them, so it is only for a caller that knows all the questions."""
     given = os.fsdecode(path)
     name = "The piped input" if given == STDIN else text.printable(given)
     if not given or "\0" in given:
         raise Error(f"{given!r} is not the name of a file. Name a perf.data, an ETL or a saved trace.")
-    paths = [symbols] if isinstance(symbols, str | os.PathLike) else symbols
-    options = SymbolOptions(
-        tuple(map(_existing, paths)), None if kallsyms is None else _existing(kallsyms), symbol_servers
-    )
     unpacker = Unpacker(name)
     try:
-        view = _read(find(given, name, unpacker), name, options)
+        view = _read(find(given, name, unpacker), name, options, stacks)
     except BaseException as error:
         unpacker.clean_up()
         if cause := _explained(error, name, given):
@@ -65,7 +71,7 @@ def _existing(path: AnyPath) -> Path:
     return Path(path).absolute()
 
 
-def _read(found: Found, name: str, options: SymbolOptions) -> View:
+def _read(found: Found, name: str, options: SymbolOptions, stacks: bool) -> View:
     folder = found.folder and found.folder.absolute()
     if found.content == "saved" and folder:
         from sysprof.trace.saved import open_saved
@@ -76,7 +82,7 @@ def _read(found: Found, name: str, options: SymbolOptions) -> View:
 
             add_symbols(view.store, options)
         return view
-    source = Source(name, tuple(path.absolute() for path in found.files), options, folder)
+    source = Source(name, tuple(path.absolute() for path in found.files), options, folder, stacks)
     return View(_read_perf(source) if found.content == "perf" else _read_etl(source))
 
 

@@ -9,13 +9,13 @@ from polars.io.plugins import register_io_source
 from sysprof.backends.capture import ABSENT
 from sysprof.backends.spool import Spool
 from sysprof.trace.batches import served
-from sysprof.trace.schema import INT, KEYED, conform
+from sysprof.trace.schema import KEY, KEYED, conform
 from sysprof_parsers.arrays import Array, Columns, Int64s
 
-WINDOW_ROWS = 4_000_000
+WINDOW_ROWS = 6_000_000
 """A trace with more events than this keeps them in a temporary file."""
 
-SCHEMA = {**KEYED["events"], "row": INT}
+SCHEMA = {**KEYED["events"], "row": KEY}
 _NULLABLE = ("cpu", "who_id", "stack_id", "duration_ns", "weight", "frame_id", "cpu_ns")
 _PROBE_STRIDE = 64
 
@@ -43,7 +43,8 @@ def in_time_order(times_ns: Callable[[], Iterator[Int64s]], chunks: Iterable[Col
         first_id += len(window["time_ns"])
         ordered.append(window)
     unordered.clear()
-    return _scan(ordered)
+    # The index keeps filters out of the Python source, where they would run on one core and pickle their look-ups.
+    return _scan(ordered).with_row_index().drop("index")
 
 
 def _windows(chunks: Spool, extents: Int64s, cuts: Int64s) -> Iterator[list[Columns]]:

@@ -33,7 +33,7 @@ class Frames(NamedTuple):
     table: Int64s
     slots: Int32s
     recent: Int64s
-    """Spares most look-ups in the maps. An entry is an address, and then its root, flags and frame id + 1 in one word."""
+    """Spares most look-ups in the maps. An entry is an address, then its root, flags and frame id + 1 in one word."""
 
 
 class Nodes(NamedTuple):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import sysprof
 from sysprof import text
 from sysprof.cli.options import Filters, Symbols
 from sysprof.errors import Error
@@ -42,14 +41,16 @@ class Selection:
         return {"start_ns": start_ns, "end_ns": end_ns, **chosen}
 
 
-def open_trace(file: str, symbols: Symbols) -> "Trace":
-    return sysprof.open(
-        file, symbols=symbols.symbols or (), kallsyms=symbols.kallsyms, symbol_servers=symbols.symbol_servers
+def open_trace(file: str, symbols: Symbols, *, stacks: bool = True) -> "Trace":
+    from sysprof.backends.opening import open_for, symbol_options
+
+    return open_for(
+        file, symbol_options(symbols.symbols or (), symbols.kallsyms, symbols.symbol_servers), stacks=stacks
     )
 
 
-def select(file: str, filters: Filters, symbols: Symbols) -> Selection:
-    return narrow(file, open_trace(file, symbols), filters)
+def select(file: str, filters: Filters, symbols: Symbols, *, stacks: bool = True) -> Selection:
+    return narrow(file, open_trace(file, symbols, stacks=stacks), filters)
 
 
 def narrow(name: str, trace: "Trace", filters: Filters, fellow: "Trace | None" = None) -> Selection:

@@ -34,7 +34,8 @@ def report(
     asked = [name.strip().lower() for names in section or () for name in names.split(",")]
     if unknown := [name for name in asked if name not in SECTIONS]:
         raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(SECTIONS)}.", param_hint="--section")
-    print_report(lambda: select(file, filters, symbols), asked, not no_totals, inlined, top, as_json)
+    stacks = not (no_totals and asked and set(asked) <= {"functions", "modules"})
+    print_report(lambda: select(file, filters, symbols, stacks=stacks), asked, not no_totals, inlined, top, as_json)
 
 
 def print_report(

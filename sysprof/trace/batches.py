@@ -11,10 +11,12 @@ _ROWS_IN_FLIGHT = 1 << 16
 def served(
     batches: Iterable[pl.LazyFrame], columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None
 ) -> Iterator[pl.DataFrame]:
-    """The batches, with the filter, the choice of columns and the limit that a query pushed down."""
+    """The batches, with the limit, then the filter, then the choice of columns that a query pushed down."""
     for rows in batches:
+        if most_rows is not None:
+            first = rows.head(most_rows).collect(engine="in-memory")
+            rows, most_rows = first.lazy(), most_rows - first.height
         kept = rows if predicate is None else rows.filter(predicate)
-        batch = kept.select(columns or pl.all()).slice(0, most_rows).collect(engine="in-memory")
-        yield from batch.iter_slices(_ROWS_IN_FLIGHT)
-        if most_rows is not None and (most_rows := most_rows - batch.height) <= 0:
+        yield from kept.select(columns or pl.all()).collect(engine="in-memory").iter_slices(_ROWS_IN_FLIGHT)
+        if most_rows == 0:
             return

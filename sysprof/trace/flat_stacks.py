@@ -25,7 +25,7 @@ def flat_stacks(store: Store) -> pl.LazyFrame:
         columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
     ) -> Iterator[pl.DataFrame]:
         stack_ids = nodes["is_stack"].arg_true().to_numpy().astype(np.int32)
-        if predicate is not None and set(predicate.meta.root_names()) == {"stack_id"}:
+        if most_rows is None and predicate is not None and set(predicate.meta.root_names()) == {"stack_id"}:
             stack_ids = (
                 pl.DataFrame({"stack_id": stack_ids}, {"stack_id": INT}).filter(predicate).to_series().to_numpy()
             )

@@ -15,7 +15,8 @@ STATE_TIMES = "import sys, sysprof; print(sysprof.analysis.state_times(sysprof.o
 SAMPLES_PER_PROCESS = """
 import json, sys, sysprof
 trace = sysprof.open(sys.argv[1])
-print(json.dumps({"records": trace.info.records, "samples": sysprof.analysis.top_processes(trace).to_dicts()}))
+samples = trace.samples.group_by("process").len().collect()
+print(json.dumps({"records": trace.info.records, "samples": samples.rows()}))
 """
 UNWOUND_STACKS = """
 import sys, sysprof

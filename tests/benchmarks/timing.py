@@ -4,12 +4,20 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 SYSPROF = Path(sys.executable).with_name("sysprof")
+# A child's peak memory starts from its parent's, so the parent is a bare Python.
+STOPWATCH = """
+import os, sys, time
+output = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+began_s = time.perf_counter()
+pid = os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, output, 1)])
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - began_s, usage.ru_maxrss)
+sys.exit(bool(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -26,15 +34,12 @@ class Timing:
 def timed(command, output):
     """Python may keep its bytecode, as it does for any installed program."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    with output.open("wb") as stdout, tempfile.TemporaryFile() as stderr:
-        began_s = time.perf_counter()
-        process = subprocess.Popen(command, stdout=stdout, stderr=stderr, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began_s, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            stderr.seek(0)
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{stderr.read().decode(errors='replace')}")
-    return Timing(seconds, usage.ru_maxrss >> 10, output)
+    stopwatch = [sys.executable, "-S", "-c", STOPWATCH, output, *command]
+    ended = subprocess.run(stopwatch, env=environment, capture_output=True, text=True, errors="replace", check=False)
+    if ended.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{ended.stderr}")
+    seconds, peak_kib = ended.stdout.split()
+    return Timing(float(seconds), int(peak_kib) >> 10, output)
 
 
 def in_turns(commands, folder, rounds):

@@ -12,9 +12,12 @@ from sysprof_parsers import reads
 _WORD, _BYTE_POINTER, _INT = ir.IntType(64), ir.IntType(8).as_pointer(), ir.IntType(32)
 
 
-def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.int64)])
+def _element(context: Any, builder: Any, signature: Any, arguments: Any, first: int = 0) -> Any:
+    """The address that an array and an index stand for, which are the arguments from `first` on."""
+    array = context.make_array(signature.args[first])(context, builder, arguments[first])
+    return builder.gep(
+        array.data, [context.cast(builder, arguments[first + 1], signature.args[first + 1], types.int64)]
+    )
 
 
 def _is_flat(values: Any) -> bool:
@@ -31,6 +34,21 @@ def _define_load(primitive: Any, bits: int) -> None:
 
     type_callable(primitive)(lambda _context: typer)
     lower_builtin(primitive, types.Array, types.Integer)(lower)
+
+
+def _define_move() -> None:
+    def typer(target: Any, at: Any, source: Any, begin: Any, count: Any) -> Any:
+        is_valid = _is_flat(target) and _is_flat(source) and target.mutable and target.dtype == source.dtype
+        return types.none if is_valid else None
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, source = (_element(context, builder, signature, arguments, first) for first in (0, 2))
+        count = context.cast(builder, arguments[4], signature.args[4], types.int64)
+        cgutils.raw_memmove(builder, target, source, count, signature.args[0].dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    type_callable(reads.move)(lambda _context: typer)
+    lower_builtin(reads.move, types.Array, types.Integer, types.Array, types.Integer, types.Integer)(lower)
 
 
 def _define_prefetch() -> None:
@@ -52,4 +70,5 @@ def _define_prefetch() -> None:
 def define_primitives() -> None:
     for primitive, bits in ((reads.load16, 16), (reads.load32, 32), (reads.load64, 64)):
         _define_load(primitive, bits)
+    _define_move()
     _define_prefetch()

@@ -7,10 +7,11 @@ import construct as c
 import numpy as np
 import polars as pl
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
 from sysprof_parsers.compiled import compiled
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.tracing_data import Field
+from sysprof_parsers.reads import copy
 
 WHOLE_RECORD = Field("raw", 0, 0, "bytes")
 
@@ -48,6 +49,19 @@ def decode_fields(data: Bytes, starts: Int64s, sizes: Int64s, fields: Iterable[F
     return [_column(data, starts, sizes, field, order).alias(field.name) for field in fields]
 
 
+def decode_packed(data: Bytes, sizes: Array, fields: Iterable[Field], order: str) -> list[pl.Series]:
+    """The same for records that lie end to end. Those of most formats have one size, and need no gathering."""
+    size = int(sizes[0]) if len(sizes) and sizes.min() == sizes.max() else 0
+
+    def column(field: Field) -> pl.Series:
+        if field.kind == "integer" and field.offset + field.size <= size:
+            dtype = _dtype(field.size, field.signed, order)
+            return pl.Series(field.name, np.ndarray(len(sizes), dtype, data, field.offset, (size,)).astype(np.int64))
+        return decode_fields(data, starts_of(sizes)[:-1], sizes.astype(np.int64), [field], order)[0]
+
+    return [column(field) for field in fields]
+
+
 def _column(data: Bytes, starts: Int64s, sizes: Int64s, field: Field, order: str) -> pl.Series:
     present = sizes >= field.offset + (field.size if field.located == "here" else 4)
     if field.kind in ("integer", "address"):
@@ -69,7 +83,11 @@ def _column(data: Bytes, starts: Int64s, sizes: Int64s, field: Field, order: str
 
 def _integers(data: Bytes, positions: Array, size: int, signed: bool, order: str) -> Int64s:
     # An unsigned 64-bit value from 2^63 up wraps, as -1 does in the kernel's own fields.
-    return gather(data, positions, f"{order}{'i' if signed else 'u'}{size}").astype(np.int64)
+    return gather(data, positions, _dtype(size, signed, order)).astype(np.int64)
+
+
+def _dtype(size: int, signed: bool, order: str) -> str:
+    return f"{order}{'i' if signed else 'u'}{size}"
 
 
 def _sequences(data: Bytes, begins: Int64s, lengths: Int64s, field: Field, order: str) -> pl.Series:
@@ -92,15 +110,12 @@ def _sequences(data: Bytes, begins: Int64s, lengths: Int64s, field: Field, order
 def _pack(data: Bytes, begins: Int64s, lengths: Int64s, as_text: bool, target: Bytes) -> int:
     used = 0
     for row in range(len(begins)):
-        piece = data[begins[row] : begins[row] + lengths[row]]
-        length = len(piece)
+        length = lengths[row]
         if as_text:
             length = 0
-            while length < len(piece) and piece[length]:
+            while length < lengths[row] and data[begins[row] + length]:
                 length += 1
             target[used + length] = 0
-        place = target[used : used + length]
-        for index in range(min(len(place), len(piece))):
-            place[index] = piece[index]
+        copy(target, used, data, begins[row], length)
         used += length + as_text
     return used

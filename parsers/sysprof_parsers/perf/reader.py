@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sysprof_parsers.ahead import one_ahead
-from sysprof_parsers.arrays import Array, Bytes, Int64s
+from sysprof_parsers.arrays import Array, Bytes, Int64s, positions_of, starts_of
 from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
 from sysprof_parsers.perf.codes import (
@@ -42,6 +42,11 @@ class Batch:
     number: int
     """Counts from 0."""
     fraction_done: float
+
+    def chains_of(self, records: Int64s) -> tuple[Int64s, Int64s]:
+        """`words` and `starts` for these records alone."""
+        lengths = self.starts[records + 1] - self.starts[records]
+        return self.words[positions_of(self.starts[records], lengths)], starts_of(lengths)
 
 
 class PerfReader:

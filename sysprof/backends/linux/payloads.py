@@ -9,7 +9,7 @@ import polars as pl
 
 from sysprof.backends.spool import Spool
 from sysprof_parsers.arrays import Array, Bytes, Columns, starts_of
-from sysprof_parsers.perf.fields import decode_fields, packed
+from sysprof_parsers.perf.fields import decode_packed, packed
 from sysprof_parsers.perf.parts import Extents, Parts
 
 _MEMORY_BYTES = 256 << 20
@@ -21,12 +21,13 @@ class PayloadChunk:
     columns: Columns
     order: str
 
-    def decode(self, parts: Parts, chosen: Array | slice = slice(None)) -> list[pl.Series]:
+    def decode(self, parts: Parts, chosen: Array | None = None) -> list[pl.Series]:
         decoded = []
         for part, fields in parts.items():
-            sizes = self.columns[f"{part}.sizes"].astype(np.int64)
-            begins = starts_of(sizes)[:-1]
-            decoded += decode_fields(self.columns[f"{part}.bytes"], begins[chosen], sizes[chosen], fields, self.order)
+            data, sizes = self.columns[f"{part}.bytes"], self.columns[f"{part}.sizes"]
+            if chosen is not None:
+                data, sizes = packed(data, starts_of(sizes)[chosen], sizes[chosen]), sizes[chosen]
+            decoded += decode_packed(data, sizes, fields, self.order)
         return decoded
 
 
@@ -37,7 +38,7 @@ class Payloads:
         self._chunks_of: dict[int, list[int]] = defaultdict(list)
 
     def add(self, type_id: int, plain: Columns, data: Bytes, extents: Extents) -> None:
-        """Keep the parts of some records of one type, and `plain`: other columns with a value for each record."""
+        """Keep the parts of some records of one type, and the `plain` columns, among which is `row`."""
         chunk = dict(plain)
         for part, (begins, sizes) in extents.items():
             chunk[f"{part}.bytes"], chunk[f"{part}.sizes"] = packed(data, begins, sizes), sizes.astype(np.uint16)
@@ -53,7 +54,7 @@ class Payloads:
                 frames.append(pl.DataFrame(chunk.decode(parts)))
                 for name in plain:
                     pieces[name].append(chunk.columns[name])
-        columns = {name: np.concatenate([np.zeros(0, np.int64), *arrays]) for name, arrays in pieces.items()}
+        columns = {name: np.concatenate([np.zeros(0, np.int32), *arrays]) for name, arrays in pieces.items()}
         return columns, pl.concat(frames or map(self._empty, parts_by_type.values()), how="diagonal_relaxed")
 
     def chunks(self, type_id: int) -> Iterator[PayloadChunk]:

@@ -30,9 +30,10 @@ class UserStacks:
     def has_dumps(self) -> bool:
         return bool(self._batches_with_dumps)
 
-    def add_deferred(self, rows: Array, chain_ids: Int32s) -> None:
-        if (chosen := rows["type"] == Record.CALLCHAIN_DEFERRED).any():
-            columns = {"tid": rows["tid"][chosen], "cookie": rows["cookie"][chosen], "user_chain": chain_ids[chosen]}
+    def add_deferred(self, batch: Batch, records: Int64s) -> None:
+        if len(chosen := records[batch.rows["type"][records] == Record.CALLCHAIN_DEFERRED]):
+            columns = {name: batch.rows[name][chosen] for name in ("tid", "cookie")}
+            columns["user_chain"] = self._chains.intern(*batch.chains_of(chosen))
             self._deferred.append(pl.DataFrame(columns))
 
     def columns(self, batch: Batch, records: Int64s) -> Columns:

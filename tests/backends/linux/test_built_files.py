@@ -102,6 +102,8 @@ def test_the_result_is_the_same_when_nothing_fits_in_memory(opened, monkeypatch)
     spilled = opened(builder)
     assert story(spilled) == story(whole)
     assert stacks(spilled) == stacks(whole)
+    is_late = pl.col("time_ns").map_batches(lambda times: times > 500, pl.Boolean, is_elementwise=True)
+    assert spilled.events.filter(is_late).head(3).collect().equals(whole.events.filter(is_late).head(3).collect())
     assert rows(spilled.events, "event_id", "time_ns") == rows(whole.events, "event_id", "time_ns")
     assert rows(spilled.between(10, 11).payload("FORK"), "fields") == rows(
         whole.between(10, 11).payload("FORK"), "fields"
@@ -261,3 +263,18 @@ def test_off_cpu_samples_are_no_cpu_time_and_do_not_stretch_the_trace(opened):
     assert rows(trace.samples, "name", "time_ns", "tid", "weight", "cpu_ns")[-1] == ("offcpu-time", 70, 9, 5000, None)
     assert stacks(trace) == [([0x10, 0x20], False)]
     assert "impossible_times" not in problems(trace)
+
+
+def test_stacks_answer_any_query_as_a_table_in_memory_would(opened):
+    builder = PerfBuilder()
+    for number in range(1, 9):
+        builder.sample(number, 5, 1, chain=chain(range(number, 2 * number)))
+    table = opened(builder).stacks
+    is_odd = pl.col("stack_id").map_elements(lambda stack_id: stack_id % 2 == 1, pl.Boolean)
+    for query in (
+        lambda stacks: stacks.head(7).filter(pl.col("stack_id") > 0),
+        lambda stacks: stacks.filter(pl.col("depth") > 1).head(7),
+        lambda stacks: stacks.filter(is_odd).select("address"),
+        lambda stacks: stacks.filter(stack_id=-5),
+    ):
+        assert query(table).collect().equals(query(table.collect().lazy()).collect())

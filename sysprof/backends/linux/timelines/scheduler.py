@@ -1,5 +1,7 @@
 """`thread_states` from whichever of the scheduler's events a recording has."""
 
+from functools import partial
+
 import polars as pl
 
 from sysprof.backends import thread_states as shared
@@ -8,17 +10,18 @@ from sysprof.backends.linux.timelines.switches import recorded_switches, traced_
 from sysprof.backends.linux.timelines.tracepoints import gaps, key_of
 from sysprof.backends.linux.timelines.wakeups import wakeups
 from sysprof.trace.schema import KEY
+from sysprof_parsers.ahead import both
 
 _PROBED_SWITCHES = 1000
 
 
 def thread_states(recorded: Recorded) -> pl.LazyFrame:
-    traced = traced_switches(recorded)
+    traced, woken = both(partial(traced_switches, recorded), partial(wakeups, recorded))
     local_ids = _local_ids(recorded, traced)
     switches, sees_switch_ins = _switches(recorded, _translated(traced, local_ids, "prev_tid", "next_tid"))
     if switches is None:
         return pl.LazyFrame()
-    woken = _translated(wakeups(recorded), local_ids, "tid", "waker_tid")
+    woken = _translated(woken, local_ids, "tid", "waker_tid")
     if woken is not None and not recorded.store.info.system_wide:
         woken = woken.filter(pl.col("tid").is_in(switches["prev_tid"].unique().implode()))
     return shared.thread_states(recorded.assembly, switches, woken, gaps(recorded), sees_switch_ins=sees_switch_ins)

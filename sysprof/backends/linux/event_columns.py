@@ -1,0 +1,66 @@
+"""From a batch's decoded rows to the columns of events, in one pass each. numpy would walk the rows once a column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sysprof.backends.capture import ABSENT, EVENT_COLUMNS, FOREIGN, KERNEL, USER
+from sysprof_parsers.arrays import Array, Columns, Int64s
+from sysprof_parsers.compiled import compiled
+from sysprof_parsers.perf.codes import MODE_MASK, Mode, Record
+
+_SAMPLE, _KERNEL_MODE, _USER_MODE = int(Record.SAMPLE), int(Mode.KERNEL), int(Mode.USER)
+
+
+class _Events(NamedTuple):
+    time_ns: Array
+    type_id: Array
+    pid: Array
+    tid: Array
+    cpu: Array
+    weight: Array
+    address: Array
+    space: Array
+    idle: Array
+
+
+def split_records(rows: Array) -> tuple[Int64s, Int64s]:
+    """The samples, and the kernel's other records. Those that could not be decoded are in neither."""
+    samples, others = np.empty((2, len(rows)), np.int64)
+    sample_count, other_count = _split(rows, samples, others)
+    return samples[:sample_count], others[:other_count]
+
+
+def event_columns(rows: Array, records: Int64s, times_ns: Int64s, earliest_ns: int) -> Columns:
+    """`type_id` holds each record's attr, for the caller to replace."""
+    events = _Events(*(np.empty(len(records), EVENT_COLUMNS[name]) for name in _Events._fields))
+    _fill(rows, records, times_ns, earliest_ns, events)
+    return events._asdict()
+
+
+@compiled
+def _split(rows: Array, samples: Int64s, others: Int64s) -> tuple[int, int]:
+    sample_count = other_count = 0
+    for index in range(len(rows)):
+        row: Any = rows[index]
+        if row.attr >= 0 and row.type == _SAMPLE:
+            samples[sample_count], sample_count = index, sample_count + 1
+        elif row.attr >= 0:
+            others[other_count], other_count = index, other_count + 1
+    return sample_count, other_count
+
+
+@compiled
+def _fill(rows: Array, records: Int64s, times_ns: Int64s, earliest_ns: int, events: _Events) -> None:
+    for at in range(len(records)):
+        row: Any = rows[records[at]]
+        mode = row.misc & MODE_MASK
+        events.time_ns[at], events.type_id[at] = max(times_ns[records[at]], earliest_ns), row.attr
+        events.pid[at], events.tid[at], events.cpu[at] = (
+            max(row.pid, ABSENT),
+            max(row.tid, ABSENT),
+            max(row.cpu, ABSENT),
+        )
+        events.weight[at], events.address[at] = row.period, row.ip
+        events.space[at] = KERNEL if mode == _KERNEL_MODE else USER if mode == _USER_MODE else FOREIGN
+        events.idle[at] = row.tid == 0 and row.pid <= 0 and mode != _USER_MODE
