@@ -54,7 +54,7 @@ class Payloads:
                 frames.append(pl.DataFrame(chunk.decode(parts)))
                 for name in plain:
                     pieces[name].append(chunk.columns[name])
-        columns = {name: np.concatenate([np.zeros(0, np.int32), *arrays]) for name, arrays in pieces.items()}
+        columns = {name: np.concatenate(arrays or [np.zeros(0, np.int64)]) for name, arrays in pieces.items()}
         return columns, pl.concat(frames or map(self._empty, parts_by_type.values()), how="diagonal_relaxed")
 
     def chunks(self, type_id: int) -> Iterator[PayloadChunk]:
