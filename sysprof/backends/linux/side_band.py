@@ -16,7 +16,9 @@ def records_of(collection: Collection, record: Record) -> pl.DataFrame:
     type_ids = [types.ids.get(Origin(record, of_process=of_process), -1) for of_process in (False, True)]
     plain, fields = collection.payloads.table(dict.fromkeys(type_ids, parts), ("time", "misc", "sequence"))
     time_ns = np.where(plain["time"] > 0, plain["time"] - (collection.clock.first_ns or 0), BEFORE_TRACE)
-    return fields.with_columns(time_ns=time_ns, misc=plain["misc"], sequence=plain["sequence"]).drop_nulls()
+    return fields.with_columns(
+        time_ns=time_ns, misc=plain["misc"].astype(np.int64), sequence=plain["sequence"]
+    ).drop_nulls()
 
 
 def has_misc(bit: int) -> pl.Expr:
