@@ -7,7 +7,7 @@ from sysprof import text
 from sysprof.backends.capture import ABSENT
 from sysprof.backends.linux.recorded import Recorded
 from sysprof.backends.recorder.notes import Notes, apply_common, read_notes, with_roles
-from sysprof.trace.schema import KEY
+from sysprof.trace.schema import INT, KEY, TEXT
 from sysprof.trace.store import Store
 
 __all__ = ["apply_notes", "read_notes"]
@@ -63,7 +63,7 @@ def _processes(processes: pl.DataFrame, keyed: _Keyed, recorded: Recorded) -> pl
     )
     rows = with_roles(processes, subjects, own, helpers).update(usage_rows, on="process_key")
     launched = keyed.last("subject", pl.col("text").alias("launched"))
-    for extra in (lines, launched, keyed.last("exit", pl.col("value").alias("code"))):
+    for extra in (lines, launched, keyed.last("exit", pl.col("value").alias("code")), _programs(recorded)):
         rows = rows.join(extra, on="process_key", how="left", maintain_order="left")
     # A line that was polled is stale if the process has another name by now.
     is_fresh = pl.col("name").is_null() | (pl.col("name") == pl.col("process"))
@@ -71,21 +71,34 @@ def _processes(processes: pl.DataFrame, keyed: _Keyed, recorded: Recorded) -> pl
     store.problems.add(
         "command_lines_missed",
         rows.filter("noted", line.is_null(), pl.col("role") == "command").height,
-        "These processes ended before their arguments could be read, so `command_line` has at most the program.",
+        "These processes ended before their arguments were read, so `command_line` has at most the program and `…`.",
     )
     rows = rows.with_columns(
-        command_line=pl.coalesce(line, "command_line"),
+        command_line=pl.coalesce(line, "command_line", "program"),
         exit_code=pl.coalesce(pl.when(pl.col("end_ns").is_not_null()).then("code"), "exit_code"),
     )
     _warn_of_distortion(store)
     return _with_written_bytes(rows, recorded) if recorded.format("block:block_rq_issue") else rows
 
 
+def _programs(recorded: Recorded) -> pl.DataFrame:
+    """What each process executed last, for those whose arguments were missed."""
+    execs = recorded.fields("sched:sched_process_exec", "filename", columns=("who_id",))
+    if execs is None or execs.schema.get("f_filename") != TEXT:
+        return pl.DataFrame(schema={"process_key": INT, "program": TEXT})
+    programs = execs.select(_process_keys(execs, recorded), program=pl.col("f_filename") + " …")
+    return programs.unique("process_key", keep="last")
+
+
+def _process_keys(rows: pl.DataFrame, recorded: Recorded) -> pl.Series:
+    keys = recorded.assembly.identities.process_key_of[rows["who_id"].fill_null(ABSENT).to_numpy()]
+    return pl.Series("process_key", keys, INT)
+
+
 def _with_written_bytes(processes: pl.DataFrame, recorded: Recorded) -> pl.DataFrame:
     writes = recorded.store.scan("disk_io").filter(pl.col("op") == "write", pl.col("who_id") >= 0)
     sums = writes.group_by("who_id").agg(written_bytes=pl.col("size_bytes").sum()).collect()
-    keys = pl.Series(recorded.assembly.identities.process_key_of[sums["who_id"].to_numpy()], dtype=pl.Int64)
-    sums = sums.with_columns(process_key=keys).group_by("process_key").agg(pl.col("written_bytes").sum())
+    sums = sums.with_columns(_process_keys(sums, recorded)).group_by("process_key").agg(pl.col("written_bytes").sum())
     return processes.with_columns(written_bytes=pl.lit(0, pl.Int64)).update(sums, on="process_key")
 
 
@@ -102,10 +115,7 @@ def _with_paths(faults: pl.LazyFrame, mappings: pl.DataFrame, recorded: Recorded
     hard = recorded.fields("major-faults", "addr", columns=("event_id", "time_ns", "who_id"))
     if hard is None or "f_addr" not in hard.columns:
         return faults
-    keys = recorded.assembly.identities.process_key_of[hard["who_id"].fill_null(ABSENT).to_numpy()]
-    hard = hard.with_columns(
-        process_key=pl.Series(keys, dtype=pl.Int64), at=pl.col("f_addr").cast(pl.Int64, strict=False)
-    )
+    hard = hard.with_columns(_process_keys(hard, recorded), at=pl.col("f_addr").cast(pl.Int64, strict=False))
     places = mappings.select("process_key", "start", "end", "from_ns", "to_ns", path="text").drop_nulls().sort("start")
     paths = (
         hard.drop_nulls("at")
