@@ -35,32 +35,36 @@ class Latency:
 
 
 def _note_frames(app):
-    """A list that gets the moment of each frame, and whether its range was redrawn."""
-    frames, display = [], app._display
+    """A list that gets the moment of each frame."""
+    times_s, display = [], app._display
 
     def note(screen, update):
         if update is not None:
             update.render_segments(app.console)
-            is_drawn = not (screen.board._redraw_due or screen.board._repaint_required)
-            is_fetched = not any(pane.is_busy for pane in screen.panes if not pane.goes_last)
-            frames.append((time.perf_counter(), is_drawn and is_fetched))
+            times_s.append(time.perf_counter())
         display(screen, update)
 
     app._display = note
-    return frames
+    return times_s
 
 
-async def _timed(user, frames, key):
+def _is_on_screen(screen, panes):
+    unpainted = (child._redraw_due or child._repaint_required for child in screen.children)
+    return not (any(pane.is_busy for pane in panes) or screen._dirty_widgets or any(unpainted))
+
+
+async def _timed(user, frame_times_s, key):
     """Milliseconds until acknowledged, redrawn and complete, and of CPU. None if the key changed nothing."""
     screen, start_s, start_cpu_s = user.app.screen, time.perf_counter(), time.process_time()
-    frames.clear()
-    await user.press(key)
-    await user.until(lambda: not (screen._dirty_widgets or any(child._repaint_required for child in screen.children)))
-    if not frames:
+    frame_times_s.clear()
+    user.send(key)
+    await user.drain()
+    await user.until(lambda: _is_on_screen(screen, [pane for pane in screen.panes if not pane.goes_last]))
+    redrawn_s = time.perf_counter()
+    await user.until(lambda: _is_on_screen(screen, screen.panes))
+    if not frame_times_s:
         return None
-    # Results that change no cell bring no frame.
-    last_s = frames[-1][0] if frames[-1][1] else time.perf_counter()
-    ends_s = frames[0][0], next((time_s for time_s, is_redrawn in frames if is_redrawn), last_s), last_s
+    ends_s = frame_times_s[0], redrawn_s, time.perf_counter()
     return [(end_s - start_s) * 1000 for end_s in ends_s] + [(time.process_time() - start_cpu_s) * 1000]
 
 

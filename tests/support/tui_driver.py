@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import wraps
 
 from rich.cells import cell_len
@@ -49,12 +49,17 @@ class User:
         for pump in (self.app, self.app.screen, *self.app.screen.walk_children(), self.app.screen, self.app):
             handled = asyncio.Event()
             if pump.is_running and pump.call_later(handled.set):
-                await asyncio.wait([asyncio.ensure_future(handled.wait()), pump._task], return_when="FIRST_COMPLETED")
-                handled.set()
+                # A pump that closes or crashes meanwhile never calls back.
+                while pump.is_running and not (handled.is_set() or self.app._exit or self.app._exception):
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(handled.wait(), 0.1)
+        if self.app._exception:
+            raise self.app._exception
 
     async def until(self, condition):
         start_s = time.monotonic()
         while not condition():
+            assert not self.app._exception
             assert time.monotonic() - start_s < _PATIENCE_S, f"still waiting, at\n{self.text}"
             await asyncio.sleep(min(0.002 + (time.monotonic() - start_s) / 50, 0.1))
 

@@ -132,6 +132,7 @@ async def test_it_fills_any_size(story):
             async for _ in user.every_view():
                 assert [cell_len(line) for line in user.lines] == [size[0]] * size[1]
         await user.pilot.resize_terminal(*SMALL)
+        await user.settle()
         assert "q quit" in user.lines[-1]
 
 

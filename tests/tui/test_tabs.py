@@ -80,6 +80,14 @@ async def test_the_flame_graph_starts_below_a_long_trunk():
 
 
 @synchronous
+async def test_narrow_callees_do_not_look_like_self_time():
+    samples = [{"stack": "main", "count": 300}, *({"stack": f"main;tiny_{n}"} for n in range(300))]
+    async with exploring(tiny_trace(samples=samples)) as user:
+        await user.press("2")
+        assert user.lines[user.find("▏main")[1] + 1] == " " * 40 + "░" * 39 + " "
+
+
+@synchronous
 async def test_the_flame_graph_zooms_inverts_and_searches(story):
     async with exploring(story) as user:
         await user.press("2")

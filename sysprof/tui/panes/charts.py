@@ -86,6 +86,10 @@ class Charts(Pane[list[Row]]):
                 lines.append([*gutter(self, label, figure, series.role), Segment(glyphs, ink)])
         return lines
 
+    def legend(self) -> list[Line]:
+        has_gaps = any(row[series.column] is None for row in self.data or () for series in self._series)
+        return [[Segment("blank: no reading", self.palette.ink("muted"))]] * has_gaps
+
     def click(self, x: int, y: int, count: int) -> None:
         if self.data and (column := self.axis().column(x)) < len(self.data):
             row = self.data[column]

@@ -121,7 +121,7 @@ def process(title: str = "Process", *, name: str = "process") -> Column:
             return [dot, Segment(fit(f"{shown} (recorder)", width - 2), palette.ink("muted"))]
         return [dot, Segment(fit(shown, width - 2))]
 
-    return Column(name, title, 12, grow=4, searched=True, draw=draw, extra=6)
+    return Column(name, title, 12, grow=4, searched=True, draw=draw, extra=13)
 
 
 def latencies(total: str = "Total") -> list[Column]:

@@ -21,6 +21,7 @@ from sysprof.tui.queries import Query, Source
 from sysprof.tui.theme import blend, style
 
 _TRUNK_SHARE = 0.6
+_NARROW_MARK = "░"
 
 Path = tuple[tuple[str, str | None], ...]
 
@@ -75,6 +76,9 @@ def fetch_boxes(source: Source, query: Query, cells: int) -> Boxes:
         start = (node["offset_share"] - zoomed["offset_share"]) / zoomed["total_share"]
         end = start + node["total_share"] / zoomed["total_share"]
         node["left"], node["right"] = max(round(start * cells), 0), min(round(end * cells), cells)
+        # A comparison has no self share, and so marks no narrow callees.
+        own = node.get("self_share", node["total_share"]) / zoomed["total_share"]
+        node["callees_left"] = round((start + own) * cells) if node["depth"] >= zoomed["depth"] else cells
     levels = [[node for node in level if node["right"] > node["left"]] for level in levels]
     return Boxes(nodes, [level for level in levels if level], zoomed)
 
@@ -201,19 +205,29 @@ class Flame(Listing[Boxes]):
     def paint(self, data: Boxes) -> list[Line]:
         if not data.levels:
             return self.note("Nothing in this selection.")
-        return self.with_scroll_bar([self._level(data.levels[depth]) for depth in self.rows_in_view])
+        depths = range(self.top, min(self.top + self.rows, self.total + 1))
+        return self.with_scroll_bar([self._level(data, depth) for depth in depths])
 
-    def _level(self, boxes: list[Row]) -> Line:
+    def _level(self, data: Boxes, depth: int) -> Line:
+        """Blank space under a box reads as its self time, so callees too narrow to draw leave a texture."""
+        gaps = [" "] * data.levels[0][0]["right"]
+        for caller in data.levels[depth - 1] if depth else ():
+            for cell in range(caller["callees_left"], caller["right"]):
+                gaps[cell] = _NARROW_MARK
+        texture, faint = "".join(gaps), self.palette.ink("faint")
         line, x = [Segment(" ")], 0
-        for box in boxes:
+        for box in data.levels[depth] if depth < self.total else ():
             cells, chosen = box["right"] - box["left"], box is self._box and self.focused
             edge = "▸" if chosen else "*" if box["matches"] and self.palette.plain else "▏"
             label = self.label(box) if cells > 3 else ""
             if len(label) + len(caption := self.caption(box)) + 4 < cells:
                 label += f"  {caption}"
-            line += [Segment(" " * (box["left"] - x)), Segment(edge + fit(label, cells - 1), self._style(box, chosen))]
+            line += [
+                Segment(texture[x : box["left"]], faint),
+                Segment(edge + fit(label, cells - 1), self._style(box, chosen)),
+            ]
             x = box["right"]
-        return line
+        return [*line, Segment(texture[x:], faint)]
 
     def label(self, box: Row) -> str:
         return f"{INLINED_MARK if box['inlined'] else ''}{box['function']}"
@@ -251,7 +265,8 @@ class Flame(Listing[Boxes]):
     def color_legend(self) -> list[Line]:
         inlined = [[Segment(f"{INLINED_MARK} inlined", self.palette.ink("green"))]] * ("inlined" in self.place.choices)
         swatches = [self.swatch(self.palette.frame_color(kind, ""), kind) for kind in ("user", "kernel")]
-        return inlined + swatches * (not self.palette.plain)
+        narrow = [Segment(f"{_NARROW_MARK} too narrow", self.palette.ink("muted"))]
+        return [*inlined, *swatches * (not self.palette.plain), narrow]
 
     def swatch(self, color: str, label: str) -> Line:
         return [Segment("■ ", style(color)), Segment(label, self.palette.ink("muted"))]
