@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -36,3 +36,8 @@ def positions_of(begins: Array, lengths: Array) -> Int64s:
     starts = starts_of(lengths)
     positions: Int64s = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
     return positions
+
+
+def plain(values: Array, dtype: DTypeLike) -> Array:
+    """Contiguous, writable and of this type, so that a compiled function needs only one version."""
+    return np.require(values, dtype, ["C", "A", "W"])

@@ -9,7 +9,7 @@ translation; those that are not named here lead to addresses of a guest or a hyp
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Int32s, Int64s, UInt64s, positions_of, starts_of, with_room
+from sysprof_parsers.arrays import Array, Int32s, Int64s, UInt64s, plain, positions_of, starts_of, with_room
 from sysprof_parsers.compiled import compiled
 from sysprof_parsers.reads import copy, prefetch
 
@@ -44,8 +44,8 @@ class Chains:
             self._slots, old_slots = np.zeros(1 << (2 * most).bit_length(), np.int64), self._slots
             _rehash(old_slots, self._slots)
         ids = np.empty(len(starts) - 1, np.int32)
-        words = np.require(words, requirements="CAW").view(np.int64)
-        starts = np.require(starts, np.int64, "CAW")
+        words = plain(words.view(np.int64), np.int64)
+        starts = plain(starts, np.int64)
         self.count = _intern(words, starts, self._words, self._starts, self._slots, self.count, ids)
         return ids
 

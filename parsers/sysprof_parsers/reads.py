@@ -1,5 +1,9 @@
 """Bounds-checked access to memory, for compiled loops. Reads are little-endian, at any alignment, and give int64."""
 
+from typing import SupportsInt
+
+import numpy as np
+
 from sysprof_parsers.arrays import Array, Bytes
 from sysprof_parsers.compiled import helper, primitive
 
@@ -57,3 +61,9 @@ def copy(target: Array, at: int, source: Array, begin: int, count: int) -> None:
     if min(at, begin, count) < 0 or count > len(target) - at or count > len(source) - begin:
         raise IndexError("copy outside the buffer")
     move(target, at, source, begin, count)
+
+
+@helper
+def wide(number: SupportsInt) -> int:
+    """As an int64, because numba compiles a helper again for each narrower type and each literal that it is given."""
+    return int(np.int64(number))

@@ -7,8 +7,9 @@ from sysprof.analysis.events import busy_samples, other_event
 from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, ratio, total
 from sysprof.analysis.owners import process_names
 from sysprof.analysis.recent import recent
+from sysprof.trace.cpu_time import runs, unless_switched
 from sysprof.trace.trace import Trace, view_of
-from sysprof.trace.view import View, looked_up
+from sysprof.trace.view import View
 
 
 def top_processes(trace: Trace, *, by: By = "process", event: str | None = None) -> pl.DataFrame:
@@ -61,8 +62,8 @@ def cpu_by_identity(view: View, event: str | None = None) -> pl.DataFrame:
         rows = sampled.agg(pl.col("weight").sum(), samples=pl.len().cast(pl.Int64), cpu_ns=pl.col("cpu_ns").sum())
         rows = rows.with_columns(sampled_ns="cpu_ns", estimated_ns="cpu_ns")
         if _is_exact(view, event):
-            ran = _runs(view).group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
-            estimates = rows.with_columns(_unless_switched(view), estimated_ns=_unless_switched(view))
+            ran = runs(view).group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
+            estimates = rows.with_columns(unless_switched(view), estimated_ns=unless_switched(view))
             rows = pl.concat([estimates, ran], how="diagonal").group_by("who_id").agg(pl.all().sum())
         if not is_timed(view, event):
             rows = rows.with_columns(pl.selectors.ends_with("_ns") * pl.lit(None, pl.Int64))
@@ -77,8 +78,8 @@ def _cells(view: View, event: str | None, parts: Buckets) -> pl.DataFrame:
     cells = sampled.agg(pl.col("cpu_ns", "weight").sum()).collect()
     if not _is_exact(view, event):
         return cells
-    ran = parts.overlaps(_runs(view), ["who_id", "cpu"]).rename({"ns": "cpu_ns"})
-    return pl.concat([cells.with_columns(_unless_switched(view)), ran], how="diagonal")
+    ran = parts.overlaps(runs(view), ["who_id", "cpu"]).rename({"ns": "cpu_ns"})
+    return pl.concat([cells.with_columns(unless_switched(view)), ran], how="diagonal")
 
 
 def _is_exact(view: View, event: str | None) -> bool:
@@ -88,19 +89,3 @@ def _is_exact(view: View, event: str | None) -> bool:
 def is_timed(view: View, event: str | None) -> bool:
     """Whether the recording gives CPU time for this event."""
     return event is None and view.store.info.cpu_time_from is not None
-
-
-def _runs(view: View) -> pl.LazyFrame:
-    return view.scan("thread_states").filter(pl.col("state") == "running")
-
-
-def _unless_switched(view: View) -> pl.Expr:
-    """`cpu_ns` of samples, but 0 for a thread whose runs are known, so that no time counts twice."""
-
-    def switched() -> pl.Series:
-        thread_keys = view.store.frame("identities")["thread_key"]
-        ran = _runs(View(view.store)).select(pl.col("who_id").unique()).collect().to_series()
-        return thread_keys.is_in(thread_keys.gather(ran).implode())
-
-    is_switched = looked_up(view.store.cached("switched_identities", switched), "who_id")
-    return pl.when(is_switched).then(0).otherwise("cpu_ns").cast(pl.Int64).alias("cpu_ns")

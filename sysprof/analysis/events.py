@@ -1,11 +1,10 @@
 """Which events a recording has, and the samples of one of them."""
 
-import difflib
 from typing import NamedTuple
 
 import polars as pl
 
-from sysprof.errors import Error
+from sysprof.trace.event_names import check_event
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
@@ -44,11 +43,7 @@ def other_event(store: Store, event: str | None) -> str | None:
     if event is None:
         return None
     types = store.frame("event_types")
-    names = types["name"].unique(maintain_order=True).to_list()
-    if event not in names:
-        near = difflib.get_close_matches(str(event), names, cutoff=0.4) or names[:5]
-        hint = f"It has {', '.join(map(repr, near))}; `sysprof info` lists them all." if near else "It has no events."
-        raise Error(f"This trace has no event named {event!r}. {hint}")
+    check_event(store, event)
     return None if set(types.filter("primary")["name"]) == {event} else event
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Int32s, Int64s
+from sysprof_parsers.arrays import Array, Int32s, Int64s, plain
 from sysprof_parsers.compiled import compiled
 
 
@@ -17,7 +17,7 @@ class History:
 
     def at(self, keys: Array, times_ns: Array) -> Int32s:
         found = np.full(len(keys), self._before_first, np.int32)
-        keys, times_ns = np.require(keys, np.int64, "CW"), np.require(times_ns, np.int64, "CW")
+        keys, times_ns = plain(keys, np.int64), plain(times_ns, np.int64)
         _look_up(self._keys, self._times_ns, self._values, keys, times_ns, found)
         return found
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Int32s, Int64s, with_room
+from sysprof_parsers.arrays import Array, Int32s, Int64s, plain, with_room
 from sysprof_parsers.compiled import compiled, helper
 
 
@@ -20,7 +20,7 @@ class PairIds:
         return self.table[: self.count]
 
     def ids(self, firsts: Array, seconds: Array) -> Int32s:
-        firsts, seconds = (np.require(column, np.int64, "CW") for column in (firsts, seconds))
+        firsts, seconds = (plain(column, np.int64) for column in (firsts, seconds))
         ids, done = np.empty(len(firsts), np.int32), 0
         while done < len(ids):
             self.reserve(1)

@@ -50,7 +50,7 @@ def in_time_order(times_ns: Callable[[], Iterator[Int64s]], chunks: Iterable[Col
 def _windows(chunks: Spool, extents: Int64s, cuts: Int64s) -> Iterator[list[Columns]]:
     for begin, end in zip([-(2**63), *cuts], [*cuts, 2**63 - 1], strict=True):
         parts = []
-        for index in np.flatnonzero((extents[:, 0] < end) & (extents[:, 1] >= begin)):
+        for index in np.flatnonzero((extents[:, 0] < end) & (extents[:, 1] >= begin)).tolist():
             times = chunks.read(index, ("time_ns",))["time_ns"]
             inside = np.flatnonzero((times >= begin) & (times < end))
             if len(inside):

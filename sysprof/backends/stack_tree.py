@@ -6,7 +6,7 @@ import polars as pl
 from sysprof.backends import stack_tree_loop as loop
 from sysprof.backends.interning import PairIds
 from sysprof.symbols.address_maps import AddressMaps
-from sysprof_parsers.arrays import Array, Bools, Int32s, with_room
+from sysprof_parsers.arrays import Array, Bools, Int32s, plain, with_room
 from sysprof_parsers.chains import Chains
 
 _RECENT_FRAMES = 1 << 16
@@ -31,7 +31,7 @@ class StackTree:
     def frame_ids(self, addresses: Array, spaces: Array, user_roots: Int32s, kernel_roots: Int32s) -> Int32s:
         """The frames of sampled addresses; -1 where there is none."""
         ids = np.empty(len(spaces), np.int32)
-        addresses, spaces = np.require(addresses, requirements="CW").view(np.int64), np.require(spaces, np.int8, "CW")
+        addresses, spaces = plain(addresses.view(np.int64), np.int64), plain(spaces, np.int8)
         loop.resolve_addresses(
             self._frames_with_room(len(ids)), self._counts, addresses, spaces, (user_roots, kernel_roots), ids
         )
@@ -39,7 +39,7 @@ class StackTree:
 
     def stack_ids(self, chain_ids: Array, user_roots: Int32s, kernel_roots: Int32s) -> tuple[Int32s, Bools]:
         """Each chain's stack, or -1, and whether it is truncated."""
-        chain_ids, roots = np.require(chain_ids, np.int32, "CW"), (user_roots, kernel_roots)
+        chain_ids, roots = plain(chain_ids, np.int32), (user_roots, kernel_roots)
         ids, truncated = np.full(len(chain_ids), -1, np.int32), np.zeros(len(chain_ids), np.bool_)
         self._known = with_room(self._known, 4 * self._chains.count)
         done = length = 0

@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from sysprof.backends.capture import FOREIGN, KERNEL, NO_ADDRESS
 from sysprof.backends.interning import pair_hash, pair_id
 from sysprof.symbols.address_maps import EMPTY_ROOT, change_at
 from sysprof_parsers.arrays import Array, Bools, Int32s, Int64s
 from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES, signed
 from sysprof_parsers.compiled import compiled, helper
-from sysprof_parsers.reads import prefetch
+from sysprof_parsers.reads import prefetch, wide
 
 KERNEL_FLAG, RETURN_FLAG = 1, 2
 ABOVE_WHOLE_ROOT, ABOVE_TRUNCATED_ROOT = -1, -2
@@ -73,8 +71,8 @@ def resolve_addresses(
 ) -> None:
     for row in range(len(ids)):
         space = spaces[row]
-        root = np.int64(EMPTY_ROOT if space == FOREIGN else roots[1 if space == KERNEL else 0][row])
-        flags = np.int64(KERNEL_FLAG if space == KERNEL else 0)
+        root = wide(EMPTY_ROOT if space == FOREIGN else roots[1 if space == KERNEL else 0][row])
+        flags = wide(KERNEL_FLAG if space == KERNEL else 0)
         ids[row] = -1 if space == NO_ADDRESS else _recent_frame_id(frames.recent, addresses[row], root, flags)
         if ids[row] < 0 and space != NO_ADDRESS:
             ids[row] = _frame_id(frames, counts, addresses[row], root, flags)
@@ -96,9 +94,7 @@ def _slot_of(nodes: Nodes, parent: int, frame_id: int) -> int:
 def index_branches(nodes: Nodes, old_slots: Int32s) -> None:
     for entry in old_slots:
         if entry:
-            nodes.slots[_slot_of(nodes, np.int64(nodes.parents[entry - 1]), np.int64(nodes.frame_ids[entry - 1]))] = (
-                entry
-            )
+            nodes.slots[_slot_of(nodes, wide(nodes.parents[entry - 1]), wide(nodes.frame_ids[entry - 1]))] = entry
 
 
 @helper
@@ -145,14 +141,14 @@ def resolve_chains(
         prefetch(known, 4 * chain_ids[min(row + _ROWS_AHEAD, len(chain_ids) - 1)])
         if chain_ids[row] < 0:
             continue
-        chain, user_root, kernel_root = np.int64(chain_ids[row]), np.int64(roots[0][row]), np.int64(roots[1][row])
+        chain, user_root, kernel_root = wide(chain_ids[row]), wide(roots[0][row]), wide(roots[1][row])
         at = 4 * chain
         if known[at + 1] != kernel_root + 1 or (known[at] != user_root and known[at] != _ANY_ROOT):
             length = starts[chain + 1] - starts[chain]
             room = min(len(path), len(frames.table) - counts[FRAMES], len(nodes.parents) - counts[NODES])
             if length > room or 2 * counts[BRANCHES] >= len(nodes.slots):
                 return row, length
-            root, flags, depth, is_cut, has_user_frames = user_root, np.int64(0), np.int64(0), False, False
+            root, flags, depth, is_cut, has_user_frames = user_root, wide(0), wide(0), False, False
             for position in range(starts[chain], starts[chain + 1]):
                 word = words[position]
                 if not _FIRST_MARKER <= word < 0:
@@ -163,9 +159,9 @@ def resolve_chains(
                 elif word == _TRUNCATED:
                     is_cut = True
                 elif word == _KERNEL_FRAMES:
-                    root, flags = kernel_root, np.int64(KERNEL_FLAG)
+                    root, flags = kernel_root, wide(KERNEL_FLAG)
                 else:
-                    root, flags = user_root if word == _USER_FRAMES else np.int64(EMPTY_ROOT), np.int64(0)
+                    root, flags = user_root if word == _USER_FRAMES else wide(EMPTY_ROOT), wide(0)
             leaf = _leaf_of(nodes, counts, path, depth, ABOVE_TRUNCATED_ROOT if is_cut else ABOVE_WHOLE_ROOT)
             known[at], known[at + 1] = user_root if has_user_frames else _ANY_ROOT, kernel_root + 1
             known[at + 2], known[at + 3] = leaf, is_cut and leaf >= 0

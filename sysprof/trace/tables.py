@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from sysprof.trace.cpu_time import runs, unless_switched
 from sysprof.trace.flat_stacks import flat_stacks
 from sysprof.trace.schema import PUBLIC, conform
 from sysprof.trace.view import View, looked_up
@@ -42,22 +43,13 @@ def _samples(view: View) -> pl.LazyFrame:
 
 
 def _with_cpu_time(view: View, table: str, key: str) -> pl.LazyFrame:
-    """CPU time is exact for a thread whose switches were recorded, and else the sum of its samples."""
     source = view.store.info.cpu_time_from
     if source is None:
         return view.lifetimes(table)
     sampled = view.events(pl.col("primary")).filter(~pl.col("idle")).select("who_id", "cpu_ns")
     if source == "switches":
-        running = pl.col("state") == "running"
-        switched = view.store.cached("threads_that_ran", lambda: _threads_that_ran(view))
-        sampled = sampled.filter(~view.who("thread_key")[0].is_in(switched.implode()))
-        exact = view.scan("thread_states").filter(running).select("who_id", cpu_ns="duration_ns")
-        sampled = pl.concat([exact, sampled])
+        exact = runs(view).select("who_id", cpu_ns="duration_ns")
+        sampled = pl.concat([exact, sampled.with_columns(unless_switched(view))])
     totals = sampled.group_by("who_id").agg(pl.col("cpu_ns").sum()).group_by(view.who(key)).agg(pl.col("cpu_ns").sum())
     rows = view.lifetimes(table).join(totals, on=key, how="left", maintain_order="left")
     return rows.with_columns(pl.col("cpu_ns").fill_null(0))
-
-
-def _threads_that_ran(view: View) -> pl.Series:
-    ran = view.store.scan("thread_states").filter(pl.col("state") == "running").select("who_id").unique()
-    return ran.select(view.who("thread_key")).collect().to_series().unique()

@@ -1,12 +1,12 @@
 """Trace: the public face of a recording."""
 
-import difflib
 import os
 from collections.abc import Iterable
 
 import polars as pl
 
 from sysprof.errors import Error
+from sysprof.trace.event_names import check_event
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.notebook import summary, summary_html
 from sysprof.trace.schema import PUBLIC, conform
@@ -104,11 +104,7 @@ class Trace:
     def payload(self, name: str) -> pl.LazyFrame:
         """The events of one name: the columns of `events`, plus the event's own in the struct `fields`."""
         view = self._view
-        names = view.store.frame("event_types")["name"].unique(maintain_order=True).to_list()
-        if name not in names:
-            near = difflib.get_close_matches(name, names, cutoff=0.4) or names[:5]
-            hint = f"It has {', '.join(map(repr, near))}; `events` lists them all." if near else "It has no events."
-            raise Error(f"This trace has no event named {name!r}. {hint}")
+        check_event(view.store, name)
         events = conform(named_events(view, view.events(pl.col("name") == name)), PUBLIC["events"])
         own = view.store.payload(name)
         if own is None or len(own.collect_schema()) == 1:

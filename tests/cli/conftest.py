@@ -1,6 +1,6 @@
 import pytest
 
-import sysprof
+from sysprof.backends import opening
 
 
 @pytest.fixture(autouse=True)
@@ -12,7 +12,9 @@ def plain_terminal(monkeypatch):
 @pytest.fixture
 def traces(monkeypatch, tmp_path):
     """Traces that a command can open by name, in an empty current folder."""
-    by_name, real_open = {}, sysprof.open
+    by_name, real_open = {}, opening.open_for
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sysprof, "open", lambda path, **symbols: by_name.get(path) or real_open(path, **symbols))
+    monkeypatch.setattr(
+        opening, "open_for", lambda path, *more, **named: by_name.get(path) or real_open(path, *more, **named)
+    )
     return by_name

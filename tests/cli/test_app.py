@@ -81,12 +81,12 @@ def test_mistakes_get_a_status_and_a_message(traces, words, status, message):
 
 
 def test_a_log_is_told_of_compiling_once_and_gets_no_bar(monkeypatch):
-    def slow_open(_path, **_symbols):
+    def slow_open(_path, _options, stacks):
         for stage in (progress.COMPILING, "Reading", progress.COMPILING):
             progress.report(stage, 0.5)
         return small_trace()
 
-    monkeypatch.setattr(sysprof, "open", slow_open)
+    monkeypatch.setattr("sysprof.backends.opening.open_for", slow_open)
     assert sysprof_command("info", "t").err == progress.COMPILING + "\n"
 
 

@@ -105,11 +105,11 @@ def test_a_file_alone_opens_the_tui_with_the_filters_and_symbols(monkeypatch):
     calls = []
     monkeypatch.setattr(terminal, "is_interactive", lambda _stream: True)
     monkeypatch.setattr("sysprof.tui.app.run", lambda path, **given: calls.append((path, given, given["load"](path))))
-    monkeypatch.setattr(sysprof, "open", lambda _path, **symbols: symbols)
-    assert sysprof_command("--pid", 10, "t", "--to", "1s", "--symbols", "a", "--symbol-servers").status == 0
+    monkeypatch.setattr("sysprof.backends.opening.open_for", lambda _path, options, stacks: options)
+    assert sysprof_command("--pid", 10, "t", "--to", "1s", "--symbols", __file__, "--symbol-servers").status == 0
     ((path, given, symbols),) = calls
     assert (path, given["pid"], given["to_ns"]) == ("t", [10], 10**9)
-    assert symbols == {"symbols": ["a"], "kallsyms": None, "symbol_servers": True}
+    assert (list(map(str, symbols.paths)), symbols.kallsyms, symbols.servers) == ([__file__], None, True)
 
 
 def test_without_a_terminal_the_tui_gives_way_to_the_report():

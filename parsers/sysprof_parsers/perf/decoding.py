@@ -6,7 +6,7 @@ import numpy as np
 
 from sysprof_parsers.arrays import Array, Bytes, Int32s, Int64s
 from sysprof_parsers.compiled import compiled, helper
-from sysprof_parsers.reads import i64, u16, u32
+from sysprof_parsers.reads import i64, u16, u32, wide
 
 DECODED = np.dtype(
     [(name, np.int64) for name in ("time", "ip", "period", "cookie")]
@@ -63,7 +63,7 @@ def find_records(
 ) -> tuple[int, int]:
     """The number of whole records, and where the next one starts. That can lie beyond `data`."""
     auxtrace, tracing_data, longest_tracing_record = appendages
-    count, at = 0, np.int64(0)
+    count, at = 0, wide(0)
     while at + _HEADER_BYTES <= len(data):
         kind, size = _half(data, at, swap), _short(data, at + size_at, swap)
         if size < _HEADER_BYTES or kind > _HIGHEST_TYPE or at + size > len(data):
@@ -107,7 +107,7 @@ def decode_records(
     used = 0
     for index in range(len(offsets)):
         row: Any = rows[index]
-        begin = np.int64(offsets[index])
+        begin = wide(offsets[index])
         end = begin + _short(data, begin + size_at, swap)
         row.type, row.misc = _half(data, begin, swap), _short(data, begin + misc_at, swap)
         row.offset, row.size, row.pid, row.tid, row.cpu = begin, end - begin, -1, -1, -1

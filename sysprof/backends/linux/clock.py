@@ -59,4 +59,5 @@ class Clock:
         is_sample = batch.rows["type"] == Record.SAMPLE
         counts = self.untimed_samples + np.cumsum(is_sample)
         self.untimed_samples, self.first_ns = int(counts[-1]), 1
-        return np.where(is_sample | (counts == 0), counts, counts + 1)
+        ticks: Int64s = np.where(is_sample | (counts == 0), counts, counts + 1)
+        return ticks

@@ -90,8 +90,8 @@ def _kernel_maps(rows: pl.DataFrame) -> list[pl.DataFrame]:
     is_main = pl.col("path").str.contains(r"^\[kernel[.\]]|vmlinu[xz][^/]*$")
     anchor, start, size = pl.col("file_offset").reinterpret(signed=False), pl.col("start"), pl.col("size")
     is_placed = anchor > 0
-    first = pl.when(is_placed & (start < anchor) & (anchor - start > _LARGEST_KERNEL_MODULE_BYTES)).then(anchor)
-    first = first.otherwise(start)
+    starts_astray = is_placed & (start < anchor) & (anchor - start > _LARGEST_KERNEL_MODULE_BYTES)
+    first = pl.when(starts_astray).then(anchor).otherwise(start)
     top = pl.lit(2**64 - 1, ADDRESS)
     end = start + pl.min_horizontal(size, top - start)
     main = rows.filter(is_main).with_columns(

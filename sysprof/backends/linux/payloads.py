@@ -12,7 +12,7 @@ from sysprof_parsers.arrays import Array, Bytes, Columns, starts_of
 from sysprof_parsers.perf.fields import decode_packed, packed
 from sysprof_parsers.perf.parts import Extents, Parts
 
-_MEMORY_BYTES = 256 << 20
+_MEMORY_BYTES = 32 << 20
 _ROWS_WORTH_DECODING = 4096
 
 

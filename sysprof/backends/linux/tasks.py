@@ -46,7 +46,7 @@ def lifecycle(collection: Collection, forked: pl.DataFrame, names: pl.DataFrame)
     if any(tally.in_idle_thread for tally in collection.types.tallies) or any(0 in part["tid"] for part in mentioned):
         idle = {"time_ns": BEFORE_TRACE, "action": "thread_name", "pid": 0, "tid": 0, "name": IDLE_NAME}
         mentioned.append(pl.DataFrame([idle]))
-    return pl.concat([conform(part.lazy(), LIFECYCLE) for part in (rows, *mentioned)]).collect()
+    return pl.concat([conform(part.lazy(), LIFECYCLE) for part in (rows.collect(), *mentioned)]).collect()
 
 
 def _mentioned_threads(collection: Collection) -> Iterator[pl.DataFrame]:

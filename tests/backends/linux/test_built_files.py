@@ -270,7 +270,7 @@ def test_stacks_answer_any_query_as_a_table_in_memory_would(opened):
     for number in range(1, 9):
         builder.sample(number, 5, 1, chain=chain(range(number, 2 * number)))
     table = opened(builder).stacks
-    is_odd = pl.col("stack_id").map_elements(lambda stack_id: stack_id % 2 == 1, pl.Boolean)
+    is_odd = pl.col("stack_id").map_elements(lambda stack_id: bool(stack_id.bit_count() % 2), pl.Boolean)
     for query in (
         lambda stacks: stacks.head(7).filter(pl.col("stack_id") > 0),
         lambda stacks: stacks.filter(pl.col("depth") > 1).head(7),
