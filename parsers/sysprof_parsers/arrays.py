@@ -41,3 +41,13 @@ def positions_of(begins: Array, lengths: Array) -> Int64s:
 def plain(values: Array, dtype: DTypeLike) -> Array:
     """Contiguous, writable and of this type, so that a compiled function needs only one version."""
     return np.require(values, dtype, ["C", "A", "W"])
+
+
+def groups(keys: Array) -> list[tuple[int, Int64s]]:
+    """Each number that occurs, with the places that hold it. The numbers fit in 16 bits."""
+    if len(keys) and keys.min() == keys.max():
+        return [(int(keys[0]), np.arange(len(keys)))]
+    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    counts = np.bincount(keys)
+    present = np.flatnonzero(counts)
+    return list(zip(present.tolist(), np.split(order, np.cumsum(counts[present])), strict=False))

@@ -15,8 +15,8 @@ from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.etl import headers, xpress
 from sysprof_parsers.etl.headers import BUFFER, BUFFER_BYTES
-from sysprof_parsers.etl.ranges import numbers_at
 from sysprof_parsers.etl.values import fixed_part
+from sysprof_parsers.ranges import numbers_at
 
 BLOCK_BYTES = 4 << 20
 MAX_BUFFER_BYTES = 32 << 20

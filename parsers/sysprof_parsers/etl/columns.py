@@ -8,9 +8,9 @@ import construct as c
 import numpy as np
 import polars as pl
 
+from sysprof_parsers import ranges
 from sysprof_parsers.arrays import Array, Bools, Bytes, Int64s, positions_of, starts_of
-from sysprof_parsers.etl import ranges
-from sysprof_parsers.etl.values import FORMS, Count, Extent, Layout, Number, Repeat, Run, fixed_size
+from sysprof_parsers.etl.values import FORMS, Count, Extent, Layout, Number, Repeat, Run, fixed_size, narrow_text
 
 UNIX_EPOCH_FILETIME = 116_444_736_000_000_000
 TIME = pl.Datetime("us", "UTC")
@@ -175,7 +175,7 @@ def _number_column(values: Array, field: Number) -> pl.Series:
 
 def _run_column(field: Run, data: Bytes, begins: Int64s, lengths: Int64s) -> pl.Series:
     if field.form in ("wide", "narrow"):
-        return ranges.texts(data, begins, lengths, field.unit_bytes)
+        return ranges.texts(data, begins, lengths, field.unit_bytes, narrow_text)
     raw = ranges.binaries(data, begins, lengths)
     if field.form == "bytes":
         return raw

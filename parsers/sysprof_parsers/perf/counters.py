@@ -5,10 +5,10 @@ import polars as pl
 
 from sysprof_parsers.arrays import Int64s, positions_of
 from sysprof_parsers.perf.codes import AttrFlag, Read
-from sysprof_parsers.perf.fields import gather
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import Metadata
 from sysprof_parsers.perf.reader import Batch
+from sysprof_parsers.ranges import numbers_at
 
 
 class CounterReadings:
@@ -34,17 +34,17 @@ class CounterReadings:
         attr, word = self._metadata.attrs[leader], self._metadata.layouts.order + "i8"
         head, member = self._metadata.layouts.read_parts(attr.read_format)
         begins = batch.rows["read_at"][records].astype(np.int64)
-        counts = gather(batch.data, begins, word) if attr.read_format & Read.GROUP else np.ones_like(begins)
+        counts = numbers_at(batch.data, begins, word) if attr.read_format & Read.GROUP else np.ones_like(begins)
         places = positions_of(np.zeros_like(counts), counts)
         positions = np.repeat(begins + head.sizeof(), counts) + places * member.sizeof()
         records, field_at = np.repeat(records, counts), offsets_in(member)
         if "id" in field_at:
-            ids = gather(batch.data, positions + field_at["id"], word)
+            ids = numbers_at(batch.data, positions + field_at["id"], word)
             attrs = batch.plans.attrs_of(ids)
         else:  # members follow their leader in the table of attrs, and each CPU has its own counter
             attrs = np.where(leader + places < len(self._metadata.attrs), leader + places, -1)
             ids = -1 - (attrs << 32 | batch.rows["cpu"][records].astype(np.int64) & 0xFFFFFFFF)
         # An inherited counter counts for each thread apart.
         tids = batch.rows["tid"][records].astype(np.int64) * bool(attr.flags & AttrFlag.INHERIT)
-        values = gather(batch.data, positions + field_at["value"], word)
+        values = numbers_at(batch.data, positions + field_at["value"], word)
         return pl.DataFrame({"id": ids, "tid": tids, "value": values, "record": records, "attr": attrs})

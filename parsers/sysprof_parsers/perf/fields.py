@@ -8,25 +8,11 @@ import numpy as np
 import polars as pl
 
 from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
-from sysprof_parsers.compiled import compiled
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.tracing_data import Field
-from sysprof_parsers.reads import copy
+from sysprof_parsers.ranges import binaries, joined, lists, numbers_at, texts
 
 WHOLE_RECORD = Field("raw", 0, 0, "bytes")
-
-
-def gather(data: Bytes, positions: Array, dtype: str) -> Array:
-    """The numbers that start at these byte positions, aligned or not, in this machine's byte order."""
-    stored = np.dtype(dtype)
-    at_every_byte: Array = np.ndarray((max(len(data) - stored.itemsize + 1, 0),), stored, data, strides=(1,))
-    return at_every_byte[positions].astype(stored.newbyteorder("="), copy=False)
-
-
-def packed(data: Bytes, begins: Array, lengths: Array, *, as_text: bool = False) -> Bytes:
-    """These ranges end to end. As text, each stops at its first NUL and is followed by one."""
-    target = np.empty(int(lengths.sum()) + len(lengths), np.uint8)
-    return target[: _pack(data, begins.astype(np.int64), lengths.astype(np.int64), as_text, target)]
 
 
 def fields_of(layout: c.Struct) -> tuple[Field, ...]:
@@ -71,7 +57,7 @@ def _column(data: Bytes, starts: Int64s, sizes: Int64s, field: Field, order: str
         offsets = np.full(len(sizes), field.offset)
         lengths = np.full(len(sizes), field.size) if field.size else sizes - field.offset
         if field.located != "here":
-            where = gather(data, starts[present] + field.offset, order + "u4")
+            where = numbers_at(data, starts[present] + field.offset, order + "u4")
             offsets[present] = (where & 0xFFFF) + (field.offset + 4 if field.located == "from_field" else 0)
             lengths[present] = where >> 16
             present &= offsets + lengths <= sizes
@@ -83,7 +69,7 @@ def _column(data: Bytes, starts: Int64s, sizes: Int64s, field: Field, order: str
 
 def _integers(data: Bytes, positions: Array, size: int, signed: bool, order: str) -> Int64s:
     # An unsigned 64-bit value from 2^63 up wraps, as -1 does in the kernel's own fields.
-    return gather(data, positions, _dtype(size, signed, order)).astype(np.int64)
+    return numbers_at(data, positions, _dtype(size, signed, order)).astype(np.int64)
 
 
 def _dtype(size: int, signed: bool, order: str) -> str:
@@ -92,30 +78,9 @@ def _dtype(size: int, signed: bool, order: str) -> str:
 
 def _sequences(data: Bytes, begins: Int64s, lengths: Int64s, field: Field, order: str) -> pl.Series:
     if field.kind == "text":
-        joined = packed(data, begins, lengths, as_text=True).tobytes().decode(errors="replace")
-        return pl.Series([joined]).str.split("\0").explode()[: len(begins)]
+        return texts(data, begins, lengths, 1, lambda raw: raw.decode(errors="replace"))
+    if field.kind == "bytes":
+        return binaries(data, begins, lengths)
     counts = lengths // field.element_size
-    elements = packed(data, begins, counts * field.element_size)
-    if field.kind == "list":
-        positions = np.arange(0, len(elements), field.element_size)
-        elements = _integers(elements, positions, field.element_size, field.signed, order)  # type: ignore[assignment]
-    owners = pl.DataFrame({"row": np.repeat(np.arange(len(counts)), counts), "element": elements})
-    lists = owners.group_by("row", maintain_order=True).agg("element")["element"]
-    # Rows without elements take an empty list that is put in front.
-    lists = pl.concat([pl.Series("element", [[]], lists.dtype), lists]).gather(np.cumsum(counts > 0) * (counts > 0))
-    return lists if field.kind == "list" else lists.cast(pl.Binary)
-
-
-@compiled
-def _pack(data: Bytes, begins: Int64s, lengths: Int64s, as_text: bool, target: Bytes) -> int:
-    used = 0
-    for row in range(len(begins)):
-        length = lengths[row]
-        if as_text:
-            length = 0
-            while length < lengths[row] and data[begins[row] + length]:
-                length += 1
-            target[used + length] = 0
-        copy(target, used, data, begins[row], length)
-        used += length + as_text
-    return used
+    elements = joined(data, begins, counts * field.element_size).view(_dtype(field.element_size, field.signed, order))
+    return lists(pl.Series(elements.astype(np.int64)), counts)

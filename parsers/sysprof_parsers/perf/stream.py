@@ -11,10 +11,10 @@ from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
 from sysprof_parsers.perf.decoding import find_records
-from sysprof_parsers.perf.fields import gather, packed
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import MAX_METADATA_BYTES, METADATA_RECORDS, Metadata
 from sysprof_parsers.perf.unzstd import SPARE_BYTES, Unzstd
+from sysprof_parsers.ranges import joined, numbers_at
 
 BLOCK_BYTES = 4 << 20
 LARGE_RECORD_BYTES, LARGE_BLOCK_FACTOR = 2048, 4
@@ -72,7 +72,7 @@ class RecordStream:
         offsets = self._offset_buffers.empty(len(data) // self._header.sizeof() + 1, np.int32)
         appendages = (int(Record.AUXTRACE), int(Record.TRACING_DATA), _PIPE_TRACING_RECORD_BYTES)
         count, used = find_records(data, order == ">", header_at["size"], appendages, offsets)
-        block = Block(data, offsets[:count], gather(data, offsets[:count], order + "u4"))
+        block = Block(data, offsets[:count], numbers_at(data, offsets[:count], order + "u4"))
         for offset in block.offsets[np.isin(block.types, METADATA_RECORDS, kind="table")].tolist():
             header = self._header.parse(data[offset : offset + self._header.sizeof()].tobytes())
             body = data[offset + self._header.sizeof() : offset + header.size].tobytes()
@@ -104,11 +104,11 @@ class RecordStream:
         if not len(offsets):
             return block.data[:0]
         begins = offsets + self._header.sizeof()
-        lengths = offsets + gather(block.data, offsets + offsets_in(self._header)["size"], order + "u2") - begins
+        lengths = offsets + numbers_at(block.data, offsets + offsets_in(self._header)["size"], order + "u2") - begins
         counted = (block.types[chosen] == Record.COMPRESSED2) & (lengths >= 8)
-        lengths[counted] = gather(block.data, begins[counted], order + "i8").clip(0, lengths[counted] - 8)
+        lengths[counted] = numbers_at(block.data, begins[counted], order + "i8").clip(0, lengths[counted] - 8)
         begins[counted] += 8
-        return packed(block.data, begins, lengths)
+        return joined(block.data, begins, lengths)
 
     def _unpacked_block(self) -> Iterator[Block]:
         """The whole records among what is unpacked, if there are any."""

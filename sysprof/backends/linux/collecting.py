@@ -1,6 +1,5 @@
 """The one pass over a perf.data: sorts each batch's records into events, chains and payloads."""
 
-from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
@@ -13,14 +12,14 @@ from sysprof.backends.linux.event_types import EventTypes, Origin
 from sysprof.backends.linux.payloads import Payloads
 from sysprof.backends.linux.user_stacks import UserStacks
 from sysprof.backends.spool import Spool
-from sysprof_parsers.arrays import Array, Bools, Columns, Int64s
+from sysprof_parsers.arrays import Array, Bools, Columns, Int64s, groups
 from sysprof_parsers.chains import Chains
 from sysprof_parsers.perf.codes import FIRST_USER_RECORD, Record
 from sysprof_parsers.perf.counters import CounterReadings
-from sysprof_parsers.perf.fields import gather
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.parts import record_extents, sample_extents, sample_parts
 from sysprof_parsers.perf.reader import Batch, PerfReader
+from sysprof_parsers.ranges import numbers_at
 
 _EVENT_RECORDS = frozenset(r for r in Record if r < FIRST_USER_RECORD and r != Record.CALLCHAIN_DEFERRED)
 _RECORDS_ABOUT_A_TASK = (Record.FORK, Record.EXIT, Record.COMM, Record.MMAP, Record.MMAP2)
@@ -73,7 +72,7 @@ class Collection:
         if not plans["ip"].all():
             chunk["space"][plans["ip"][record_attrs] == 0] = NO_ADDRESS
         chunk |= self._chain_columns(batch, records, chunk["idle"])
-        for attr, places in _groups(attrs):
+        for attr, places in groups(attrs):
             type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
             chunk["type_id"][places] = type_id
             tally = self.types.tallies[type_id]
@@ -121,11 +120,11 @@ class Collection:
         chunk = {name: chunk[name] for name in ("time_ns", "type_id", "pid", "tid", "cpu")}
         is_event = chunk["time_ns"] > 0
         event_rows = np.where(is_event, self.event_count + np.cumsum(is_event) - 1, ABSENT)
-        for record_type, of_type in _groups(rows["type"][records]):
+        for record_type, of_type in groups(rows["type"][records]):
             if record_type in _RECORDS_ABOUT_A_TASK:
                 self._take_task_from_body(batch, record_type, records, of_type, chunk)
             is_main = (chunk["pid"][of_type] == chunk["tid"][of_type]) & (record_type in (Record.FORK, Record.EXIT))
-            for of_process, among in _groups(is_main):
+            for of_process, among in groups(is_main):
                 places = of_type[among]
                 type_id = self.types.id_of(Origin(record_type, of_process=bool(of_process)))
                 chunk["type_id"][places] = type_id
@@ -145,22 +144,9 @@ class Collection:
         places = places[batch.rows["raw_size"][records[places]] >= offsets["tid"] + layouts.i32.sizeof()]
         for name in ("pid", "tid"):
             positions = batch.rows["raw_at"][records[places]] + offsets[name]
-            chunk[name][places] = gather(batch.data, positions, layouts.order + "i4").clip(ABSENT)
+            chunk[name][places] = numbers_at(batch.data, positions, layouts.order + "i4").clip(ABSENT)
 
     def _spool(self, chunk: Columns) -> None:
         if count := len(chunk["time_ns"]):
             self.events.append(chunk)
             self.event_count += count
-
-
-def _groups(keys: Array) -> Iterator[tuple[int, Int64s]]:
-    """Each distinct small number, with the places that hold it."""
-    if not len(keys):
-        return
-    if keys.min() == keys.max():
-        yield int(keys[0]), np.arange(len(keys))
-        return
-    counts = np.bincount(keys)
-    present = np.flatnonzero(counts)
-    order = np.argsort(keys.astype(np.uint16), kind="stable")
-    yield from zip(present.tolist(), np.split(order, np.cumsum(counts[present])[:-1]), strict=True)

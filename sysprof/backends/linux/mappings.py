@@ -8,9 +8,9 @@ from sysprof.backends.linux.collecting import Collection
 from sysprof.backends.linux.side_band import has_misc, records_of
 from sysprof.trace.schema import ADDRESS, INT, KEYED, TEXT, conform
 from sysprof_parsers.perf.codes import MISC_DATA_MAPPING, MISC_EXEC, MISC_MAPPING_BUILD_ID, MODE_MASK, Mode, Record
-from sysprof_parsers.perf.fields import gather
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import Metadata
+from sysprof_parsers.ranges import numbers_at
 
 KERNEL_PATH = "[kernel.kallsyms]"
 _ANONYMOUS = r"^(//anon|/dev/zero|/anon_hugepage|/SYSV|\[heap\]|\[stack|\[anon[:_]|$)"
@@ -52,7 +52,7 @@ def _with_file_ids(collection: Collection) -> pl.DataFrame:
     files = rows["file"].cast(pl.List(pl.UInt8)).list.to_array(width).to_numpy().reshape(-1, width)
     inode_at, id_at = offsets_in(layouts.file_by_inode), offsets_in(layouts.file_by_build_id)
     inodes, generations = (
-        pl.Series(gather(np.ravel(files), np.arange(len(files)) * width + inode_at[name], layouts.order + "i8"))
+        pl.Series(numbers_at(np.ravel(files), np.arange(len(files)) * width + inode_at[name], layouts.order + "i8"))
         for name in ("inode", "generation")
     )
     digits = pl.Series(files[:, id_at["id_size"]].astype(np.int64) * 2)

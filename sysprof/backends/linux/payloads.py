@@ -9,8 +9,9 @@ import polars as pl
 
 from sysprof.backends.spool import Spool
 from sysprof_parsers.arrays import Array, Bytes, Columns, starts_of
-from sysprof_parsers.perf.fields import decode_packed, packed
+from sysprof_parsers.perf.fields import decode_packed
 from sysprof_parsers.perf.parts import Extents, Parts
+from sysprof_parsers.ranges import joined
 
 _MEMORY_BYTES = 32 << 20
 _ROWS_WORTH_DECODING = 4096
@@ -26,7 +27,7 @@ class PayloadChunk:
         for part, fields in parts.items():
             data, sizes = self.columns[f"{part}.bytes"], self.columns[f"{part}.sizes"]
             if chosen is not None:
-                data, sizes = packed(data, starts_of(sizes)[chosen], sizes[chosen]), sizes[chosen]
+                data, sizes = joined(data, starts_of(sizes)[chosen], sizes[chosen]), sizes[chosen]
             decoded += decode_packed(data, sizes, fields, self.order)
         return decoded
 
@@ -41,7 +42,7 @@ class Payloads:
         """Keep the parts of some records of one type, and the `plain` columns, among which is `row`."""
         chunk = dict(plain)
         for part, (begins, sizes) in extents.items():
-            chunk[f"{part}.bytes"], chunk[f"{part}.sizes"] = packed(data, begins, sizes), sizes.astype(np.uint16)
+            chunk[f"{part}.bytes"], chunk[f"{part}.sizes"] = joined(data, begins, sizes), sizes.astype(np.uint16)
         self._chunks_of[type_id].append(len(self._spool))
         self._spool.append(chunk)
 
@@ -65,10 +66,10 @@ class Payloads:
             waiting.append(self._spool.read(index))
             rows += len(waiting[-1]["row"])
             if rows >= _ROWS_WORTH_DECODING or index == indices[-1]:
-                joined = {
+                merged = {
                     name: np.concatenate([chunk[name] for chunk in waiting]) for name in waiting[0] if waiting[1:]
                 }
-                yield PayloadChunk(joined or waiting[0], self._order)
+                yield PayloadChunk(merged or waiting[0], self._order)
                 waiting, rows = [], 0
 
     def _empty(self, parts: Parts) -> pl.DataFrame:

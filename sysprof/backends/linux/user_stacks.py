@@ -14,8 +14,8 @@ from sysprof_parsers.arrays import Array, Bytes, Columns, Int32s, Int64s
 from sysprof_parsers.chains import TRUNCATED, USER_FRAMES, Chains
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
-from sysprof_parsers.perf.fields import gather
 from sysprof_parsers.perf.reader import Batch, PerfReader
+from sysprof_parsers.ranges import numbers_at
 
 
 class UserStacks:
@@ -106,7 +106,7 @@ class UserStacks:
     def _registers(self, data: Bytes, dumps: Columns) -> Array:
         words = np.arange(int(np.bitwise_count(dumps["dump_masks"]).max()))
         positions = np.minimum(dumps["dump_registers_at"][:, None] + 8 * words, len(data) - 8)
-        return gather(data, positions, self._metadata.layouts.order + "u8")
+        return numbers_at(data, positions, self._metadata.layouts.order + "u8")
 
     def _continue(self, chunk: Columns, places: Int64s, user_chain_ids: Array) -> None:
         chunk["chain_id"][places] = self._chains.joined(chunk["chain_id"][places], user_chain_ids)

@@ -15,11 +15,11 @@ from sysprof.backends.windows.plans import Plan, Role, plan_of
 from sysprof.backends.windows.stack_records import Owners, StackRecords
 from sysprof.backends.windows.stored_payloads import StoredPayloads
 from sysprof_parsers.ahead import one_ahead
-from sysprof_parsers.arrays import Array, Columns, Int64s
+from sysprof_parsers.arrays import Array, Columns, Int64s, groups
 from sysprof_parsers.etl.formats import Format
 from sysprof_parsers.etl.log import MOST_NS, Log, ticks_to_ns
-from sysprof_parsers.etl.ranges import NumberReader, joined, number_reader
 from sysprof_parsers.etl.reader import Batch, EtlReader
+from sysprof_parsers.ranges import NumberReader, joined, number_reader
 
 
 class Collection:
@@ -72,7 +72,7 @@ class Collection:
     def _add_others(self, batch: Batch, others: Int64s, owners: Owners) -> None:
         if batch.records.stack_item.any():
             self.stacks.add_items(batch, owners)
-        for format_id, group in _by_format(batch.records.format.take(others)):
+        for format_id, group in groups(batch.records.format.take(others)):
             plan, format_, rows = self._plans[format_id], self.formats[format_id], others.take(group)
             if plan.role == Role.SWITCH_BATCH:
                 self._compact.add(batch, rows)
@@ -85,7 +85,7 @@ class Collection:
         columns: Columns = {"time_ns": batch.time_ns, "type_id": records.format, "cpu": batch.cpu, "pid": records.pid}
         chunk = {name: column.take(rows) for name, column in (columns | {"tid": records.tid}).items()}
         chunk["stack_tid"] = chunk["tid"].copy()
-        for format_id, group in _by_format(chunk["type_id"]):
+        for format_id, group in groups(chunk["type_id"]):
             plan, format_, own = self._plans[format_id], self.formats[format_id], rows.take(group)
             sizes = records.size.take(own)
             data = joined(batch.data, records.begin.take(own), sizes)
@@ -107,16 +107,6 @@ class Collection:
         np.maximum(chunk["pid"], ABSENT, out=chunk["pid"])
         self.payloads.row_count += len(rows)
         return chunk
-
-
-def _by_format(format_ids: Array) -> list[tuple[int, Int64s]]:
-    """Each format that occurs, with its rows."""
-    if len(format_ids) and format_ids.min() == format_ids.max():
-        return [(int(format_ids[0]), np.arange(len(format_ids)))]
-    order = np.argsort(format_ids.astype(np.uint16), kind="stable")
-    counts = np.bincount(format_ids)
-    present = np.flatnonzero(counts)
-    return list(zip(present.tolist(), np.split(order, np.cumsum(counts[present])), strict=False))
 
 
 def _column(chunk: Columns, name: str, dtype: type, filler: int = 0) -> Array:

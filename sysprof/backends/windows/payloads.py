@@ -14,8 +14,8 @@ from sysprof.backends.windows.recorded import Recorded
 from sysprof.backends.windows.stored_payloads import decoded, merged
 from sysprof.trace.batches import served
 from sysprof.trace.schema import INT, Schema, conform
+from sysprof_parsers import ranges
 from sysprof_parsers.arrays import Columns, Int64s, starts_of
-from sysprof_parsers.etl import ranges
 from sysprof_parsers.etl.formats import RAW
 from sysprof_parsers.etl.log import Log, ticks_to_ns
 

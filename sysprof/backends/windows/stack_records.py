@@ -13,10 +13,10 @@ from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import USER_FRAMES, Chains
 from sysprof_parsers.etl import headers
 from sysprof_parsers.etl.formats import Format
-from sysprof_parsers.etl.ranges import joined, number_reader, numbers_at
 from sysprof_parsers.etl.reader import Batch
 from sysprof_parsers.etl.stack_words import stack_words
 from sysprof_parsers.etl.values import fixed_part
+from sysprof_parsers.ranges import joined, number_reader, numbers_at
 
 _SYSTEM_PIDS = 4  # Idle is 0, and System is 4
 # A user half that comes later may also serve events that the thread had on another CPU meanwhile.

@@ -7,16 +7,15 @@ import polars as pl
 
 from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
 from sysprof_parsers.compiled import compiled
-from sysprof_parsers.etl.values import narrow_text
-from sysprof_parsers.reads import prefetch
+from sysprof_parsers.reads import copy, prefetch
 
 _ROWS_AHEAD = 12
 
 
 def numbers_at(data: Bytes, positions: Array, dtype: str) -> Array:
-    """The numbers that begin at these bytes, aligned or not."""
+    """The numbers that begin at these bytes, aligned or not, in this machine's byte order."""
     overlapping: Array = np.ndarray(max(len(data) + 1 - int(dtype[2:]), 0), dtype, data, 0, 1)
-    return overlapping[positions]
+    return overlapping[positions].astype(dtype[1:], copy=False)
 
 
 NumberReader = Callable[[int, str], Array]
@@ -33,7 +32,7 @@ def number_reader(data: Bytes, sizes: Array) -> NumberReader:
 
 def joined(data: Bytes, begins: Array, lengths: Array, gap_bytes: int = 0) -> Bytes:
     """These ranges end to end, each followed by `gap_bytes` zeros."""
-    target = np.zeros(int(lengths.sum()) + gap_bytes * len(lengths), np.uint8)
+    target = (np.zeros if gap_bytes else np.empty)(int(lengths.sum()) + gap_bytes * len(lengths), np.uint8)
     _copy(data, begins.astype(np.int64), lengths.astype(np.int64), gap_bytes, target)
     return target
 
@@ -45,13 +44,14 @@ def text_lengths(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int) 
     return found
 
 
-def texts(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int) -> pl.Series:
-    """UTF-16 or 8-bit text. Each ends with its range, or at a NUL."""
+def texts(data: Bytes, begins: Int64s, lengths: Int64s, unit_bytes: int, decode: Callable[[bytes], str]) -> pl.Series:
+    """UTF-16 or 8-bit text. Each ends with its range, or at a NUL. `decode` reads 8-bit text that is not UTF-8."""
     raw = joined(data, begins, text_lengths(data, begins, lengths, unit_bytes), unit_bytes).tobytes()
-    if unit_bytes == 1 and not raw.isascii():
-        return pl.Series([narrow_text(text) for text in raw.split(b"\0")[:-1]], dtype=pl.String)
-    whole = pl.Series([raw.decode("utf-16-le" if unit_bytes == 2 else "ascii", "replace")])
-    return whole.str.split("\0").explode()[:-1]
+    try:
+        whole = raw.decode("utf-16-le", "replace") if unit_bytes == 2 else raw.decode()
+    except UnicodeDecodeError:
+        return pl.Series([decode(text) for text in raw.split(b"\0")[:-1]], dtype=pl.String)
+    return pl.Series([whole]).str.split("\0").explode()[:-1]
 
 
 def binaries(data: Bytes, begins: Int64s, lengths: Int64s) -> pl.Series:
@@ -75,9 +75,7 @@ def _copy(data: Bytes, begins: Int64s, lengths: Int64s, gap_bytes: int, target: 
     used = 0
     for row in range(len(begins)):
         prefetch(data, begins[min(row + _ROWS_AHEAD, len(begins) - 1)])
-        source, place = data[begins[row] : begins[row] + lengths[row]], target[used : used + lengths[row]]
-        for index in range(min(len(source), len(place))):
-            place[index] = source[index]
+        copy(target, used, data, begins[row], lengths[row])
         used += lengths[row] + gap_bytes
 
 
