@@ -3,12 +3,12 @@
 The public interface is `__all__` of this module and of `sysprof.analysis`. Everything else is private.
 """
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sysprof._version import __version__
 from sysprof.errors import Error
+from sysprof.garbage import uncollected
 
 if TYPE_CHECKING:
     from sysprof import analysis
@@ -29,22 +29,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "analysis":
-        return _imported("sysprof.analysis")
-    if name in _HOMES:
-        return getattr(_imported(_HOMES[name]), name)
+    with uncollected():
+        if name == "analysis":
+            return import_module("sysprof.analysis")
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'sysprof' has no attribute {name!r}")
-
-
-def _imported(module: str) -> Any:
-    """Imports make many objects and no garbage; looking for some takes a fifth of their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return import_module(module)
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def __dir__() -> list[str]:

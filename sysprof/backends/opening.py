@@ -14,6 +14,7 @@ from sysprof.backends.source import Source
 from sysprof.backends.unpacking import Unpacker
 from sysprof.errors import Error
 from sysprof.files import AnyPath
+from sysprof.garbage import uncollected
 from sysprof.symbols.options import SymbolOptions
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace
@@ -49,7 +50,8 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
         raise Error(f"{given!r} is not the name of a file. Name a perf.data, an ETL or a saved trace.")
     unpacker = Unpacker(name)
     try:
-        view = _read(find(given, name, unpacker), name, options, stacks)
+        with uncollected():
+            view = _read(find(given, name, unpacker), name, options, stacks)
     except BaseException as error:
         unpacker.clean_up()
         if cause := _explained(error, name, given):

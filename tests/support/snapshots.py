@@ -63,7 +63,9 @@ class Snapshots:
         self.arch, self.binary, self.mask = arch, binary, _MASKS[arch]
         emulator = [need_program("qemu-aarch64"), "-singlestep", "-L", _AARCH64_ROOT] if arch == "aarch64" else []
         output = binary.with_suffix(f".{mode}")
-        printed = subprocess.run([*emulator, binary, output, mode], check=True, capture_output=True, text=True, timeout=120)
+        printed = subprocess.run(
+            [*emulator, binary, output, mode], check=True, capture_output=True, text=True, timeout=120
+        )
         rows = [line.split(" ", 3) for line in printed.stdout.splitlines()]
         self.mappings = [tuple(map(int, row[:3])) for row in rows]
         self.modules = [self._module(row[3]) for row in rows]
@@ -103,7 +105,10 @@ class Snapshots:
 
     def functions_of(self, stack):
         frames = pl.DataFrame(
-            [(address, *self.place_of(address), not exact) for address, exact in zip(stack.addresses, stack.exact, strict=True)],
+            [
+                (address, *self.place_of(address), not exact)
+                for address, exact in zip(stack.addresses, stack.exact, strict=True)
+            ],
             ["address", "module_key", "module_offset", "is_return"],
             orient="row",
         )

@@ -45,7 +45,8 @@ def subject_of(view: View, pid: int | None) -> Subject:
     if pid is None and view.chosen is not None:
         # A choice of threads holds within the chosen processes.
         threads = pl.col("thread_key").is_in(identities["thread_key"].filter(view.chosen).implode())
-        members &= identities.select(threads | ~key.is_in(chosen["process_key"].implode())).to_series().fill_null(False)
+        kept = threads | pl.lit(view.chosen) | ~key.is_in(chosen["process_key"].implode())
+        members &= identities.select(kept).to_series().fill_null(False)
     roots = chosen.filter(~key.is_in(processes["process_key"].filter(has_chosen_ancestor).implode()))
     return Subject(members & ~others, roots if roots.height else chosen)
 

@@ -1,6 +1,8 @@
 import pytest
 
+import sysprof
 from sysprof.analysis import explain
+from sysprof.backends.demo import demo_path
 from tests.support.lives import command, life, queue, run, wait
 from tests.support.tiny_trace import MS, tiny_trace
 
@@ -189,3 +191,9 @@ def test_growth_names_the_rate_and_the_functions_and_claims_no_leak():
 )
 def test_only_a_floor_that_rises_to_the_end_is_growth(sizes_mib, grows):
     assert findings(with_sizes(sizes_mib)) == [("memory_growth",)] * grows
+
+
+def test_growth_is_found_in_a_narrowed_trace_too():
+    demo = sysprof.open(demo_path())
+    growth = explain(demo.only(process="build-index")).filter(cause="memory_growth")
+    assert growth["function"].to_list() == ["cache_page"]
