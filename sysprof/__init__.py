@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sysprof._version import __version__
+from sysprof.bulk import bulk_work
 from sysprof.errors import Error
-from sysprof.garbage import uncollected
 
 if TYPE_CHECKING:
     from sysprof import analysis
@@ -29,7 +29,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    with uncollected():
+    with bulk_work():
         if name == "analysis":
             return import_module("sysprof.analysis")
         if name in _HOMES:

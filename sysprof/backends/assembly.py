@@ -11,14 +11,14 @@ from sysprof import progress, text
 from sysprof.backends.capture import ABSENT, LIFECYCLE, MAPPINGS, Capture
 from sysprof.backends.history import History
 from sysprof.backends.identity import Identities, sightings
-from sysprof.backends.ordering import in_time_order
+from sysprof.backends.ordering import in_time_order, places_in_time
 from sysprof.backends.source import Source
 from sysprof.backends.stack_tree import StackTree
 from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps, build_address_maps
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Store
-from sysprof_parsers.ahead import one_ahead
+from sysprof_parsers.ahead import both, one_ahead
 from sysprof_parsers.arrays import Columns, Int32s, Int64s, with_room
 from sysprof_parsers.compiled import on_compiling
 
@@ -55,10 +55,6 @@ def assemble(
     capture: Capture, source: Source, make_unwind: Callable[[Symbolizer, AddressMaps], Unwind] | None = None
 ) -> Assembly:
     progress.report("Resolving processes")
-    changes = conform(capture.mappings.lazy(), MAPPINGS).collect().sort("time_ns", maintain_order=True)
-    stated = conform(capture.lifecycle.lazy(), LIFECYCLE).collect()
-    seen, is_unix = sightings(capture.events, capture.origin_ns, changes), capture.info.os == "linux"
-    identities = Identities(pl.concat([stated, seen if is_unix else _without_stamps(seen, stated)]), unix=is_unix)
     modules = _module_table(capture.modules)
     symbolizer = Symbolizer(
         modules,
@@ -69,10 +65,11 @@ def assemble(
         capture.embedded_kallsyms,
         source.files[0],
     )
-    resolver = _Resolver(capture, identities, changes)
+    resolver, places = both(lambda: _Resolver(capture), lambda: places_in_time(capture.events))
+    identities = resolver.identities
     unwind = make_unwind(symbolizer, resolver.maps) if make_unwind else None
     with closing(one_ahead(_resolved_chunks(capture, resolver, unwind))) as chunks:
-        events = in_time_order(lambda: capture.events.column("time_ns"), chunks)
+        events = in_time_order(chunks, places)
     capture.events.clear()
     resolver.count_problems(capture.info.os)
 
@@ -133,8 +130,12 @@ def _provide_frames(store: Store, symbolizer: Symbolizer, frames: pl.DataFrame, 
 class _Resolver:
     """Replaces the native ids and addresses of each chunk with keys."""
 
-    def __init__(self, capture: Capture, identities: Identities, changes: pl.DataFrame) -> None:
-        self._identities, self._problems = identities, capture.problems
+    def __init__(self, capture: Capture) -> None:
+        changes = conform(capture.mappings.lazy(), MAPPINGS).collect().sort("time_ns", maintain_order=True)
+        stated = conform(capture.lifecycle.lazy(), LIFECYCLE).collect()
+        seen, is_unix = sightings(capture.events, capture.origin_ns, changes), capture.info.os == "linux"
+        identities = Identities(pl.concat([stated, seen if is_unix else _without_stamps(seen, stated)]), unix=is_unix)
+        self.identities, self._problems = identities, capture.problems
         times = changes["time_ns"].to_numpy()
         spaces, parents = (
             identities.process_keys(times, changes[pid].fill_null(ABSENT).to_numpy()) + 1
@@ -156,11 +157,11 @@ class _Resolver:
         keyed = {name: chunk[name] for name in _COPIED if name in chunk}
         keyed.setdefault("idle", np.zeros(len(times), np.bool_))
         keyed["row"] = np.arange(self._rows, self._rows + len(times), dtype=np.int32)
-        keyed["who_id"] = self._identities.who_ids(times, chunk.get("pid", ABSENT), chunk.get("tid", ABSENT))
+        keyed["who_id"] = self.identities.who_ids(times, chunk.get("pid", ABSENT), chunk.get("tid", ABSENT))
         self._rows, self.last_ns = self._rows + len(times), max(self.last_ns, int(times.max()))
         if not chunk.keys() & {"space", "chain_id"}:
             return keyed
-        user_roots = self._user_roots.at(self._identities.process_key_of[keyed["who_id"]], times)
+        user_roots = self._user_roots.at(self.identities.process_key_of[keyed["who_id"]], times)
         kernel_roots = self._kernel_roots.at(np.full(len(times), _KERNEL_SPACE), times)
         is_busy_sample = self._is_primary[chunk["type_id"]] & ~keyed["idle"]
         if "space" in chunk:

@@ -1,6 +1,7 @@
 """`sysprof.open`."""
 
 import errno
+import gc
 import os
 import tempfile
 import weakref
@@ -12,14 +13,17 @@ from sysprof import text
 from sysprof.backends.finding import STDIN, Found, find
 from sysprof.backends.source import Source
 from sysprof.backends.unpacking import Unpacker
+from sysprof.bulk import bulk_work
 from sysprof.errors import Error
 from sysprof.files import AnyPath
-from sysprof.garbage import uncollected
 from sysprof.symbols.options import SymbolOptions
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace
 from sysprof.trace.view import View
 from sysprof_parsers.errors import FormatError
+
+_LARGE_RECORDS = 200_000
+_large_stores: weakref.WeakSet[Store] = weakref.WeakSet()
 
 
 def open(
@@ -48,9 +52,12 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     name = "The piped input" if given == STDIN else text.printable(given)
     if not given or "\0" in given:
         raise Error(f"{given!r} is not the name of a file. Name a perf.data, an ETL or a saved trace.")
+    # A Store refers to itself, and the collector does not know how much memory hangs on a dropped one.
+    if _large_stores:
+        gc.collect()
     unpacker = Unpacker(name)
     try:
-        with uncollected():
+        with bulk_work():
             view = _read(find(given, name, unpacker), name, options, stacks)
     except BaseException as error:
         unpacker.clean_up()
@@ -64,6 +71,8 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     )
     # Symbols and saved tables are read later, so the unpacked files must last as long as the Store.
     weakref.finalize(view.store, unpacker.clean_up)
+    if view.store.info.records > _LARGE_RECORDS:
+        _large_stores.add(view.store)
     return Trace(view)
 
 

@@ -1,6 +1,6 @@
 """Puts spooled events in time order, a window of time at a time, so that memory stays bounded."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from sysprof.backends.capture import ABSENT
 from sysprof.backends.spool import Spool
 from sysprof.trace.batches import served
 from sysprof.trace.schema import KEY, KEYED, conform
-from sysprof_parsers.arrays import Array, Columns, Int64s
+from sysprof_parsers.arrays import Array, Columns, Int32s, Int64s
 
 WINDOW_ROWS = 6_000_000
 """A trace with more events than this keeps them in a temporary file."""
@@ -20,16 +20,17 @@ _NULLABLE = ("cpu", "who_id", "stack_id", "duration_ns", "weight", "frame_id", "
 _PROBE_STRIDE = 64
 
 
-def in_time_order(times_ns: Callable[[], Iterator[Int64s]], chunks: Iterable[Columns]) -> pl.LazyFrame:
-    """The keyed events and their `row`. Events of equal time keep their order.
+def places_in_time(events: Spool) -> Int32s | None:
+    """Each event's place in time order, or None if they are too many for memory. Equal times keep their order."""
+    if sum(map(len, events.column("time_ns"))) > WINDOW_ROWS:
+        return None
+    return _places(np.concatenate([np.zeros(0, np.int64), *events.column("time_ns")]))
 
-    `times_ns` gives the times of each chunk ahead of it, on any clock, so that a chunk can go straight to its place.
-    """
-    rows = sum(map(len, times_ns()))
-    if not rows:
-        return pl.LazyFrame(schema=SCHEMA)
-    if rows <= WINDOW_ROWS:
-        return conform(_frame(_merged(np.concatenate(list(times_ns())), chunks, 0)).lazy(), SCHEMA)
+
+def in_time_order(chunks: Iterable[Columns], places: Int32s | None) -> pl.LazyFrame:
+    """The keyed events and their `row`. With `places` known ahead, each chunk goes straight to its own."""
+    if places is not None:
+        return conform(_frame(_merged(places, chunks, 0)).lazy(), SCHEMA)
 
     unordered, extents, probes = Spool(), [], []
     for chunk in chunks:
@@ -39,7 +40,7 @@ def in_time_order(times_ns: Callable[[], Iterator[Int64s]], chunks: Iterable[Col
     step = max(WINDOW_ROWS // 4 // _PROBE_STRIDE, 1)
     ordered, first_id = Spool(memory_bytes=0), 0
     for parts in _windows(unordered, np.array(extents), np.unique(np.sort(np.concatenate(probes))[step::step])):
-        window = _merged(np.concatenate([part["time_ns"] for part in parts]), parts, first_id)
+        window = _merged(_places(np.concatenate([part["time_ns"] for part in parts])), parts, first_id)
         first_id += len(window["time_ns"])
         ordered.append(window)
     unordered.clear()
@@ -59,11 +60,14 @@ def _windows(chunks: Spool, extents: Int64s, cuts: Int64s) -> Iterator[list[Colu
             yield parts
 
 
-def _merged(times_ns: Int64s, parts: Iterable[Columns], first_id: int) -> Columns:
-    count, first = len(times_ns), 0
-    places = np.empty(count, np.int32)
-    places[np.argsort(times_ns, kind="stable")] = np.arange(count, dtype=np.int32)
-    del times_ns
+def _places(times_ns: Int64s) -> Int32s:
+    places = np.empty(len(times_ns), np.int32)
+    places[np.argsort(times_ns, kind="stable")] = np.arange(len(times_ns), dtype=np.int32)
+    return places
+
+
+def _merged(places: Int32s, parts: Iterable[Columns], first_id: int) -> Columns:
+    count, first = len(places), 0
     merged: Columns = {"event_id": np.arange(first_id, first_id + count)}
     written: list[tuple[Array, set[str]]] = []
     for part in parts:

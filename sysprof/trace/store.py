@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import polars as pl
 
+from sysprof.bulk import bulk_work
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
@@ -55,7 +56,8 @@ class Store:
         """Build something that depends on the whole recording alone, once."""
         with self._locks.setdefault(key, threading.RLock()):
             if key not in self._cache:
-                self._cache[key] = build()
+                with bulk_work():
+                    self._cache[key] = build()
             return cast(Value, self._cache[key])
 
     def _all_problems(self) -> pl.DataFrame:

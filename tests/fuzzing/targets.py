@@ -105,7 +105,8 @@ def _format(data, _folder):
 
 
 def _xpress(data, _folder):
-    assert 0 <= xpress.expand(np.frombuffer(bytearray(data), np.uint8), np.zeros(1 << 16, np.uint8)) <= 1 << 16
+    read, filled = xpress.expand(np.frombuffer(bytearray(data), np.uint8), np.zeros(1 << 16, np.uint8))
+    assert read <= len(data) and filled <= 1 << 16
 
 
 def _libraries(folder, *variants):

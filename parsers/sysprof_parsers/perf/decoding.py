@@ -97,6 +97,7 @@ def decode_records(
     ids: Int64s,
     attr_of_id: Int64s,
     codes: tuple[int, ...],
+    all_chains: bool,
     rows: Array,
     words: Int64s,
     starts: Int64s,
@@ -191,6 +192,8 @@ def decode_records(
         if at > end:
             continue
         row.attr = attr
+        if row.tid and not all_chains:
+            continue
 
         addresses, user_at = 0, -1
         for position in range(chain_count):

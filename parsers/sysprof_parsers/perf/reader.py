@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sysprof_parsers.ahead import one_ahead
-from sysprof_parsers.arrays import Array, Bytes, Int64s, positions_of, starts_of
+from sysprof_parsers.arrays import Array, Bytes, Int64s
 from sysprof_parsers.buffers import Buffers
 from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
 from sysprof_parsers.perf.codes import (
@@ -43,11 +43,6 @@ class Batch:
     """Counts from 0."""
     fraction_done: float
 
-    def chains_of(self, records: Int64s) -> tuple[Int64s, Int64s]:
-        """`words` and `starts` for these records alone."""
-        lengths = self.starts[records + 1] - self.starts[records]
-        return self.words[positions_of(self.starts[records], lengths)], starts_of(lengths)
-
 
 class PerfReader:
     """`paths` is the file with the header, then the other parts of a `--threads` recording.
@@ -55,7 +50,9 @@ class PerfReader:
     A pipe stream's metadata is complete only after the last batch, and may be a batch ahead before that.
     """
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], *, all_chains: bool = True) -> None:
+        self.all_chains = all_chains
+        """If not, only the idle thread's: even a function table needs those, to tell its interrupts from its rest."""
         with paths[0].open("rb") as file:
             self.metadata, extent = read_header(file)
         self.record_counts: Counter[int] = Counter()
@@ -104,9 +101,8 @@ class PerfReader:
         rows, starts = np.zeros(count, DECODED), np.zeros(count + 1, np.int64)
         words = self._word_buffers.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
         swap = layouts.order == ">"
-        decode_records(
-            block.data, block.offsets, swap, plans.per_attr, plans.ids, plans.attr_of_id, codes, rows, words, starts
-        )
+        tables = (plans.per_attr, plans.ids, plans.attr_of_id, codes)
+        decode_records(block.data, block.offsets, swap, *tables, self.all_chains, rows, words, starts)
         return Batch(block.data, rows, words[: starts[-1]], starts, plans, number, fraction_done)
 
     def _count_flaws(self, rows: Array) -> None:

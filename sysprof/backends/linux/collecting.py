@@ -28,8 +28,8 @@ _RECORDS_ABOUT_A_TASK = (Record.FORK, Record.EXIT, Record.COMM, Record.MMAP, Rec
 class Collection:
     """Everything that the pass keeps. Times are still those of perf's clock."""
 
-    def __init__(self, reader: PerfReader, *, wants_stacks: bool) -> None:
-        self._wants_stacks = wants_stacks
+    def __init__(self, reader: PerfReader) -> None:
+        self._all_chains = reader.all_chains
         self.metadata = reader.metadata
         self.types = EventTypes(self.metadata)
         self.clock = Clock()
@@ -71,7 +71,9 @@ class Collection:
         attrs, chunk["weight"] = members[1:] if members else (record_attrs, chunk["weight"])
         if not plans["ip"].all():
             chunk["space"][plans["ip"][record_attrs] == 0] = NO_ADDRESS
-        chunk |= self._chain_columns(batch, records, chunk["idle"])
+        if len(batch.words) or (self._all_chains and plans["has_chain"].any()):
+            chunk["chain_id"] = self.chains.intern(batch.words, batch.starts)[records]
+            chunk |= self.user_stacks.columns(batch, records) if self._all_chains else {}
         for attr, places in groups(attrs):
             type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
             chunk["type_id"][places] = type_id
@@ -98,19 +100,6 @@ class Collection:
         members = self._counters.members(batch, records[reads])
         merged = [np.concatenate(parts) for parts in zip(singles, members, strict=True)]
         return [column[np.argsort(merged[0], kind="stable")] for column in merged]
-
-    def _chain_columns(self, batch: Batch, records: Int64s, idle: Bools) -> Columns:
-        if not (batch.plans.per_attr["has_chain"].any() or len(batch.words)):
-            return {}
-        if self._wants_stacks:
-            chain_ids = self.chains.intern(batch.words, batch.starts)[records]
-            return {"chain_id": chain_ids, **self.user_stacks.columns(batch, records)}
-        if not idle.any():
-            return {}
-        # Even a function table needs these, to tell the idle thread's interrupts from its rest.
-        chain_ids = np.full(len(records), ABSENT, np.int32)
-        chain_ids[idle] = self.chains.intern(*batch.chains_of(records[idle]))
-        return {"chain_id": chain_ids}
 
     def _add_records(self, batch: Batch, records: Int64s, times: Int64s) -> None:
         """Those without a time describe what was there before: they shape names and maps, and are no events."""

@@ -25,7 +25,7 @@ from sysprof_parsers.perf.reader import PerfReader
 
 
 def read(source: Source) -> Store:
-    collection = Collection(PerfReader(source.files), wants_stacks=source.wants_stacks)
+    collection = Collection(PerfReader(source.files, all_chains=source.wants_stacks))
     capture = _capture(collection, source)
     user_stacks = collection.user_stacks
     make_unwind = partial(user_stacks.unwinding, arch=capture.info.arch, problems=capture.problems)

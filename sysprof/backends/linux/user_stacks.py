@@ -33,7 +33,7 @@ class UserStacks:
     def add_deferred(self, batch: Batch, records: Int64s) -> None:
         if len(chosen := records[batch.rows["type"][records] == Record.CALLCHAIN_DEFERRED]):
             columns = {name: batch.rows[name][chosen] for name in ("tid", "cookie")}
-            columns["user_chain"] = self._chains.intern(*batch.chains_of(chosen))
+            columns["user_chain"] = self._chains.intern(batch.words, batch.starts)[chosen]
             self._deferred.append(pl.DataFrame(columns))
 
     def columns(self, batch: Batch, records: Int64s) -> Columns:

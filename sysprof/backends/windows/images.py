@@ -7,6 +7,7 @@ from sysprof.backends.windows.paths import Volumes
 from sysprof.backends.windows.stored_payloads import StoredPayloads
 from sysprof.backends.windows.tasks import valid_id
 from sysprof.trace.schema import ADDRESS, INT, KEYED, TEXT, conform
+from sysprof_parsers.ahead import both
 from sysprof_parsers.etl import dotnet_events
 
 _LOAD, _UNLOAD, _METHOD_LOAD = "Image/Load", "Image/Unload", "Method/LoadVerbose"
@@ -23,8 +24,8 @@ def modules_and_mappings(
     payloads: StoredPayloads, volumes: Volumes, lifecycle: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     starts = lifecycle.filter(action="process_start").select("pid", "time_ns", born_ns="time_ns")
-    modules, images = _numbered(_images(payloads, volumes), 0)
-    assemblies, methods = _numbered(_methods(payloads), modules.height)
+    (modules, images), methods = both(lambda: _numbered(_images(payloads, volumes), 0), lambda: _methods(payloads))
+    assemblies, methods = _numbered(methods, modules.height)
     # Methods come second, so that they lie over an image of the same time.
     changes = [_changes(images, starts, _LOAD, _UNLOAD), _changes(methods, starts, _METHOD_LOAD, None)]
     return pl.concat([modules, assemblies]), pl.concat(changes).collect(engine="in-memory")

@@ -8,7 +8,10 @@ import polars as pl
 import pytest
 
 import sysprof
-from tests.support.needs import need_perf
+from sysprof.analysis import top_functions
+from sysprof.backends.opening import open_for
+from sysprof.symbols.options import SymbolOptions
+from tests.support.needs import need_perf, need_root
 
 
 def record(folder, *words):
@@ -62,3 +65,11 @@ def test_a_recording_can_be_piped_in(planted):
         [sys.executable, "-m", "sysprof", "report", "-"], input=stream, capture_output=True, check=True
     )
     assert b"hot_60" in report.stdout
+
+
+def test_a_function_table_is_the_same_without_stacks(planted, tmp_path):
+    need_root()
+    output = record(tmp_path, "-a", "-g", "--", planted, "tree")
+    whole, quick = (open_for(output, SymbolOptions(), stacks=stacks) for stacks in (True, False))
+    assert top_functions(quick, totals=False).equals(top_functions(whole, totals=False))
+    assert quick.samples.filter(pl.col("tid") > 0).collect()["stack_id"].count() == 0
