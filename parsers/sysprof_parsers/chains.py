@@ -7,6 +7,8 @@ translation; those that are not named here lead to addresses of a guest or a hyp
     KERNEL_FRAMES  leaf  return  return  USER_FRAMES  exact  return  [TRUNCATED]
 """
 
+import os
+
 import numpy as np
 
 from sysprof_parsers.arrays import Array, Int32s, Int64s, UInt64s, plain, positions_of, starts_of, with_room
@@ -19,6 +21,8 @@ USER_FRAMES = 2**64 - 512
 TRUNCATED = 2**64 - 4094
 
 _ROWS_AHEAD = _WORDS_PER_LINE = 8
+# A sum of products has no step that waits for the one before. Random factors leave a file no way to aim collisions.
+_FACTORS = np.frombuffer(os.urandom(8 << 13), np.int64) | 1
 
 
 def signed(word: int) -> int:
@@ -46,7 +50,7 @@ class Chains:
         ids = np.empty(len(starts) - 1, np.int32)
         words = plain(words.view(np.int64), np.int64)
         starts = plain(starts, np.int64)
-        self.count = _intern(words, starts, self._words, self._starts, self._slots, self.count, ids)
+        self.count = _intern(words, starts, _FACTORS, self._words, self._starts, self._slots, self.count, ids)
         return ids
 
     def words_of(self, ids: Array) -> tuple[UInt64s, Int64s]:
@@ -90,13 +94,20 @@ def _rehash(old_slots: Int64s, slots: Int64s) -> None:
 
 @compiled
 def _intern(
-    words: Int64s, starts: Int64s, kept: Int64s, kept_starts: Int64s, slots: Int64s, count: int, ids: Int32s
+    words: Int64s,
+    starts: Int64s,
+    factors: Int64s,
+    kept: Int64s,
+    kept_starts: Int64s,
+    slots: Int64s,
+    count: int,
+    ids: Int32s,
 ) -> int:
     mask, last_row = len(slots) - 1, len(ids) - 1
     for row in range(len(ids)):
-        mixed = 0
-        for word in words[starts[row] : starts[row + 1]]:
-            mixed = (mixed ^ (mixed >> 29) ^ word) * 0x5851F42D4C957F2D
+        chain, mixed = words[starts[row] : starts[row + 1]], 0
+        for index in range(min(len(chain), len(factors))):
+            mixed += (chain[index] ^ chain[index] >> 32) * factors[index]
         ids[row] = (mixed >> 33) & 0x7FFFFFFF
     for row in range(len(ids)):
         # A look-up is three cache misses in a row. Each is started a few rows ahead of the next.

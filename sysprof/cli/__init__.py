@@ -7,7 +7,7 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     # The default has the collector walk the imported modules again and again, for a tenth of a short command's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     try:
         from sysprof.cli.app import run
 
