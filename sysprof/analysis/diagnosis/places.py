@@ -10,6 +10,8 @@ from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
 from sysprof.trace.view import View, looked_up
 
+MOST_SAMPLES = 500_000
+"""About as many as a finding rests on. More would move its shares by a tenth of a percent, and fill the memory."""
 # Every program waits in these, so their functions say little.
 _SYSTEM_LIBRARY = (
     r"(?i)^(?:(?:libc|libpthread|libstdc\+\+|ld)[.-]|\[vdso|(?:ntdll|kernelbase|kernel32|win32u|wow64\w*)\.dll)"
@@ -76,6 +78,11 @@ def samples_in(view: View, pieces: pl.DataFrame) -> pl.DataFrame:
     samples = view.events(pl.col("primary")).filter(
         ~pl.col("idle"), thread.is_in(runs["thread_key"].unique().implode())
     )
+    if (stride := samples.select(pl.len()).collect().item() // MOST_SAMPLES) > 1:
+        # By a hash, because every n-th event could be the same CPU's.
+        samples = samples.filter(pl.col("event_id").hash() % stride == 0).with_columns(
+            pl.col("cpu_ns", "weight") * stride
+        )
     rows = samples.select(thread, "time_ns", "stack_id", "frame_id", "cpu_ns", pl.col("weight").fill_null(1)).collect()
     rows = rows.join_asof(runs, left_on="time_ns", right_on="start_ns", by="thread_key", check_sortedness=False)
     rows = rows.filter(pl.col("time_ns") < pl.col("end_ns"))

@@ -5,6 +5,7 @@ import polars as pl
 
 from sysprof.analysis.diagnosis.links import with_links
 from sysprof.analysis.diagnosis.locks import with_locks
+from sysprof.analysis.diagnosis.places import MOST_SAMPLES
 from sysprof.analysis.diagnosis.subject import bystanders
 from sysprof.trace.schema import FLAG, INT, KEY, STATE, WORD, Schema, conform
 from sysprof.trace.store import Store
@@ -39,7 +40,7 @@ def estimated_timeline(store: Store) -> pl.DataFrame:
     """For a trace without switches: a sample stands for a run, and a request or a hard fault for a wait."""
     view, start = View(store), pl.col("time_ns").alias("start_ns")
     parts = {
-        "cpu": view.events(pl.col("primary")).filter(~pl.col("idle")).with_columns(start, duration_ns="cpu_ns"),
+        "cpu": _sampled_runs(view),
         "paging": view.scan("page_faults").filter("hard").with_columns(start),
         "disk": view.scan("disk_io"),
     }
@@ -49,6 +50,17 @@ def estimated_timeline(store: Store) -> pl.DataFrame:
         for name, part in parts.items()
     )
     return rows.drop_nulls(["who_id", "end_ns"]).collect()
+
+
+def _sampled_runs(view: View) -> pl.LazyFrame:
+    """Where samples are very many, a thread's neighbouring ones make one run."""
+    samples = view.events(pl.col("primary")).filter(~pl.col("idle"), pl.col("cpu_ns").is_not_null())
+    count, period_ns = samples.select(pl.len(), pl.col("cpu_ns").mean()).collect().row(0)
+    if count <= MOST_SAMPLES:
+        return samples.with_columns(start_ns="time_ns", duration_ns="cpu_ns")
+    stretch = pl.col("time_ns") // max(int(period_ns * count / MOST_SAMPLES), 1)
+    runs = samples.group_by("who_id", stretch.alias("stretch"))
+    return runs.agg(start_ns=pl.col("time_ns").min(), duration_ns=pl.col("cpu_ns").sum()).sort("start_ns", "who_id")
 
 
 def _from_states(store: Store) -> pl.DataFrame:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import sysprof
@@ -197,3 +199,12 @@ def test_growth_is_found_in_a_narrowed_trace_too():
     demo = sysprof.open(demo_path())
     growth = explain(demo.only(process="build-index")).filter(cause="memory_growth")
     assert growth["function"].to_list() == ["cache_page"]
+
+
+def test_very_many_samples_give_the_same_finding(monkeypatch):
+    trace = tiny_trace(samples=[{"stack": "main;hot", "count": 3000}, {"stack": "main", "count": 1000}])
+    exact = findings(trace, "function", "cost_ns")
+    for module in ("places", "timeline"):
+        monkeypatch.setattr(f"sysprof.analysis.diagnosis.{module}.MOST_SAMPLES", 400)
+    assert findings(trace, "function", "cost_ns") == exact
+    assert 70 <= int(re.search(r"(\d+)% of it in hot", summary(trace))[1]) <= 80
