@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
@@ -71,17 +71,29 @@ def _typed_query(argument: str) -> str:
 
 
 def _print_table(batches: Iterable["pl.DataFrame"]) -> None:
-    """A pipe gets every row, each batch lined up by itself."""
+    """A pipe gets every row, each page lined up by itself."""
     from sysprof.export.rows import flat
 
     left = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else sys.maxsize
-    for index, batch in enumerate(batches):
+    for index, batch in enumerate(_pages(batches)):
         if columns := [_column(values) for values in flat(batch.head(min(left, batch.height)))]:
             lines = layout.records(*columns)
             terminal.show(lines[1:] if index and lines[0] else lines)
         if (left := left - batch.height) < 0:
             terminal.note(f"Only the first {_MOST_ROWS_ON_A_TERMINAL:,} rows are shown. --csv and --json print all.")
             return
+
+
+def _pages(batches: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+    """polars may hand out even a few rows in several batches."""
+    page = None
+    for batch in batches:
+        page = batch if page is None else page.vstack(batch)
+        if page.height > _MOST_ROWS_ON_A_TERMINAL:
+            yield page
+            page = None
+    if page is not None:
+        yield page
 
 
 def _column(values: "pl.Series") -> layout.Column:

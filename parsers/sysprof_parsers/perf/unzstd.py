@@ -1,5 +1,6 @@
 """One zstd stream that arrives in pieces and has no end, unpacked straight into the caller's buffer."""
 
+import weakref
 from collections import deque
 
 import zstandard
@@ -22,7 +23,8 @@ class Unzstd:
         """Of the packed stream."""
         self._pieces: deque[Bytes] = deque()
         self._piece_bytes = 0
-        self._reader = zstandard.ZstdDecompressor().stream_reader(self, read_across_frames=True)  # type: ignore[arg-type]
+        # The collector cannot see through the library's reader, so a cycle with it would never be freed.
+        self._reader = zstandard.ZstdDecompressor().stream_reader(weakref.proxy(self), read_across_frames=True)
 
     def feed(self, packed: Bytes) -> None:
         if self.failed:

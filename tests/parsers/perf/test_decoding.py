@@ -1,6 +1,7 @@
 """The compiled decoder, against a plain construct decode of the same bytes."""
 
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from sysprof_parsers.chains import FIRST_MARKER
 from sysprof_parsers.perf.codes import REGISTERS_ABI_SIMD, Branch, Read, Record, Sample
 from sysprof_parsers.perf.reader import PerfReader
+from sysprof_parsers.perf.unzstd import Unzstd
 from tests.support.needs import CORPUS, corpus_file
 from tests.support.perf_builder import PerfBuilder
 
@@ -94,3 +96,7 @@ def test_any_choice_of_fields_in_either_byte_order(
     (batch,) = reader
     assert batch.rows["attr"].tolist() == [0]
     check_sample(reader, batch, 0)
+
+
+def test_a_decompressor_is_freed_with_its_stream():
+    assert weakref.ref(Unzstd())() is None

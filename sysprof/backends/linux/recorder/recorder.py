@@ -1,6 +1,7 @@
 """Records on Linux: the widest `perf record` that the machine allows, and a watcher beside it."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -17,6 +18,7 @@ from sysprof.backends.linux.recorder.watcher import Watcher
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.journal import Journal, create_private
 from sysprof.backends.recorder.request import Request
+from sysprof.backends.recorder.session import RESERVE_BYTES
 from sysprof.errors import Error
 
 _BALLAST_BYTES = 4 << 20
@@ -119,17 +121,24 @@ class PerfRecorder:
 
     def stop(self) -> None:
         with ExitStack() as steps:  # last to first, whichever fails
+            steps.callback(self._ballast.unlink, missing_ok=True)
             steps.callback(self._remove_probes)
             steps.callback(self._finish_perf)
             steps.callback(self._sockets.close)
             steps.callback(self._watcher.stop)
-            steps.callback(self._ballast.unlink, missing_ok=True)
+            steps.callback(self._free_ballast_if_needed)
             if self._run:
                 self._run.ask_to_stop()
 
     def close(self) -> None:
         self.stop()
         self._keepsakes.keep(self._watcher.pids_seen)
+
+    def _free_ballast_if_needed(self) -> None:
+        """Otherwise it goes last, so that the disk request to discard it stays out of the trace."""
+        with suppress(OSError):
+            if shutil.disk_usage(self._folder).free < RESERVE_BYTES:
+                self._ballast.unlink()
 
     def _check_request(self) -> None:
         if procfs.read("/proc/self/stat").partition(b" ")[0] != b"%d" % os.getpid():
