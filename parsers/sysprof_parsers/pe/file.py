@@ -13,6 +13,7 @@ from sysprof_parsers.symbol_table import SymbolTable, ends_at_next
 MAX_UNSIZED_EXPORT_BYTES = 4096
 MAX_IMAGE_BYTES = 1 << 31
 _BREAKPOINT, _RETURN = 0xCC, 0xC3
+_FREE_SPAN_BYTES, _SPAN_PER_FILE_BYTE = 64 << 20, 32  # room for data that starts as zeros
 _MAX_SECTIONS = 96  # the loader's own limit
 _MAX_DEBUG_ENTRIES, _MAX_CHAIN, _MAX_NAME_BYTES = 32, 32, 1 << 12
 
@@ -134,7 +135,8 @@ class PeFile:
         """The sections at their addresses. The zeros between them take no memory."""
         sections = self._sections[["address", "offset", "file_bytes"]].tolist()
         end = max((address + size_bytes for address, _, size_bytes in sections), default=0)
-        if end > MAX_IMAGE_BYTES or sum(size_bytes for *_, size_bytes in sections) > self._blob.size_bytes:
+        most_bytes = min(_FREE_SPAN_BYTES + _SPAN_PER_FILE_BYTE * self._blob.size_bytes, MAX_IMAGE_BYTES)
+        if end > most_bytes or sum(size_bytes for *_, size_bytes in sections) > self._blob.size_bytes:
             raise FormatError(f"its sections claim more than it holds, up to address {end:#x}")
         image = np.zeros(end, np.uint8)
         for address, offset, size_bytes in sections:
