@@ -24,7 +24,8 @@ def modules_and_mappings(
     payloads: StoredPayloads, volumes: Volumes, lifecycle: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     starts = lifecycle.filter(action="process_start").select("pid", "time_ns", born_ns="time_ns")
-    (modules, images), methods = both(lambda: _numbered(_images(payloads, volumes), 0), lambda: _methods(payloads))
+    images, methods = both(lambda: _images(payloads, volumes), lambda: _methods(payloads))
+    modules, images = _numbered(images, 0)
     assemblies, methods = _numbered(methods, modules.height)
     # Methods come second, so that they lie over an image of the same time.
     changes = [_changes(images, starts, _LOAD, _UNLOAD), _changes(methods, starts, _METHOD_LOAD, None)]
