@@ -99,4 +99,5 @@ def test_any_choice_of_fields_in_either_byte_order(
 
 
 def test_a_decompressor_is_freed_with_its_stream():
-    assert weakref.ref(Unzstd())() is None
+    dropped = weakref.ref(Unzstd())  # outside the assert, which would keep it alive
+    assert dropped() is None
