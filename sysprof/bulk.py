@@ -1,10 +1,12 @@
-"""Suspends two habits of the runtime while a trace is loaded. Each costs a fifth of the time or more."""
+"""Works around habits of the runtime that cost a fifth of the time or the memory while a trace is loaded."""
 
 import gc
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+
+_TRIM_ABOVE_KIB = 640 << 10
 
 
 @contextmanager
@@ -19,3 +21,15 @@ def bulk_work() -> Iterator[None]:
         if use_huge_pages and "NUMPY_MADVISE_HUGEPAGE" not in os.environ and use_huge_pages(False):
             restoring.callback(use_huge_pages, True)
         yield
+    return_freed_memory()
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what numpy has freed, and polars, with an allocator of its own, cannot use that."""
+    if sys.platform == "linux":
+        import ctypes
+        import resource
+
+        is_large = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _TRIM_ABOVE_KIB
+        if is_large and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)

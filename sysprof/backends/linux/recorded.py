@@ -1,7 +1,6 @@
 """A perf.data after assembly: its events joined with their own fields, for the tables that derive from them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,12 +9,14 @@ from sysprof.backends.assembly import Assembly
 from sysprof.backends.linux.collecting import Collection
 from sysprof.backends.linux.event_types import Origin
 from sysprof.backends.linux.payloads import only_fields
+from sysprof.bulk import return_freed_memory
 from sysprof.trace.schema import ADDRESS, KEYED
 from sysprof_parsers.arrays import Array
 from sysprof_parsers.perf.codes import MISC_PREEMPTED, MISC_SWITCH_OUT
 from sysprof_parsers.perf.parts import BRANCH_WORDS, Parts
 from sysprof_parsers.perf.tracing_data import EventFormat
 
+_MANY_ROWS = 1 << 20
 _SWITCH_FLAGS = {"out": MISC_SWITCH_OUT, "preempted": MISC_PREEMPTED}
 
 
@@ -33,8 +34,8 @@ class Recorded:
             self._origins.setdefault(described.name, {})[type_id] = origin
             if self._types.tallies[type_id].events:
                 self.names.add(described.name)
-        # A screen asks for the same payload again at each step of its cursor.
-        self.store.payload = lru_cache(maxsize=1)(self._payload)
+        self._last_payload: dict[str, pl.LazyFrame | None] = {}
+        self.store.payload = self._kept_payload
 
     def format(self, name: str) -> EventFormat | None:
         attrs = (self._types.attr_of(origin) for origin in self._origins.get(name, {}).values())
@@ -46,6 +47,13 @@ class Recorded:
             return None
         events, own = self._joined(name, columns or list(KEYED["events"]), fields)
         return events.hstack([column.alias(f"f_{column.name}") for column in own])
+
+    def _kept_payload(self, name: str) -> pl.LazyFrame | None:
+        """A screen asks for the same one at each step of its cursor. The last is dropped before the next is built."""
+        if name not in (kept := self._last_payload):
+            self._last_payload = kept = {}
+            kept[name] = self._payload(name)
+        return kept[name]
 
     def _payload(self, name: str) -> pl.LazyFrame | None:
         if name not in self._origins:
@@ -78,7 +86,14 @@ class Recorded:
         place_of_row = np.full(self._event_count + 1, -1, np.int32)
         place_of_row[rows] = np.arange(len(rows), dtype=np.int32)
         places = pl.Series(place_of_row[events["row"].to_numpy()])
-        return events.drop("row"), own.select(pl.all().gather(places.set(places < 0, None)))
+        places = places.set(places < 0, None).cast(pl.get_index_type())
+        # A column at a time, so that the fields are never in memory twice.
+        ordered = []
+        for field in own.columns:
+            ordered.append(own.drop_in_place(field).gather(places))
+            if len(places) > _MANY_ROWS:
+                return_freed_memory()
+        return events.drop("row"), pl.DataFrame(ordered)
 
     def _switch_fields(self, parts: dict[int, Parts], fields: Sequence[str] | None) -> tuple[Array, pl.DataFrame]:
         """What a SWITCH record says is mostly in its header."""
