@@ -18,7 +18,8 @@ from sysprof_parsers.etl.headers import BUFFER, BUFFER_BYTES
 from sysprof_parsers.etl.values import fixed_part
 from sysprof_parsers.ranges import numbers_at
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 16 << 20
+"""Each block costs some milliseconds of Python, during which the other threads wait."""
 MAX_BUFFER_BYTES = 32 << 20
 """Twice what Windows allows."""
 MAX_EXPANSION, FREE_EXPANSION_BYTES = 100, 64 << 20

@@ -16,8 +16,8 @@ from sysprof_parsers.perf.metadata import MAX_METADATA_BYTES, METADATA_RECORDS, 
 from sysprof_parsers.perf.unzstd import SPARE_BYTES, Unzstd
 from sysprof_parsers.ranges import joined, numbers_at
 
-BLOCK_BYTES = 4 << 20
-LARGE_RECORD_BYTES, LARGE_BLOCK_FACTOR = 2048, 4
+BLOCK_BYTES = 8 << 20
+LARGE_RECORD_BYTES, LARGE_BLOCK_FACTOR = 2048, 2
 """Each block has a fixed cost, so blocks are larger where records are: among samples that hold a copy of the stack."""
 MAX_RECORDS_PER_COMPRESSED_BYTE = 8
 MAX_ZSTD_EXPANSION = 4096
