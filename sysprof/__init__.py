@@ -12,9 +12,9 @@ from sysprof.errors import Error
 
 if TYPE_CHECKING:
     from sysprof import analysis
-    from sysprof.backends.opening import open
-    from sysprof.backends.recording import record
-    from sysprof.trace.scanning import scan
+    from sysprof.backends.inputs.open import open
+    from sysprof.backends.recorder.record import record
+    from sysprof.trace.saved.scan import scan
     from sysprof.trace.trace import Trace
 
 __all__ = ["Error", "Trace", "__version__", "analysis", "open", "record", "scan"]
@@ -22,9 +22,9 @@ __all__ = ["Error", "Trace", "__version__", "analysis", "open", "record", "scan"
 # Imported on first use, so that `sysprof --help` does not wait for polars.
 _HOMES = {
     "Trace": "sysprof.trace.trace",
-    "open": "sysprof.backends.opening",
-    "record": "sysprof.backends.recording",
-    "scan": "sysprof.trace.scanning",
+    "open": "sysprof.backends.inputs.open",
+    "record": "sysprof.backends.recorder.record",
+    "scan": "sysprof.trace.saved.scan",
 }
 
 

@@ -15,7 +15,7 @@ import pytest
 import typer
 
 import sysprof
-from sysprof.backends.demo import demo_path
+from sysprof.backends.inputs.demo import demo_path
 from sysprof.cli.app import command_line, with_command
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.schema import PUBLIC, SPAN, WHO

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bools, Int64s, UInt64s
+from sysprof_parsers.columns.arrays import Bools, Int64s, UInt64s
+from sysprof_parsers.columns.symbol_table import SymbolTable, ends_at_next
 from sysprof_parsers.errors import FormatError
-from sysprof_parsers.symbol_table import SymbolTable, ends_at_next
 
 PAGE_BYTES = 4096
 _FIRST_LINE = re.compile(rb"^(?:[0-9a-fA-F]{16}|[0-9a-fA-F]{8})(?= \S \S)", re.MULTILINE)

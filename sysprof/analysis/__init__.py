@@ -4,15 +4,15 @@ from sysprof.analysis.calls import call_summary
 from sysprof.analysis.cpu import cpu_over_time, top_processes
 from sysprof.analysis.diagnosis.findings import explain
 from sysprof.analysis.diagnosis.path import critical_path
-from sysprof.analysis.diff import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
-from sysprof.analysis.diff_stacks import diff_call_tree, diff_functions
+from sysprof.analysis.diff.stacks import diff_call_tree, diff_functions
+from sysprof.analysis.diff.tables import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
 from sysprof.analysis.disk import disk_over_time, disk_summary
 from sysprof.analysis.events import event_counts
-from sysprof.analysis.flames import call_tree
-from sysprof.analysis.functions import callees, callers, stack, top_functions, top_lines, top_modules
 from sysprof.analysis.latencies import latency_heat_map, slowest
 from sysprof.analysis.memory import fault_summary, memory_over_time, memory_summary
 from sysprof.analysis.processes import process_tree
+from sysprof.analysis.profile.flames import call_tree
+from sysprof.analysis.profile.functions import callees, callers, stack, top_functions, top_lines, top_modules
 from sysprof.analysis.waits import scheduling_delays, state_times, states_over_time, top_waits
 
 __all__ = [

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency
-from sysprof.analysis.labels import StackFunctions
+from sysprof.analysis.profile.labels import StackFunctions
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency
 from sysprof.trace.trace import Trace, view_of
 
 

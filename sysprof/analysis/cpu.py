@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets
 from sysprof.analysis.events import busy_samples, other_event
-from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, ratio, total
-from sysprof.analysis.owners import process_names
-from sysprof.analysis.recent import recent
+from sysprof.analysis.query.buckets import Buckets
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, ratio, total
+from sysprof.analysis.query.owners import process_names
+from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.cpu_time import runs, unless_switched
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets
 from sysprof.analysis.events import was_recorded
-from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency, ratio
+from sysprof.analysis.query.buckets import Buckets
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency, ratio
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from sysprof.analysis.arguments import check_choice, check_parts
-from sysprof.analysis.buckets import Buckets
-from sysprof.analysis.owners import thread_names
+from sysprof.analysis.query.arguments import check_choice, check_parts
+from sysprof.analysis.query.buckets import Buckets
+from sysprof.analysis.query.owners import thread_names
 from sysprof.analysis.waits import waits
 from sysprof.trace.schema import PUBLIC, conform
 from sysprof.trace.trace import Trace, view_of

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets
 from sysprof.analysis.events import was_recorded
-from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, total
+from sysprof.analysis.query.buckets import Buckets
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, total
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View

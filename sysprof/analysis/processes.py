@@ -5,7 +5,7 @@ import polars as pl
 from sysprof.analysis.cpu import cpu_by_identity
 from sysprof.analysis.disk import traffic
 from sysprof.analysis.events import was_recorded
-from sysprof.analysis.grouping import Grouping
+from sysprof.analysis.query.groups import Grouping
 from sysprof.analysis.waits import STATE_COLUMNS, state_totals
 from sysprof.trace.schema import INT, PUBLIC, TEXT, conform
 from sysprof.trace.trace import Trace, view_of

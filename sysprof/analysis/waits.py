@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from sysprof.analysis.buckets import Buckets
 from sysprof.analysis.events import was_recorded
-from sysprof.analysis.grouping import WHO_WORDS, By, Grouping, latency, ratio
-from sysprof.analysis.recent import recent
+from sysprof.analysis.query.buckets import Buckets
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency, ratio
+from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.schema import STATES
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View

@@ -14,18 +14,18 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from sysprof._version import __version__
-from sysprof.cli import terminal
-from sysprof.cli.diff import diff
-from sysprof.cli.doctor import doctor
-from sysprof.cli.explain import explain
-from sysprof.cli.export import export
-from sysprof.cli.importing import import_
-from sysprof.cli.info import info
+from sysprof.cli.commands.diff import diff
+from sysprof.cli.commands.doctor import doctor
+from sysprof.cli.commands.explain import explain
+from sysprof.cli.commands.export import export
+from sysprof.cli.commands.import_ import import_
+from sysprof.cli.commands.info import info
+from sysprof.cli.commands.query import query
+from sysprof.cli.commands.record import record
+from sysprof.cli.commands.report import report
+from sysprof.cli.commands.view import demo, view
 from sysprof.cli.options import OptionGroup
-from sysprof.cli.query import query
-from sysprof.cli.record import record
-from sysprof.cli.report import report
-from sysprof.cli.view import demo, view
+from sysprof.cli.output import terminal
 from sysprof.errors import Error
 
 _COMMANDS: dict[str, Callable[..., None]] = {

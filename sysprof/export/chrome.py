@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.events import busy_samples
-from sysprof.analysis.labels import StackFunctions, frame_names
-from sysprof.analysis.lanes import lanes
-from sysprof.analysis.owners import thread_names
+from sysprof.analysis.profile.labels import StackFunctions, frame_names
+from sysprof.analysis.query.lanes import lanes
+from sysprof.analysis.query.owners import thread_names
 from sysprof.export.chrome_tracks import Tracks, safe
 from sysprof.export.request import Request
 from sysprof.text import counted

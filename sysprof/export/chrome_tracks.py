@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from sysprof.analysis.owners import process_names, thread_names
+from sysprof.analysis.query.owners import process_names, thread_names
 from sysprof.text import printable
 from sysprof.trace.view import View, looked_up
 

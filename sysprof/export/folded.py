@@ -5,10 +5,10 @@ from typing import BinaryIO
 import numpy as np
 
 from sysprof.analysis.events import periods_of
-from sysprof.analysis.profile import Figures
-from sysprof.analysis.tree import Array
+from sysprof.analysis.profile.call_tree import Array
+from sysprof.analysis.profile.stack_profile import Figures
 from sysprof.export.request import Request
-from sysprof.export.spelling import frame_names, joined, pieces
+from sysprof.export.stack_text import frame_names, joined, pieces
 from sysprof.text import counted
 
 _UNITS = {"off_cpu": "nanoseconds", "disk_io": "nanoseconds", "page_faults": "faults", "calls": "calls"}

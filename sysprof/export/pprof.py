@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from sysprof.analysis.distinct_stacks import DistinctStacks
-from sysprof.analysis.tree import Array
+from sysprof.analysis.profile.call_tree import Array
+from sysprof.analysis.profile.distinct_stacks import DistinctStacks
 from sysprof.export.request import Request
-from sysprof.export.spelling import frame_names, joined, pieces
+from sysprof.export.stack_text import frame_names, joined, pieces
 from sysprof.text import counted
 
 _Names = list[tuple[str, str | None]]

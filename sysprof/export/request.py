@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sysprof.analysis.distinct_stacks import DistinctStacks
-from sysprof.analysis.measures import Measure, tally
+from sysprof.analysis.profile.distinct_stacks import DistinctStacks
+from sysprof.analysis.profile.measures import Measure, tally
 from sysprof.errors import Error
 from sysprof.text import printable
 from sysprof.trace.trace import Trace, view_of

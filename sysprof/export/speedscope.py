@@ -7,7 +7,7 @@ import numpy as np
 
 from sysprof._version import __version__
 from sysprof.export.request import Request
-from sysprof.export.spelling import frame_names, joined, pieces
+from sysprof.export.stack_text import frame_names, joined, pieces
 from sysprof.text import counted
 
 # speedscope knows its format by this text, and never fetches it.

@@ -7,8 +7,8 @@ from importlib.resources import files
 from typing import Any, BinaryIO
 
 from sysprof import text
-from sysprof.analysis.flames import flame
-from sysprof.analysis.profile import figure_columns, profile_of
+from sysprof.analysis.profile.flames import flame
+from sysprof.analysis.profile.stack_profile import figure_columns, profile_of
 from sysprof.export.request import Request
 
 # svg_zoom.js lays the boxes out again with the same measures, which it reads from the root element.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sysprof_parsers.arrays import Array, Int32s, Int64s, with_room
-from sysprof_parsers.compiled import compiled, helper
+from sysprof_parsers.columns.arrays import Array, Int32s, Int64s, with_room
+from sysprof_parsers.machine_code.decorators import compiled, helper
 
 EMPTY_ROOT = 0
 _ASSIGN, _CLEAR, _COPY = 0, 1, 2

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from sysprof_parsers.arrays import Bools
-from sysprof_parsers.symbol_table import Hits
+from sysprof_parsers.columns.arrays import Bools
+from sysprof_parsers.columns.symbol_table import Hits
 
 UNVERIFIED, REUSED = "unverified_symbols", "reused_jit_addresses"
 _PERF_ID_DIGITS = 40

@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 
 from sysprof import progress
-from sysprof.symbols.demangling import demangled
-from sysprof.symbols.elf_names import link_addresses, name_from_elf
-from sysprof.symbols.elf_search import ElfMatch, ElfSearch
-from sysprof.symbols.jit import jit_code, name_from_perf_map
-from sysprof.symbols.kernel import KernelNames
-from sysprof.symbols.machine import Machine
 from sysprof.symbols.modules import Lack, Module, Naming
+from sysprof.symbols.names.demangling import demangled
+from sysprof.symbols.names.elf import link_addresses, name_from_elf
+from sysprof.symbols.names.jit import jit_code, name_from_perf_map
+from sysprof.symbols.names.kernel import KernelNames
+from sysprof.symbols.names.pe import WindowsNames
 from sysprof.symbols.options import SymbolOptions
-from sysprof.symbols.places import Places
-from sysprof.symbols.servers import Servers
-from sysprof.symbols.shortfalls import Shortfalls
-from sysprof.symbols.windows import WindowsNames
+from sysprof.symbols.problems import Shortfalls
+from sysprof.symbols.search.elf_files import ElfMatch, ElfSearch
+from sysprof.symbols.search.folders import Places
+from sysprof.symbols.search.same_machine import Machine
+from sysprof.symbols.search.servers import Servers
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.problems import Problems
-from sysprof_parsers.arrays import Array, Int64s, UInt64s
+from sysprof_parsers.columns.arrays import Array, Int64s, UInt64s
+from sysprof_parsers.columns.symbol_table import Hits, no_hits
 from sysprof_parsers.elf.file import ElfFile
-from sysprof_parsers.symbol_table import Hits, no_hits
 
 _ELF_KINDS = ("elf", "vdso", "kernel", "kernel_module")
 _UNMAPPED_KERNEL = -1

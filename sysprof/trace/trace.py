@@ -9,8 +9,8 @@ from sysprof.errors import Error
 from sysprof.trace.event_names import check_event
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.notebook import summary, summary_html
+from sysprof.trace.public_tables import named_events, public_table
 from sysprof.trace.schema import PUBLIC, conform
-from sysprof.trace.tables import named_events, public_table
 from sysprof.trace.view import View
 
 
@@ -143,7 +143,7 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the trace, with its symbols, as a folder that opens on any machine. `force` replaces an older one."""
-        from sysprof.trace.saving import save
+        from sysprof.trace.saved.writer import save
 
         save(self._view, path, force=force)
 

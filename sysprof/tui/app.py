@@ -18,8 +18,8 @@ from textual.screen import Screen
 import sysprof
 from sysprof.tui.base_app import BaseApp
 from sysprof.tui.jobs import explained
+from sysprof.tui.screens.progress_bar import WaitingScreen
 from sysprof.tui.screens.start import FORM_CSS, OpenDialog, RecordDialog, Recording, StartScreen, expanded
-from sysprof.tui.screens.waiting import WaitingScreen
 
 if TYPE_CHECKING:
     from sysprof.trace.trace import Trace
@@ -100,7 +100,7 @@ class Explorer(BaseApp):
 
     def _prepare(self, trace: "Trace", path: str, name: str, first: FirstSelection) -> MakeScreen:
         """Runs in the worker."""
-        from sysprof.trace.matching import event_name
+        from sysprof.trace.user_choices import event_name
         from sysprof.tui.contents import survey
         from sysprof.tui.history import Place
         from sysprof.tui.host import Key
@@ -130,7 +130,7 @@ class Explorer(BaseApp):
         self.push_screen(OpenDialog(typed, failure), chosen)
 
     def action_demo(self) -> None:
-        from sysprof.backends.demo import demo_path
+        from sysprof.backends.inputs.demo import demo_path
 
         path = str(demo_path())
         self._open(path, partial(self._ask_again, self.action_open, path), "demo")
@@ -150,7 +150,7 @@ class Explorer(BaseApp):
         self.push_screen(RecordDialog(typed, failure), chosen)
 
     def _record(self, recording: Recording, stop: threading.Event) -> MakeScreen:
-        from sysprof.backends.recording import free_name, record
+        from sysprof.backends.recorder.record import free_name, record
 
         output = expanded(recording.output) if recording.output else free_name(recording.command, recording.pid)
         # The terminal is ours, so the command has none.

@@ -15,8 +15,8 @@ from sysprof.tui.layout import Part, Tab, View, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.flame import Flame
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.table import Rows, Table
 from sysprof.tui.queries import Query, Source
 from sysprof.tui.screens.dialogs import COMMON_HELP

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sysprof import analysis
-from sysprof.analysis.lanes import lanes
+from sysprof.analysis.query.lanes import lanes
 from tests.support.tiny_trace import MS, tiny_trace
 
 SPANS = st.lists(st.tuples(st.integers(-5, 60), st.integers(0, 40)), min_size=1, max_size=12)

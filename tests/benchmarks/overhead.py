@@ -16,10 +16,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from sysprof.backends.recorder.interrupts import Interrupts
+from sysprof.backends.recorder.record import new_recorder
 from sysprof.backends.recorder.request import Request
 from sysprof.backends.recorder.session import Session
-from sysprof.backends.recording import new_recorder
+from sysprof.backends.recorder.signals import Interrupts
 
 PLANTED = Path(__file__).resolve().parents[2] / "fixtures" / "workloads" / "planted.c"
 FLAGS = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"]

@@ -1,6 +1,6 @@
 import pytest
 
-from sysprof.backends import opening
+from sysprof.backends.inputs import open as opening
 
 
 @pytest.fixture(autouse=True)

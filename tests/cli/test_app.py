@@ -86,7 +86,7 @@ def test_a_log_is_told_of_compiling_once_and_gets_no_bar(monkeypatch):
             progress.report(stage, 0.5)
         return small_trace()
 
-    monkeypatch.setattr("sysprof.backends.opening.open_for", slow_open)
+    monkeypatch.setattr("sysprof.backends.inputs.open.open_for", slow_open)
     assert sysprof_command("info", "t").err == progress.COMPILING + "\n"
 
 

@@ -1,8 +1,8 @@
 import pytest
 import typer
 
-from sysprof.cli.framing import moment
 from sysprof.cli.options import percentage, time_ns
+from sysprof.cli.output.heading_and_problems import moment
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 
 import sysprof
-from sysprof.analysis import distinct_stacks
+from sysprof.analysis.profile import distinct_stacks
 from sysprof.export import FORMATS, export, svg
 from tests.support.needs import need_program
 from tests.support.tiny_trace import MS, tiny_trace

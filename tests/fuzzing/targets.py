@@ -16,10 +16,10 @@ import zstandard
 
 import sysprof
 from sysprof import analysis
-from sysprof.backends.finding import find
-from sysprof.backends.unpacking import Unpacker
+from sysprof.backends.inputs.archives import Unpacker
+from sysprof.backends.inputs.locate import find
 from sysprof.trace.schema import PUBLIC
-from sysprof_parsers.blobs import MemoryBlob
+from sysprof_parsers.binary.blobs import MemoryBlob
 from sysprof_parsers.elf.dwarf.call_frames import debug_frame_rules, eh_frame_rules
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo
 from sysprof_parsers.elf.dwarf.locations import locate

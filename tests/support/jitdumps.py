@@ -4,7 +4,7 @@ import struct
 
 import polars as pl
 
-from sysprof.backends.capture import MAPPINGS
+from sysprof.backends.assembly.capture import MAPPINGS
 
 # Process 7 announces its jitdump, makes data executable, maps an arena in the place of a library, and execs.
 _CHANGES = [

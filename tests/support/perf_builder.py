@@ -3,7 +3,7 @@
 import construct as c
 import zstandard
 
-from sysprof_parsers.chains import KERNEL_FRAMES, USER_FRAMES
+from sysprof_parsers.columns.chains import KERNEL_FRAMES, USER_FRAMES
 from sysprof_parsers.perf.attrs import SOFTWARE
 from sysprof_parsers.perf.codes import MISC_EXEC, AttrFlag, Feature, Mode, Record, Sample
 from sysprof_parsers.perf.layouts import layouts

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from sysprof.backends.recorder.interrupts import Interrupts
+from sysprof.backends.recorder.record import new_recorder
 from sysprof.backends.recorder.request import Request
 from sysprof.backends.recorder.session import Session
-from sysprof.backends.recording import new_recorder
+from sysprof.backends.recorder.signals import Interrupts
 from tests.support.needs import need, need_perf, need_program, need_root
 
 SYSPROF = [sys.executable, "-m", "sysprof"]

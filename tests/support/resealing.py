@@ -3,7 +3,7 @@
 import json
 import zlib
 
-from sysprof.trace.saved_manifest import content_checksum
+from sysprof.trace.saved.manifest import content_checksum
 
 
 def reseal(folder, change):

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sysprof.backends.capture import MAPPINGS
+from sysprof.backends.assembly.capture import MAPPINGS
 from sysprof.symbols.address_maps import build_address_maps
-from sysprof.symbols.machine import running_vdso
 from sysprof.symbols.options import SymbolOptions
+from sysprof.symbols.search.same_machine import running_vdso
 from sysprof.symbols.symbolizer import Symbolizer
-from sysprof.symbols.unwinding import Unwinder
+from sysprof.symbols.unwind.unwinder import Unwinder
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
-from sysprof_parsers.arrays import starts_of
-from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES
+from sysprof_parsers.columns.arrays import starts_of
+from sysprof_parsers.columns.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES
 from sysprof_parsers.elf.file import ElfFile
 from tests.support.needs import need, need_program
 

@@ -10,7 +10,7 @@ from textual import events
 from textual.keys import _character_to_key
 
 from sysprof.tui.app import Explorer
-from sysprof.tui.screens.waiting import WaitingScreen
+from sysprof.tui.screens.progress_bar import WaitingScreen
 from sysprof.tui.widgets.canvas import Canvas
 
 SMALL, LARGE = (80, 24), (160, 48)

@@ -5,7 +5,7 @@ import lzma
 import polars as pl
 import pytest
 
-from sysprof.symbols.jit import jit_mappings
+from sysprof.symbols.names.jit import jit_mappings
 from sysprof.symbols.options import SymbolOptions
 from sysprof.trace.problems import Problems
 from tests.support.binaries import ELSEWHERE, build, build_dll, dll_module, mutations, name, run

@@ -9,7 +9,7 @@ import pytest
 
 import sysprof
 from sysprof import progress
-from sysprof.backends.demo import demo_path
+from sysprof.backends.inputs.demo import demo_path
 from sysprof.tui.app import Explorer, run
 from tests.support.needs import need_perf
 from tests.support.tui_driver import User, driving, synchronous

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass
 
-from sysprof_parsers.blobs import Blob, name_at
+from sysprof_parsers.binary.blobs import Blob, name_at
 from sysprof_parsers.elf.file import ElfFile
 from sysprof_parsers.errors import FormatError
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, UInt64s
-from sysprof_parsers.blobs import MAX_READ_BYTES, Blob, FileBlob, MemoryBlob, name_at, parse_at, rows_of
+from sysprof_parsers.binary.blobs import MAX_READ_BYTES, Blob, FileBlob, MemoryBlob, name_at, parse_at, rows_of
+from sysprof_parsers.columns.arrays import Array, Bytes, UInt64s
 from sysprof_parsers.elf import layouts as elf
 from sysprof_parsers.errors import FormatError
 

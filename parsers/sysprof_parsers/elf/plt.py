@@ -6,12 +6,12 @@ relocation names the function.
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.blobs import rows_of
+from sysprof_parsers.binary.blobs import rows_of
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
+from sysprof_parsers.columns.symbol_table import SymbolTable
 from sysprof_parsers.elf import layouts as elf
 from sysprof_parsers.elf.file import ElfFile, Section
 from sysprof_parsers.elf.symbols import read_symbols
-from sysprof_parsers.symbol_table import SymbolTable
 
 SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _MAX_RELOCATION_SECTIONS = 8

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bools, UInt64s
-from sysprof_parsers.blobs import name_at, rows_of
+from sysprof_parsers.binary.blobs import name_at, rows_of
+from sysprof_parsers.columns.arrays import Array, Bools, UInt64s
+from sysprof_parsers.columns.symbol_table import SymbolTable, ends_at_next
 from sysprof_parsers.elf import layouts as elf
 from sysprof_parsers.elf.file import NO_ADDRESS, ElfFile
 from sysprof_parsers.errors import FormatError
-from sysprof_parsers.symbol_table import SymbolTable, ends_at_next
 
 _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
 _USUAL_FRAME_INDEX = bytes([1, 0x1B, 0x03, 0x3B])  # version 1, with a table of 32-bit offsets from its own start

@@ -9,14 +9,14 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.blobs import dtype_of
-from sysprof_parsers.buffers import Buffers
+from sysprof_parsers.binary.blobs import dtype_of
+from sysprof_parsers.binary.buffer_pool import Buffers
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
+from sysprof_parsers.columns.ranges import numbers_at
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.etl import headers, xpress
 from sysprof_parsers.etl.headers import BUFFER, BUFFER_BYTES
 from sysprof_parsers.etl.values import fixed_part
-from sysprof_parsers.ranges import numbers_at
 
 BLOCK_BYTES = 16 << 20
 """Each block costs some milliseconds of Python, during which the other threads wait."""

@@ -8,8 +8,8 @@ import construct as c
 import numpy as np
 import polars as pl
 
-from sysprof_parsers import ranges
-from sysprof_parsers.arrays import Array, Bools, Bytes, Int64s, positions_of, starts_of
+from sysprof_parsers.columns import ranges
+from sysprof_parsers.columns.arrays import Array, Bools, Bytes, Int64s, positions_of, starts_of
 from sysprof_parsers.etl.values import FORMS, Count, Extent, Layout, Number, Repeat, Run, fixed_size, narrow_text
 
 UNIX_EPOCH_FILETIME = 116_444_736_000_000_000

@@ -3,11 +3,11 @@
 import construct as c
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Columns, Int64s
-from sysprof_parsers.compiled import compiled
+from sysprof_parsers.binary.reads import i64, u16, u32
+from sysprof_parsers.columns.arrays import Array, Bytes, Columns, Int64s
+from sysprof_parsers.columns.ranges import numbers_at
 from sysprof_parsers.etl.values import I8, I32, I64, U8, U32, fixed_part
-from sysprof_parsers.ranges import numbers_at
-from sysprof_parsers.reads import i64, u16, u32
+from sysprof_parsers.machine_code.decorators import compiled
 
 BATCH = c.Struct("first_time" / I64, "tids" / U32[16], "base_priorities" / I8[16], "packets" / c.GreedyBytes)
 SWITCH = c.Struct(

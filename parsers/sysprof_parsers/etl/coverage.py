@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bools, Int64s, starts_of
+from sysprof_parsers.columns.arrays import Bools, Int64s, starts_of
 from sysprof_parsers.etl.log import MOST_NS
 
 ANY_CPU = -1

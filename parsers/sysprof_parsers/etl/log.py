@@ -6,7 +6,7 @@ from typing import IO, Any
 import construct as c
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Int64s
+from sysprof_parsers.columns.arrays import Array, Int64s
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.etl import headers
 from sysprof_parsers.etl.signature import is_etl

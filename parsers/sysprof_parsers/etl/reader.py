@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bytes, Int32s, Int64s
+from sysprof_parsers.columns.arrays import Bytes, Int32s, Int64s
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.etl import headers
 from sysprof_parsers.etl.buffers import Block, Buffer, BufferStream
 from sysprof_parsers.etl.coverage import Coverage
 from sysprof_parsers.etl.formats import Format, format_of
 from sysprof_parsers.etl.log import Log, read_log
-from sysprof_parsers.etl.walking import MAX_FORMATS, Records, Walker
+from sysprof_parsers.etl.records import MAX_FORMATS, Records, Walker
 
 _UNNAMED = Format("Unnamed")
 

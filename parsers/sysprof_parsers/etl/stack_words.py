@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.buffers import Buffers
-from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES, signed
-from sysprof_parsers.compiled import compiled
-from sysprof_parsers.reads import i64, prefetch, u32
+from sysprof_parsers.binary.buffer_pool import Buffers
+from sysprof_parsers.binary.reads import i64, prefetch, u32
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
+from sysprof_parsers.columns.chains import FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES, signed
+from sysprof_parsers.machine_code.decorators import compiled
 
 _FIRST_MARKER, _KERNEL_FRAMES, _USER_FRAMES = map(signed, (FIRST_MARKER, KERNEL_FRAMES, USER_FRAMES))
 _ROWS_AHEAD, _LINE_BYTES = 6, 64

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bytes
-from sysprof_parsers.compiled import compiled
-from sysprof_parsers.reads import u16, u32
+from sysprof_parsers.binary.reads import u16, u32
+from sysprof_parsers.columns.arrays import Bytes
+from sysprof_parsers.machine_code.decorators import compiled
 
 
 @compiled

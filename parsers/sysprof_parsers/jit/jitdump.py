@@ -6,7 +6,7 @@ from functools import cache
 
 import construct as cs
 
-from sysprof_parsers.blobs import MAX_NAME_BYTES, Blob, name_at, parse_at
+from sysprof_parsers.binary.blobs import MAX_NAME_BYTES, Blob, name_at, parse_at
 from sysprof_parsers.errors import FormatError
 
 MAGIC = 0x4A695444

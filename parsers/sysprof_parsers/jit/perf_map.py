@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bools, UInt64s
-from sysprof_parsers.blobs import MAX_NAME_BYTES
-from sysprof_parsers.symbol_table import Hits, hits_of
+from sysprof_parsers.binary.blobs import MAX_NAME_BYTES
+from sysprof_parsers.columns.arrays import Array, Bools, UInt64s
+from sysprof_parsers.columns.symbol_table import Hits, hits_of
 
 _LINE = re.compile(rb"^(?:0[xX])?([0-9a-fA-F]{1,16}) +(?:0[xX])?([0-9a-fA-F]{1,16}) +([^\r\n]+)", re.MULTILINE)
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
-from sysprof_parsers.blobs import Blob, MemoryBlob, dtype_of, name_at, parse_at, rows_at, rows_of
+from sysprof_parsers.binary.blobs import Blob, MemoryBlob, dtype_of, name_at, parse_at, rows_at, rows_of
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s, starts_of
+from sysprof_parsers.columns.symbol_table import Hits, SymbolTable, ends_at_next
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.pdb import layouts as pdb
 from sysprof_parsers.pdb.procedures import Procedure, procedures_in
 from sysprof_parsers.pdb.streams import Streams
 from sysprof_parsers.pe import layouts as pe
-from sysprof_parsers.symbol_table import Hits, SymbolTable, ends_at_next
 
 _NOWHERE = 1 << 40  # beyond any image
 _SECTION_ALIGNMENTS = (0x1000, 0x2000, 0x10000)

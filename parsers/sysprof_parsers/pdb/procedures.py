@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sysprof_parsers.blobs import MAX_NAME_BYTES, dtype_of, name_at
+from sysprof_parsers.binary.blobs import MAX_NAME_BYTES, dtype_of, name_at
 from sysprof_parsers.pdb import layouts as pdb
 
 Procedure = tuple[int, int, int, str]

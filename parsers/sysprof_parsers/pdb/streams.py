@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, starts_of
-from sysprof_parsers.blobs import MAX_READ_BYTES, Blob, parse_at
+from sysprof_parsers.binary.blobs import MAX_READ_BYTES, Blob, parse_at
+from sysprof_parsers.columns.arrays import Array, Bytes, starts_of
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.pdb import layouts as pdb
 

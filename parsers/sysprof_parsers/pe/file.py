@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.blobs import Blob, MemoryBlob, name_at, parse_at, rows_at, rows_of
+from sysprof_parsers.binary.blobs import Blob, MemoryBlob, name_at, parse_at, rows_at, rows_of
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
+from sysprof_parsers.columns.symbol_table import SymbolTable, ends_at_next
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.pe import layouts as pe
-from sysprof_parsers.symbol_table import SymbolTable, ends_at_next
 
 MAX_UNSIZED_EXPORT_BYTES = 4096
 MAX_IMAGE_BYTES = 1 << 31

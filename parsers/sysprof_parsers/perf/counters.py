@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from sysprof_parsers.arrays import Int64s, positions_of
+from sysprof_parsers.columns.arrays import Int64s, positions_of
+from sysprof_parsers.columns.ranges import numbers_at
 from sysprof_parsers.perf.codes import AttrFlag, Read
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import Metadata
 from sysprof_parsers.perf.reader import Batch
-from sysprof_parsers.ranges import numbers_at
 
 
 class CounterReadings:

@@ -7,10 +7,10 @@ import construct as c
 import numpy as np
 import polars as pl
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s, starts_of
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s, starts_of
+from sysprof_parsers.columns.ranges import binaries, joined, lists, numbers_at, texts
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.tracing_data import Field
-from sysprof_parsers.ranges import binaries, joined, lists, numbers_at, texts
 
 WHOLE_RECORD = Field("raw", 0, 0, "bytes")
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sysprof_parsers.ahead import one_ahead
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.buffers import Buffers
-from sysprof_parsers.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
+from sysprof_parsers.binary.buffer_pool import Buffers
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
+from sysprof_parsers.columns.chains import FIRST_MARKER, TRUNCATED, USER_FRAMES, signed
+from sysprof_parsers.columns.prefetch import one_ahead
 from sysprof_parsers.perf.codes import (
     DEFERRED_USER_FRAMES,
     FIRST_USER_RECORD,
@@ -20,11 +20,11 @@ from sysprof_parsers.perf.codes import (
     REGISTERS_ABI_SIMD,
     Record,
 )
-from sysprof_parsers.perf.decoding import DECODED, MALFORMED, UNKNOWN_ID, decode_records
 from sysprof_parsers.perf.header import read_header
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import Metadata
-from sysprof_parsers.perf.plans import Plans, make_plans
+from sysprof_parsers.perf.record_plans import Plans, make_plans
+from sysprof_parsers.perf.records import DECODED, MALFORMED, UNKNOWN_ID, decode_records
 from sysprof_parsers.perf.stream import Block, RecordStream
 
 _SPARE_WORDS_PER_RECORD = 3

@@ -6,15 +6,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int32s
-from sysprof_parsers.buffers import Buffers
+from sysprof_parsers.binary.buffer_pool import Buffers
+from sysprof_parsers.columns.arrays import Array, Bytes, Int32s
+from sysprof_parsers.columns.ranges import joined, numbers_at
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
-from sysprof_parsers.perf.decoding import find_records
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import MAX_METADATA_BYTES, METADATA_RECORDS, Metadata
-from sysprof_parsers.perf.unzstd import SPARE_BYTES, Unzstd
-from sysprof_parsers.ranges import joined, numbers_at
+from sysprof_parsers.perf.records import find_records
+from sysprof_parsers.perf.zstd_stream import SPARE_BYTES, Unzstd
 
 BLOCK_BYTES = 8 << 20
 LARGE_RECORD_BYTES, LARGE_BLOCK_FACTOR = 2048, 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Int64s
+from sysprof_parsers.columns.arrays import Int64s
 from sysprof_parsers.perf.codes import Record
 from sysprof_parsers.perf.reader import Batch
 

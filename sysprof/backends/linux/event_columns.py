@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sysprof.backends.capture import ABSENT, EVENT_COLUMNS, FOREIGN, KERNEL, USER
-from sysprof_parsers.arrays import Array, Columns, Int64s
-from sysprof_parsers.compiled import compiled
+from sysprof.backends.assembly.capture import ABSENT, EVENT_COLUMNS, FOREIGN, KERNEL, USER
+from sysprof_parsers.columns.arrays import Array, Columns, Int64s
+from sysprof_parsers.machine_code.decorators import compiled
 from sysprof_parsers.perf.codes import MODE_MASK, Mode, Record
 
 _SAMPLE, _KERNEL_MODE, _USER_MODE = int(Record.SAMPLE), int(Mode.KERNEL), int(Mode.USER)

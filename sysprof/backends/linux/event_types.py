@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from sysprof.backends.capture import EventType
+from sysprof.backends.assembly.capture import EventType
 from sysprof_parsers.perf.attrs import TRACEPOINT, Attr
 from sysprof_parsers.perf.codes import AttrFlag, Record, Sample
 from sysprof_parsers.perf.metadata import Metadata
-from sysprof_parsers.perf.parts import Parts, record_parts, sample_parts
-from sysprof_parsers.perf.plans import OFF_CPU_EVENT
+from sysprof_parsers.perf.record_parts import Parts, record_parts, sample_parts
+from sysprof_parsers.perf.record_plans import OFF_CPU_EVENT
 
 _TRACEPOINT_KINDS = {
     "sched:sched_switch": "switch",

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from sysprof.backends.capture import BEFORE_TRACE, MAPPINGS
-from sysprof.backends.linux.collecting import Collection
+from sysprof.backends.assembly.capture import BEFORE_TRACE, MAPPINGS
+from sysprof.backends.linux.first_pass import Collection
 from sysprof.backends.linux.side_band import has_misc, records_of
 from sysprof.trace.schema import ADDRESS, INT, KEYED, TEXT, conform
+from sysprof_parsers.columns.ranges import numbers_at
 from sysprof_parsers.perf.codes import MISC_DATA_MAPPING, MISC_EXEC, MISC_MAPPING_BUILD_ID, MODE_MASK, Mode, Record
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import Metadata
-from sysprof_parsers.ranges import numbers_at
 
 KERNEL_PATH = "[kernel.kallsyms]"
 _ANONYMOUS = r"^(//anon|/dev/zero|/anon_hugepage|/SYSV|\[heap\]|\[stack|\[anon[:_]|$)"

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from sysprof.backends.capture import BEFORE_TRACE
-from sysprof.backends.linux.collecting import Collection
+from sysprof.backends.assembly.capture import BEFORE_TRACE
 from sysprof.backends.linux.event_types import Origin
+from sysprof.backends.linux.first_pass import Collection
 from sysprof_parsers.perf.codes import Record
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from sysprof.backends.capture import BEFORE_TRACE, LIFECYCLE
-from sysprof.backends.linux.collecting import Collection
-from sysprof.backends.linux.payloads import only_fields
+from sysprof.backends.assembly.capture import BEFORE_TRACE, LIFECYCLE
+from sysprof.backends.linux.event_fields import only_fields
+from sysprof.backends.linux.first_pass import Collection
 from sysprof.backends.linux.side_band import has_misc, made_up, records_of
 from sysprof.trace.schema import INT, conform
 from sysprof_parsers.perf.codes import MISC_ALREADY_RUNNING, Record

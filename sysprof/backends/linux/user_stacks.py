@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from sysprof.backends.assembly import Unwind
+from sysprof.backends.assembly.assemble import Unwind
 from sysprof.symbols.address_maps import AddressMaps
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.problems import Problems
-from sysprof_parsers.arrays import Array, Bytes, Columns, Int32s, Int64s
-from sysprof_parsers.chains import TRUNCATED, USER_FRAMES, Chains
+from sysprof_parsers.columns.arrays import Array, Bytes, Columns, Int32s, Int64s
+from sysprof_parsers.columns.chains import TRUNCATED, USER_FRAMES, Chains
+from sysprof_parsers.columns.ranges import numbers_at
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
 from sysprof_parsers.perf.reader import Batch, PerfReader
-from sysprof_parsers.ranges import numbers_at
 
 
 class UserStacks:
@@ -71,7 +71,7 @@ class UserStacks:
         self._continue(chunk, places, self._chains.joined(np.full(len(places), self._word(USER_FRAMES)), user_chains))
 
     def unwinding(self, symbolizer: Symbolizer, maps: AddressMaps, arch: str | None, problems: Problems) -> Unwind:
-        from sysprof.symbols.unwinding import Unwinder
+        from sysprof.symbols.unwind.unwinder import Unwinder
 
         unwinder = Unwinder(symbolizer, maps, arch, problems)
         self.count_problems = unwinder.count_problems

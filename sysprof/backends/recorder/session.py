@@ -13,10 +13,10 @@ from typing import Protocol
 from sysprof import progress, text
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.command import Command
-from sysprof.backends.recorder.interrupts import Interrupts
 from sysprof.backends.recorder.journal import Journal
 from sysprof.backends.recorder.owner import invoking_user
 from sysprof.backends.recorder.request import Request, command_line
+from sysprof.backends.recorder.signals import Interrupts
 from sysprof.errors import Error
 
 _TICK_S = 0.2

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sysprof.backends.capture import EventType
-from sysprof.backends.windows import kinds
-from sysprof.backends.windows.stored_payloads import StoredPayloads
+from sysprof.backends.assembly.capture import EventType
+from sysprof.backends.windows import event_kinds
+from sysprof.backends.windows.payload_store import StoredPayloads
 from sysprof_parsers.etl.manifests import MANIFEST_ID, Manifests
 
 
@@ -15,7 +15,7 @@ class EventTypes:
         self.manifests = _manifests(payloads)
         self.described: list[EventType] = []
         self.type_of_format = np.zeros(len(payloads.formats), np.int32)
-        samples = payloads.formats_of((kinds.TIMER_SAMPLE,)) or payloads.formats_of((kinds.COUNTER_SAMPLE,))
+        samples = payloads.formats_of((event_kinds.TIMER_SAMPLE,)) or payloads.formats_of((event_kinds.COUNTER_SAMPLE,))
         primary = payloads.formats[samples[0]].name(self.manifests) if samples else None
         # Any provider can give its events the kernel's names.
         ids: dict[tuple[str, bool], int] = {}
@@ -24,7 +24,7 @@ class EventTypes:
             name, of_kernel = key = format_.name(self.manifests), format_.provider is None
             if key not in ids:
                 ids[key] = len(ids)
-                kind = kinds.KIND_OF_EVENT.get(format_.event, "other") if of_kernel else "other"
+                kind = event_kinds.KIND_OF_EVENT.get(format_.event, "other") if of_kernel else "other"
                 self.described.append(EventType(name, kind, of_kernel and name == primary))
             self.type_of_format[format_id] = ids[key]
 

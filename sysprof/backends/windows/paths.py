@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from sysprof.backends.history import History
-from sysprof.backends.windows.stored_payloads import StoredPayloads
+from sysprof.backends.assembly.history import History
+from sysprof.backends.windows.payload_store import StoredPayloads
 from sysprof.trace.schema import ADDRESS, TEXT
 
 _FROM_NOW_ON = ("FileIO/FileCreate", "FileIO/Name")

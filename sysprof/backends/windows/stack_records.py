@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sysprof.backends.capture import ABSENT
-from sysprof.backends.history import History
-from sysprof.backends.windows.plans import Plan, Role
-from sysprof_parsers.arrays import Array, Columns, Int32s, Int64s, UInt64s
-from sysprof_parsers.buffers import Buffers
-from sysprof_parsers.chains import USER_FRAMES, Chains
+from sysprof.backends.assembly.capture import ABSENT
+from sysprof.backends.assembly.history import History
+from sysprof.backends.windows.event_columns import Plan, Role
+from sysprof_parsers.binary.buffer_pool import Buffers
+from sysprof_parsers.columns.arrays import Array, Columns, Int32s, Int64s, UInt64s
+from sysprof_parsers.columns.chains import USER_FRAMES, Chains
+from sysprof_parsers.columns.ranges import joined, number_reader, numbers_at
 from sysprof_parsers.etl import headers
 from sysprof_parsers.etl.formats import Format
 from sysprof_parsers.etl.reader import Batch
 from sysprof_parsers.etl.stack_words import stack_words
 from sysprof_parsers.etl.values import fixed_part
-from sysprof_parsers.ranges import joined, number_reader, numbers_at
 
 _SYSTEM_PIDS = 4  # Idle is 0, and System is 4
 # A user half that comes later may also serve events that the thread had on another CPU meanwhile.

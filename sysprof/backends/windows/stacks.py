@@ -5,13 +5,13 @@ from itertools import islice
 
 import numpy as np
 
-from sysprof.backends.capture import ABSENT, KERNEL, NO_ADDRESS
-from sysprof.backends.history import History
-from sysprof.backends.interning import PairIds
-from sysprof.backends.spool import Spool
+from sysprof.backends.assembly.capture import ABSENT, KERNEL, NO_ADDRESS
+from sysprof.backends.assembly.history import History
+from sysprof.backends.assembly.pair_ids import PairIds
+from sysprof.backends.assembly.spool import Spool
 from sysprof.backends.windows.stack_records import StackRecords, thread_codes
-from sysprof_parsers.arrays import Array, Bools, Columns, Int32s, Int64s, UInt64s, with_room
-from sysprof_parsers.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES
+from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int32s, Int64s, UInt64s, with_room
+from sysprof_parsers.columns.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES
 
 _THREAD_BITS = 20
 _CHAINS_AT_ONCE = 1 << 15

@@ -2,15 +2,15 @@
 
 import polars as pl
 
-from sysprof.backends.capture import BEFORE_TRACE, LIFECYCLE
-from sysprof.backends.windows import kinds
-from sysprof.backends.windows.stored_payloads import StoredPayloads
+from sysprof.backends.assembly.capture import BEFORE_TRACE, LIFECYCLE
+from sysprof.backends.windows import event_kinds
+from sysprof.backends.windows.payload_store import StoredPayloads
 from sysprof.trace.schema import INT, TEXT, conform
 
 _VERBS = {"Start": "start", "Stop": "exit", "DCStart": "alive", "DCStop": "alive"}
 _PROCESS_ACTIONS = {f"Process/{event}": f"process_{verb}" for event, verb in _VERBS.items()}
 _THREAD_ACTIONS = {f"Thread/{event}": f"thread_{verb}" for event, verb in (_VERBS | {"SetName": "name"}).items()}
-_SHOW_IDLE = (kinds.TIMER_SAMPLE, kinds.COUNTER_SAMPLE, kinds.SWITCH, kinds.COMPACT_SWITCH)
+_SHOW_IDLE = (event_kinds.TIMER_SAMPLE, event_kinds.COUNTER_SAMPLE, event_kinds.SWITCH, event_kinds.COMPACT_SWITCH)
 _IDLE = {
     "time_ns": BEFORE_TRACE,
     "action": ["process_alive", "thread_alive"],

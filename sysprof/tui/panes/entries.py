@@ -10,8 +10,8 @@ from sysprof.tui.cells import Line, fit, wrapped
 from sysprof.tui.history import Place
 from sysprof.tui.host import Host
 from sysprof.tui.jobs import Request
-from sysprof.tui.panes.listing import MARGIN, Drill, Listing
 from sysprof.tui.panes.pane import Row, Title
+from sysprof.tui.panes.row_list import MARGIN, Drill, Listing
 from sysprof.tui.queries import Query
 
 

@@ -15,8 +15,8 @@ from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.columns import INLINED_MARK
-from sysprof.tui.panes.listing import Drill, Listing
 from sysprof.tui.panes.pane import Row, Title
+from sysprof.tui.panes.row_list import Drill, Listing
 from sysprof.tui.queries import Query, Source
 from sysprof.tui.theme import blend, style
 

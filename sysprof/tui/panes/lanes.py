@@ -14,8 +14,8 @@ from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.charts import ruler_line, time_axis
-from sysprof.tui.panes.listing import MARGIN, Drill, Listing
 from sysprof.tui.panes.pane import Axis, Data, Row, Title
+from sysprof.tui.panes.row_list import MARGIN, Drill, Listing
 from sysprof.tui.queries import Query, Source
 from sysprof.tui.selection import named
 from sysprof.tui.theme import style

@@ -9,8 +9,8 @@ from rich.segment import Segment
 from sysprof.tui.cells import Line, fit
 from sysprof.tui.jobs import Feed, Request
 from sysprof.tui.panes.columns import GAP, Column
-from sysprof.tui.panes.listing import MARGIN
 from sysprof.tui.panes.pane import Axis, Row
+from sysprof.tui.panes.row_list import MARGIN
 from sysprof.tui.panes.table import Page, Table
 from sysprof.tui.queries import Source
 from sysprof.tui.selection import Selection

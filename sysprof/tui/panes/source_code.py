@@ -10,11 +10,11 @@ from rich.segment import Segment
 
 from sysprof import text
 from sysprof.errors import Error
-from sysprof.symbols.trace_paths import TracePaths
+from sysprof.symbols.search.trace_paths import TracePaths
 from sysprof.tui.cells import Line, fit, wrapped
 from sysprof.tui.host import Host
 from sysprof.tui.jobs import Request
-from sysprof.tui.panes.listing import MARGIN, Listing
+from sysprof.tui.panes.row_list import MARGIN, Listing
 from sysprof.tui.queries import Query, Source
 
 _MOST_BYTES = 16 << 20

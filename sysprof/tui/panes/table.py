@@ -13,8 +13,8 @@ from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.columns import GAP, Column, laid_out
-from sysprof.tui.panes.listing import MARGIN, Drill, Listing
 from sysprof.tui.panes.pane import Row, Title
+from sysprof.tui.panes.row_list import MARGIN, Drill, Listing
 from sysprof.tui.queries import Query, Search, Sort, Source
 
 _PAGE_ROWS = 2_000

@@ -14,8 +14,8 @@ from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Feed, Request
 from sysprof.tui.panes.lanes import Lanes
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.thread_data import PathCell, Threads, fetch_interval, fetch_path, fetch_states, fetch_threads
 from sysprof.tui.queries import Query
 from sysprof.tui.selection import named, thread_name

@@ -10,7 +10,7 @@ from rich.segment import Segment
 
 from sysprof import text
 from sysprof.errors import Error
-from sysprof.trace import matching
+from sysprof.trace import user_choices
 from sysprof.trace.trace import Trace
 from sysprof.tui.cells import clipped, width_of
 from sysprof.tui.contents import Contents
@@ -41,8 +41,8 @@ def ranged(selection: Selection, start_ns: int | None, end_ns: int | None) -> Se
 
 def filtered(selection: Selection, trace: Trace, pids: Sequence[int], names: Sequence[str]) -> Selection:
     """Raises Error for a process that the trace does not have."""
-    matching.check_pids(trace, pids)
-    found = tuple(matching.process_names(trace, names))
+    user_choices.check_pids(trace, pids)
+    found = tuple(user_choices.process_names(trace, names))
     only: Filter = tuple((keyword, values) for keyword, values in (("pid", tuple(pids)), ("process", found)) if values)
     who = ", ".join([*dict.fromkeys(found), *(f"PID {pid}" for pid in pids)])
     return replace(selection, only=only, who=who) if only else selection.everyone()

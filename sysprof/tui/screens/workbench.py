@@ -11,7 +11,6 @@ from textual.screen import Screen
 
 from sysprof.errors import Error
 from sysprof.tui.cells import Line, clipped, fit, restyled, wrapped
-from sysprof.tui.exporting import export_question
 from sysprof.tui.history import History, Place
 from sysprof.tui.host import Key, Question
 from sysprof.tui.layout import Room, Tab, View
@@ -19,6 +18,7 @@ from sysprof.tui.panes.notices import ButtonRow
 from sysprof.tui.panes.pane import Pane
 from sysprof.tui.queries import Source
 from sysprof.tui.screens.dialogs import Help, help_dialog
+from sysprof.tui.table_export import export_question
 from sysprof.tui.theme import Palette
 from sysprof.tui.widgets import bars
 from sysprof.tui.widgets.board import Board, Slot

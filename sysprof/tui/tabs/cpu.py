@@ -13,9 +13,9 @@ from sysprof.tui.layout import Layout, Part, Room, Tab, View, columns, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.flame import Flame
 from sysprof.tui.panes.lanes import CpuLanes
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.notices import Absent
 from sysprof.tui.panes.pane import Pane, Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.source_code import SourceCode
 from sysprof.tui.panes.table import Seek, Table
 from sysprof.tui.queries import Equals, Query

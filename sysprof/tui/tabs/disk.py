@@ -11,8 +11,8 @@ from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows, with_details
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.charts import Charts, HeatMap, Series
 from sysprof.tui.panes.columns import Column
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.table import Table
 from sysprof.tui.queries import Equals, Query, Sort
 from sysprof.tui.tabs.shared import absent, alone, selected, stack_of, with_process

@@ -14,8 +14,8 @@ from sysprof.tui.jobs import Request, explained
 from sysprof.tui.layout import Layout, Part, Room, Tab, View, columns, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.entries import Entries, Entry
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.panes.table import Table
 from sysprof.tui.queries import Fields, Query, Source, Where

@@ -8,8 +8,8 @@ from sysprof.tui.host import Host
 from sysprof.tui.layout import Part, Tab, View, rows, with_details
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.charts import Charts, Series
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.panes.table import Table
 from sysprof.tui.queries import Equals, Query, Source, Where

@@ -15,8 +15,8 @@ from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.entries import Entries, Entry
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.panes.table import Seek
 from sysprof.tui.queries import Query, Source, Where

@@ -10,8 +10,8 @@ from sysprof.tui.host import Host
 from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows, with_details
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
-from sysprof.tui.panes.listing import Drill
 from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.table import Table
 from sysprof.tui.panes.thread_lanes import ACTIVITY_LOOKS, STATE_LOOKS, Look, ThreadLanes, showing_span
 from sysprof.tui.queries import Last, Query, Select, Sort, Where

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import sysprof
 from sysprof.analysis import critical_path, explain
-from tests.support.lives import command, life, queue, run, wait
+from tests.support.lifetimes import command, life, queue, run, wait
 from tests.support.tiny_trace import MS, tiny_trace
 
 

@@ -4,8 +4,8 @@ import pytest
 
 import sysprof
 from sysprof.analysis import explain
-from sysprof.backends.demo import demo_path
-from tests.support.lives import command, life, queue, run, wait
+from sysprof.backends.inputs.demo import demo_path
+from tests.support.lifetimes import command, life, queue, run, wait
 from tests.support.tiny_trace import MS, tiny_trace
 
 MIB = 1 << 20

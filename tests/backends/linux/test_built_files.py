@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import sysprof
-from sysprof.backends import ordering, spool
+from sysprof.backends.assembly import spool, time_order
 from sysprof_parsers.perf import stream
 from sysprof_parsers.perf.attrs import HARDWARE
 from sysprof_parsers.perf.codes import (
@@ -98,7 +98,7 @@ def test_the_result_is_the_same_when_nothing_fits_in_memory(opened, monkeypatch)
     whole = opened(builder)
     monkeypatch.setattr(stream, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(ordering, "WINDOW_ROWS", 300)
+    monkeypatch.setattr(time_order, "WINDOW_ROWS", 300)
     spilled = opened(builder)
     assert story(spilled) == story(whole)
     assert stacks(spilled) == stacks(whole)

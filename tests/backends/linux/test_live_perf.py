@@ -9,7 +9,7 @@ import pytest
 
 import sysprof
 from sysprof.analysis import top_functions
-from sysprof.backends.opening import open_for
+from sysprof.backends.inputs.open import open_for
 from sysprof.symbols.options import SymbolOptions
 from tests.support.needs import need_perf, need_root
 

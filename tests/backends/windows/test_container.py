@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import sysprof
-from sysprof.backends import ordering, spool
-from sysprof.backends.windows import payloads, stored_payloads
+from sysprof.backends.assembly import spool, time_order
+from sysprof.backends.windows import event_fields, payload_store
 from sysprof_parsers.etl import buffers, headers
 from tests.support.etl_builder import APP, MS, START_FILETIME, EtlBuilder, packed, write_large
 from tests.support.etl_builder_checks import fields, problems, rows, stacks_of
@@ -124,8 +124,8 @@ def test_files_that_do_not_belong_together_are_pointed_out(etl, tmp_path):
 def test_a_large_trace_has_what_was_planted(tmp_path, monkeypatch, spills):
     if spills:
         for module, name, value in (
-            (spool, "MEMORY_BYTES", 0), (stored_payloads, "_MEMORY_BYTES", 0), (buffers, "BLOCK_BYTES", 1 << 17),
-            (ordering, "WINDOW_ROWS", 2000), (payloads, "WINDOW_ROWS", 300),
+            (spool, "MEMORY_BYTES", 0), (payload_store, "_MEMORY_BYTES", 0), (buffers, "BLOCK_BYTES", 1 << 17),
+            (time_order, "WINDOW_ROWS", 2000), (event_fields, "WINDOW_ROWS", 300),
         ):  # fmt: skip
             monkeypatch.setattr(module, name, value)
     planted = write_large(tmp_path / "large.etl", 1 << 20, cpus=2)

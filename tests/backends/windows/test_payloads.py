@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from sysprof_parsers.etl import manifests, walking
+from sysprof_parsers.etl import manifests, records
 from sysprof_parsers.etl.headers import Item
 from sysprof_parsers.etl.machine_events import METADATA
 from tests.support.etl_builder import MS, packed
@@ -155,7 +155,7 @@ def test_the_manifest_of_an_event_source(etl, opened, prologue, is_read):
 def test_too_many_types_of_event(etl, opened):
     etl.event(PROVIDER, MS)
     record = etl.records[0].pop()[1]
-    etl.records[1] = [(MS, record[:40] + struct.pack("<H", n) + record[42:]) for n in range(walking.MAX_FORMATS)]
+    etl.records[1] = [(MS, record[:40] + struct.pack("<H", n) + record[42:]) for n in range(records.MAX_FORMATS)]
     trace = opened(etl)
     assert problems(trace) == {"too_many_event_types": 4}
     assert len(fields(trace, "Unnamed")) == 4

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sysprof_parsers.arrays import starts_of
+from sysprof_parsers.columns.arrays import starts_of
 from sysprof_parsers.etl import values as v
 from sysprof_parsers.etl.columns import read_columns
 from sysprof_parsers.etl.kernel_events import kernel_event

@@ -1,6 +1,6 @@
 import pytest
 
-from sysprof_parsers.blobs import MemoryBlob
+from sysprof_parsers.binary.blobs import MemoryBlob
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.jit.jitdump import read_jitdump
 from tests.support.jitdumps import jitdump

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sysprof_parsers.arrays import starts_of
+from sysprof_parsers.columns.arrays import starts_of
 from sysprof_parsers.perf.fields import decode_fields
 from sysprof_parsers.perf.tracing_data import parse_format
 

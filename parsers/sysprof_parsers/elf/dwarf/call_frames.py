@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.blobs import MAX_READ_BYTES
-from sysprof_parsers.buffers import Buffers
-from sysprof_parsers.chains import Chains
+from sysprof_parsers.binary.blobs import MAX_READ_BYTES
+from sysprof_parsers.binary.buffer_pool import Buffers
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
+from sysprof_parsers.columns.chains import Chains
 from sysprof_parsers.elf.dwarf import call_frames_loop as loop
 from sysprof_parsers.elf.dwarf import rules
 from sysprof_parsers.elf.dwarf.expressions import FAIL, steps_of

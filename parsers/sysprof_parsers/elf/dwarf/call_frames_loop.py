@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.compiled import compiled, helper
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
 from sysprof_parsers.elf.dwarf.numbers import WIDE_LENGTH, fixed, leb128
 from sysprof_parsers.elf.dwarf.rules import (
     CFA_PLUS_OFFSET,
@@ -20,6 +19,7 @@ from sysprof_parsers.elf.dwarf.rules import (
     parts_of,
     word_of,
 )
+from sysprof_parsers.machine_code.decorators import compiled, helper
 
 CIE = np.dtype(
     [

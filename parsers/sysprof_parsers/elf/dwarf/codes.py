@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sysprof_parsers.compiled import helper
+from sysprof_parsers.machine_code.decorators import helper
 
 TAG_CLASS, TAG_STRUCTURE, TAG_UNION, TAG_INLINED, TAG_SUBPROGRAM, TAG_NAMESPACE = 0x02, 0x13, 0x17, 0x1D, 0x2E, 0x39
 

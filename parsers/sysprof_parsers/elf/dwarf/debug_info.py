@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bools, Bytes, Int64s
+from sysprof_parsers.columns.arrays import Array, Bools, Bytes, Int64s
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf import entries_loop as loop
 from sysprof_parsers.elf.dwarf.numbers import Cursor, numbers_at, wrapped

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bools, Bytes, Int64s
-from sysprof_parsers.compiled import compiled, helper
+from sysprof_parsers.columns.arrays import Array, Bools, Bytes, Int64s
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.codes import form_of
 from sysprof_parsers.elf.dwarf.numbers import first_at_least, fixed, leb128
+from sysprof_parsers.machine_code.decorators import compiled, helper
 
 UNIT = np.dtype(
     [

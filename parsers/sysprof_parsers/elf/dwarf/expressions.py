@@ -3,11 +3,11 @@
 Steps only run forwards. An expression that branches, or uses anything else that is not listed here, always fails.
 """
 
-from sysprof_parsers.arrays import Bytes
-from sysprof_parsers.compiled import helper
+from sysprof_parsers.columns.arrays import Bytes
 from sysprof_parsers.elf.dwarf.numbers import Cursor, wrapped
 from sysprof_parsers.elf.dwarf.rules import COLUMNS
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.machine_code.decorators import helper
 
 # Numbered like their DW_OP.
 END, FAIL, CONSTANT, DROP, PICK, SWAP, REGISTER, LOAD = 0x00, 0x01, 0x11, 0x13, 0x15, 0x16, 0x92, 0x94

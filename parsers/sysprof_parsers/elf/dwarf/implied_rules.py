@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from sysprof_parsers.arrays import Int64s
+from sysprof_parsers.columns.arrays import Int64s
 from sysprof_parsers.elf.dwarf import expressions, rules
 from sysprof_parsers.elf.dwarf.machines import X86_64, Machine
 from sysprof_parsers.elf.dwarf.rules import RuleTable, word_of

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.arrays import Array, Bytes, Int64s
-from sysprof_parsers.compiled import compiled
+from sysprof_parsers.columns.arrays import Array, Bytes, Int64s
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo
 from sysprof_parsers.elf.dwarf.numbers import Cursor, first_at_least, fixed, is_tombstone, leb128
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.machine_code.decorators import compiled
 
 _PROGRAM = np.dtype(
     [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sysprof_parsers.arrays import Int64s, UInt64s, positions_of
+from sysprof_parsers.columns.arrays import Int64s, UInt64s, positions_of
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.call_frames import lowest_code_address
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Int64s
+from sysprof_parsers.columns.arrays import Int64s
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo, Entries
 

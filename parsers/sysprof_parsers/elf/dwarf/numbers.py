@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bytes, Int64s
-from sysprof_parsers.blobs import MAX_NAME_BYTES
-from sysprof_parsers.compiled import helper
+from sysprof_parsers.binary.blobs import MAX_NAME_BYTES
+from sysprof_parsers.columns.arrays import Bytes, Int64s
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.machine_code.decorators import helper
 
 WIDE_LENGTH = 0xFFFFFFFF
 """In place of a length: a 64-bit one follows, and section offsets take 64 bits too."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sysprof_parsers.arrays import Bytes, Int64s
-from sysprof_parsers.compiled import compiled, helper
+from sysprof_parsers.columns.arrays import Bytes, Int64s
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo, Entries
 from sysprof_parsers.elf.dwarf.numbers import fixed, is_tombstone, leb128, numbers_at
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.machine_code.decorators import compiled, helper
 
 RANGE_ATTRIBUTES = (codes.AT_LOW_PC, codes.AT_HIGH_PC, codes.AT_RANGES)
 _MOST_SHARING = 16  # how often, on average, entries may use the same list

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sysprof_parsers.arrays import Int64s
-from sysprof_parsers.compiled import helper
+from sysprof_parsers.columns.arrays import Int64s
+from sysprof_parsers.machine_code.decorators import helper
 
 # Numbered like the DW_CFA instructions that set them.
 SAVED_AT_OFFSET, UNDEFINED, IN_REGISTER, FROM_REGISTER = 0x05, 0x07, 0x09, 0x0C

@@ -18,7 +18,7 @@ from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.probes import Target
 from sysprof.backends.recorder.request import Request
 from sysprof.errors import Error
-from sysprof.symbols.demangling import demangled
+from sysprof.symbols.names.demangling import demangled
 from sysprof.symbols.options import SymbolOptions
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.info import TraceInfo

@@ -10,10 +10,10 @@ from pathlib import Path
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO, Access
 from sysprof.backends.linux.recorder.events import Scope, event_arguments
-from sysprof.backends.linux.recorder.keepsakes import Keepsakes, keep_kernel_symbols
 from sysprof.backends.linux.recorder.netlink import ProcConnector, Taskstats
 from sysprof.backends.linux.recorder.perf import INSTALL, Perf, PerfMissingError, PerfRun, buffer_sizes
 from sysprof.backends.linux.recorder.probes import Probes, Target, removal_advice
+from sysprof.backends.linux.recorder.symbol_files import Keepsakes, keep_kernel_symbols
 from sysprof.backends.linux.recorder.watcher import Watcher
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.journal import Journal, create_private

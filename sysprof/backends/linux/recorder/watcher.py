@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sysprof.backends.linux.recorder import procfs
-from sysprof.backends.linux.recorder.accounting import Accounting
 from sysprof.backends.linux.recorder.file_maps import FileMaps
-from sysprof.backends.linux.recorder.keepsakes import Keepsakes
 from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
-from sysprof.backends.linux.recorder.pacing import Paced
+from sysprof.backends.linux.recorder.sweep_timer import Paced
+from sysprof.backends.linux.recorder.symbol_files import Keepsakes
+from sysprof.backends.linux.recorder.task_counters import Accounting
 from sysprof.backends.recorder.journal import Journal
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000

@@ -11,11 +11,11 @@ import pytest
 
 import sysprof
 from sysprof import progress
-from sysprof.backends import recording
-from sysprof.backends.recorder.interrupts import Interrupts
+from sysprof.backends.recorder import record
 from sysprof.backends.recorder.journal import Journal
 from sysprof.backends.recorder.request import Request
 from sysprof.backends.recorder.session import Session
+from sysprof.backends.recorder.signals import Interrupts
 from sysprof.backends.windows.recorder import doctor, wpr
 from sysprof.backends.windows.recorder.recorder import WprRecorder
 from tests.support.etl_builder import MS, EtlBuilder
@@ -68,7 +68,7 @@ def machine(tmp_path, monkeypatch):
     machine.install("wpr", f'"{sys.executable}" -IS "{Path(__file__).with_name("stand_in.py")}"')
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("WPR_STATE", str(tmp_path / "state.json"))
-    monkeypatch.setattr(recording, "new_recorder", WprRecorder)
+    monkeypatch.setattr(record, "new_recorder", WprRecorder)
     monkeypatch.setattr(wpr, "_PAUSES_S", (0, 0))
     if os.name != "nt":
         monkeypatch.setattr(wpr, "hresult", lambda failed: failed and machine["status"])

@@ -1,0 +1,1 @@
+"""What the formats share to read bytes: every read is checked against its bounds."""

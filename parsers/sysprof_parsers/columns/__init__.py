@@ -1,0 +1,1 @@
+"""What the formats share to make columns: growing arrays and bulk decoding."""

@@ -1,0 +1,1 @@
+"""Stacks, functions and flame graphs."""

@@ -1,0 +1,44 @@
+"""Every distinct stack of functions under its process's name, spelled out a batch at a time."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from sysprof.analysis.profile.call_tree import ROOT, Array
+from sysprof.analysis.profile.labels import labels_of
+from sysprof.analysis.profile.measures import Measure, tally
+from sysprof.analysis.profile.stack_profile import figures_of, placed, sums, with_processes
+from sysprof.trace.view import View
+
+_FRAMES_PER_BATCH = 200_000
+
+
+class DistinctStacks:
+    """In order of their names. A frame is a row number of `frames`."""
+
+    def __init__(self, view: View, measure: Measure, inlined: bool) -> None:
+        rows = tally(view, measure, by_process=True)
+        self._tree, nodes = placed(view.store, rows, inlined)
+        names, processes = with_processes(view.store, labels_of(view.store, inlined).names, rows)
+        keys, stacks = np.unique(processes.astype(np.int64) << 32 | nodes, return_inverse=True)
+        self._processes, self._nodes = keys >> 32, keys & 0xFFFFFFFF
+        self.figures = sums(figures_of(rows), stacks, len(keys))
+        """For each stack."""
+
+        used = np.zeros(names.height, np.bool_)
+        used[self._processes] = used[self._tree.labels[self._tree.above_any(self._nodes)]] = True
+        used[ROOT] = False
+        self._frame_of = np.cumsum(used, dtype=np.int32) - 1
+        self.frames = names.filter(used).select("function", "module")
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def batches(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Which stacks, their frames one after another from the outermost, and where each stack ends."""
+        batch = np.cumsum(self._tree.depths[self._nodes] + 1) // _FRAMES_PER_BATCH
+        for first, last in pairwise([*np.flatnonzero(np.diff(batch, prepend=-1)), len(batch)]):
+            labels, ends = self._tree.paths(self._nodes[first:last])
+            labels[np.append(0, ends[:-1])] = self._processes[first:last]
+            yield slice(first, last), self._frame_of[labels], ends

@@ -1,0 +1,131 @@
+"""Gives each function a small number, its label, and says which labels stand for each frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from sysprof.analysis.profile.call_tree import Array
+from sysprof.trace.store import Store
+
+NAME_COLUMNS = ("function", "module", "kernel", "inlined")
+ALL = "[all]"
+UNKNOWN = "[unknown]"
+
+# Frames that stand for no code. They follow the real ones in every array, so their ids count back from the end.
+NO_STACK, TRUNCATED, RUNNABLE, SLEEPING, BLOCKED, NOT_SAMPLED = range(-1, -7, -1)
+_MADE_UP = ("[kernel, not sampled]", "[blocked]", "[sleeping]", "[runnable]", "[truncated]", "[no stack]")
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    names: pl.DataFrame
+    """The NAME_COLUMNS of each label, and whether its function is `known`. Row 0 is `[all]`; the rest go by name."""
+    _levels: Array
+    """For each frame in turn, its own function and then those inlined there, outermost first."""
+    _bounds: Array
+
+    def own(self, frame_ids: Array) -> Array:
+        return np.asarray(self._levels[self._bounds[:-1]][frame_ids])
+
+    def innermost(self, frame_ids: Array) -> Array:
+        return np.asarray(self._levels[self._bounds[1:] - 1][frame_ids])
+
+    @property
+    def has_inlined(self) -> bool:
+        return len(self._levels) >= len(self._bounds)
+
+    def chains(self, frame_ids: Array) -> tuple[Array, Array, Array]:
+        """The labels of these frames one after another, and the places of each frame's first and last."""
+        counts = np.diff(self._bounds)[frame_ids]
+        ends = np.cumsum(counts, dtype=np.int32)
+        firsts = ends - counts
+        shifts: Array = np.repeat(self._bounds[:-1][frame_ids] - firsts, counts)
+        shifts += np.arange(len(shifts), dtype=np.int32)
+        return self._levels[shifts], firsts, ends - 1
+
+
+def labels_of(store: Store, inlined: bool = False) -> Labels:
+    return store.cached(("labels", inlined), lambda: _labels(store, inlined))
+
+
+def frame_names(store: Store) -> pl.DataFrame:
+    """The NAME_COLUMNS and `known` of each frame. Unknown code is named by its place."""
+    return store.cached("frame_names", lambda: _frame_names(store))
+
+
+def made_up(names: list[str] | pl.Series) -> pl.DataFrame:
+    """Rows for `Labels.names` that stand for no code."""
+    rows = pl.DataFrame({"function": names}, schema={"function": pl.String})
+    return rows.with_columns(module=pl.lit(None, pl.String), kernel=False, inlined=False, known=True)
+
+
+def numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The table of names that these rows need, and each row's label."""
+    names = rows.unique(NAME_COLUMNS).sort(NAME_COLUMNS)
+    found = rows.join(names.with_row_index("label", 1), NAME_COLUMNS, "left", nulls_equal=True, maintain_order="left")
+    return pl.concat([made_up([ALL]), names], rechunk=True), found["label"].cast(pl.Int32).to_numpy()
+
+
+class StackFunctions:
+    """Names one function of each stack. It holds its look-ups, so it may run inside a query."""
+
+    def __init__(self, store: Store) -> None:
+        self._nodes, self._names = store.frame("nodes"), frame_names(store)
+
+    def outside_the_kernel(self, stack_ids: pl.Series) -> pl.Series:
+        """The innermost function that is not the kernel's."""
+        parents, frame_ids = self._nodes["parent"].to_numpy(), self._nodes["frame_id"].to_numpy()
+        in_kernel, found = self._names["kernel"].to_numpy(), stack_ids.fill_null(-1).to_numpy().copy()
+        rising = np.flatnonzero(found >= 0)
+        while len(rising := rising[in_kernel[frame_ids[found[rising]]]]):
+            found[rising] = parents[found[rising]]
+            rising = rising[found[rising] >= 0]
+        return self._at(pl.Series(found))
+
+    def callers(self, stack_ids: pl.Series) -> pl.Series:
+        """The function above the leaf."""
+        return self._at(self._nodes["parent"].gather(stack_ids).fill_null(-1))
+
+    def _at(self, nodes: pl.Series) -> pl.Series:
+        return self._names["function"].gather(self._nodes["frame_id"].gather(nodes.set(nodes < 0, None)))
+
+
+def _labels(store: Store, inlined: bool) -> Labels:
+    rows = pl.concat([frame_names(store), made_up(list(_MADE_UP))])
+    bounds = np.arange(rows.height + 1, dtype=np.int32)
+    if inlined:
+        lines = store.frame("source_lines").filter("inlined", pl.col("function").is_not_null())
+        if lines.is_empty():
+            return labels_of(store)
+        inner = rows[lines["frame_id"]].with_columns(
+            *lines.select("function", "frame_id", place=-pl.col("level")), inlined=True, known=True
+        )
+        own = rows.with_columns(frame_id=pl.int_range(pl.len(), dtype=pl.Int32), place=pl.lit(None, pl.Int32))
+        rows = pl.concat([own, inner]).sort("frame_id", "place")
+        bounds = np.searchsorted(rows["frame_id"].to_numpy(), bounds).astype(np.int32)
+    return Labels(*numbered(rows.select(*NAME_COLUMNS, "known")), bounds)
+
+
+def _frame_names(store: Store) -> pl.DataFrame:
+    frames = store.frame("frames")
+    frames = frames.with_columns(store.frame("modules")["module"].gather(frames["module_key"]))
+    unknown = frames["function"].is_null().arg_true()
+    placed = pl.col("module").is_not_null() & pl.col("module_offset").is_not_null()
+    places = frames[unknown].select(
+        prefix=pl.when(placed).then(pl.col("module") + "+0x").otherwise(pl.lit("0x")),
+        number=pl.when(placed).then("module_offset").otherwise(pl.col("address").reinterpret(signed=True)).fill_null(0),
+    )
+    function = frames["function"].clone().scatter(unknown, places["prefix"] + _hex(places["number"].to_numpy()))
+    return frames.select(
+        function,
+        pl.col("module").fill_null(UNKNOWN),
+        pl.col("kernel").fill_null(False),
+        inlined=pl.lit(False),
+        known=pl.col("function").is_not_null(),
+    )
+
+
+def _hex(numbers: Array) -> pl.Series:
+    digits = pl.Series(numbers.astype(">i8").tobytes().hex(" ", 8).split(), dtype=pl.String)
+    return digits.str.strip_chars_start("0").str.zfill(1)

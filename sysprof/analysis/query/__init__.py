@@ -1,0 +1,1 @@
+"""What the other analyses are built from."""

@@ -1,0 +1,1 @@
+"""From the Capture of either system to keyed tables."""

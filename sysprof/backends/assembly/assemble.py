@@ -1,0 +1,190 @@
+"""From a Capture to a Store, for either system."""
+
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from sysprof import progress, text
+from sysprof.backends.assembly.capture import ABSENT, LIFECYCLE, MAPPINGS, Capture
+from sysprof.backends.assembly.history import History
+from sysprof.backends.assembly.identities import Identities, sightings
+from sysprof.backends.assembly.stack_tree import StackTree
+from sysprof.backends.assembly.time_order import in_time_order, places_in_time
+from sysprof.backends.inputs.source import Source
+from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps, build_address_maps
+from sysprof.symbols.symbolizer import Symbolizer
+from sysprof.trace.schema import KEYED, conform
+from sysprof.trace.store import Store
+from sysprof_parsers.columns.arrays import Columns, Int32s, Int64s, with_room
+from sysprof_parsers.columns.prefetch import both, one_ahead
+from sysprof_parsers.machine_code.decorators import on_compiling
+
+Unwind = Callable[[Columns, Int32s], Int32s]
+"""From a chunk and each event's version of its address space, the ids of the whole chains."""
+
+on_compiling(lambda: progress.report(progress.COMPILING))
+
+_KERNEL_SPACE = 0  # a process's address space is its key + 1
+_WHY_TRUNCATED = {
+    "linux": "Supply missing binaries with --symbols, or record deeper stacks.",
+    "windows": "Windows stops at 192 frames, at x86 code without frame pointers and, in version 7, at JIT code.",
+}
+_COPIED = ("time_ns", "type_id", "cpu", "duration_ns", "weight", "cpu_ns", "idle")
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """The Store with its look-ups and events, and what a backend needs to derive the other tables."""
+
+    store: Store
+    identities: Identities
+    _events: pl.LazyFrame
+
+    def scan(self, type_ids: Iterable[int]) -> pl.LazyFrame:
+        """The keyed events of these types in time order, with `row`: their number in the order spooled."""
+        return self._events.filter(pl.col("type_id").is_in([int(type_id) for type_id in type_ids]))
+
+    def events(self, type_ids: Iterable[int]) -> pl.DataFrame:
+        return self.scan(type_ids).collect()
+
+
+def assemble(
+    capture: Capture, source: Source, make_unwind: Callable[[Symbolizer, AddressMaps], Unwind] | None = None
+) -> Assembly:
+    progress.report("Resolving processes")
+    modules = _module_table(capture.modules)
+    symbolizer = Symbolizer(
+        modules,
+        capture.info,
+        source.symbols,
+        capture.problems,
+        source.folder,
+        capture.embedded_kallsyms,
+        source.files[0],
+    )
+    resolver, places = both(lambda: _Resolver(capture), lambda: places_in_time(capture.events))
+    identities = resolver.identities
+    unwind = make_unwind(symbolizer, resolver.maps) if make_unwind else None
+    with closing(one_ahead(_resolved_chunks(capture, resolver, unwind))) as chunks:
+        events = in_time_order(chunks, places)
+    capture.events.clear()
+    resolver.count_problems(capture.info.os)
+
+    store = Store(replace(capture.info, duration_ns=max(resolver.last_ns, 0)), capture.problems)
+    types = [(event_type.name, event_type.kind, event_type.primary) for event_type in capture.event_types]
+    store.provide("event_types", pl.DataFrame(types, schema=KEYED["event_types"], orient="row"))
+    store.provide("events", events)
+    store.provide("identities", identities.table)
+    store.provide("processes", identities.processes)
+    store.provide("threads", identities.threads)
+    store.provide("modules", modules)
+    store.provide("nodes", resolver.tree.nodes())
+    _provide_frames(store, symbolizer, resolver.tree.frames(), resolver.samples_per_frame)
+    return Assembly(store, identities, events)
+
+
+def _resolved_chunks(capture: Capture, resolver: "_Resolver", unwind: Unwind | None) -> Generator[Columns, None, None]:
+    for index in range(len(capture.events)):
+        progress.report("Unwinding stacks" if unwind else "Resolving stacks", index / len(capture.events))
+        chunk = capture.events.take(index)
+        if len(chunk["time_ns"]):
+            chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns
+            yield resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, unwind)
+
+
+def _without_stamps(seen: pl.DataFrame, stated: pl.DataFrame) -> pl.DataFrame:
+    """A merge stamps an ETL's header, at time zero, with the ids of a program that starts later in the trace."""
+    started = stated.filter(action="thread_start").select("pid", "tid")
+    early = pl.col("time_ns") <= 0
+    return pl.concat([seen.filter(~early), seen.filter(early).join(started, on=("pid", "tid"), how="anti")])
+
+
+def _module_table(modules: pl.DataFrame) -> pl.DataFrame:
+    rows = conform(modules.lazy(), KEYED["modules"])
+    base_name = pl.col("path").str.extract(r"([^/\\]+)$")
+    return rows.with_columns(
+        module_key=pl.int_range(pl.len(), dtype=pl.Int64), module=pl.coalesce("module", base_name, "path")
+    ).collect()
+
+
+def _provide_frames(store: Store, symbolizer: Symbolizer, frames: pl.DataFrame, sample_counts: Int64s) -> None:
+    def named() -> pl.DataFrame:
+        progress.report("Reading symbols")
+        keyed = conform(frames.lazy(), KEYED["frames"]).collect()
+        counts = with_room(sample_counts, keyed.height)[: keyed.height]
+        return keyed.with_columns(function=symbolizer.functions(keyed, counts))
+
+    def lines() -> pl.DataFrame:
+        from sysprof.symbols.names.source_lines import source_lines
+
+        progress.report("Reading source lines")
+        return source_lines(symbolizer, store.frame("frames"))
+
+    store.provide("frames", named)
+    store.provide("source_lines", lines)
+
+
+class _Resolver:
+    """Replaces the native ids and addresses of each chunk with keys."""
+
+    def __init__(self, capture: Capture) -> None:
+        changes = conform(capture.mappings.lazy(), MAPPINGS).collect().sort("time_ns", maintain_order=True)
+        stated = conform(capture.lifecycle.lazy(), LIFECYCLE).collect()
+        seen, is_unix = sightings(capture.events, capture.origin_ns, changes), capture.info.os == "linux"
+        identities = Identities(pl.concat([stated, seen if is_unix else _without_stamps(seen, stated)]), unix=is_unix)
+        self.identities, self._problems = identities, capture.problems
+        times = changes["time_ns"].to_numpy()
+        spaces, parents = (
+            identities.process_keys(times, changes[pid].fill_null(ABSENT).to_numpy()) + 1
+            for pid in ("pid", "parent_pid")
+        )
+        self.maps = build_address_maps(changes, spaces, np.where(parents == _KERNEL_SPACE, -1, parents))
+        user = spaces != _KERNEL_SPACE
+        self._user_roots = History(spaces[user] - 1, times[user], self.maps.roots[user], EMPTY_ROOT)
+        self._kernel_roots = History(spaces[~user], times[~user], self.maps.roots[~user], EMPTY_ROOT)
+        self.tree = StackTree(capture.chains, self.maps, changes)
+        self._is_primary = np.array([event_type.primary for event_type in capture.event_types], np.bool_)
+        self.samples_per_frame = np.zeros(0, np.int64)
+        self.last_ns = self._rows = 0
+        # Of all events, and of the CPU profile alone.
+        self._stacks, self._truncated_stacks = np.zeros((2, 2), np.int64)
+
+    def resolve(self, chunk: Columns, unwind: Unwind | None) -> Columns:
+        times = chunk["time_ns"]
+        keyed = {name: chunk[name] for name in _COPIED if name in chunk}
+        keyed.setdefault("idle", np.zeros(len(times), np.bool_))
+        keyed["row"] = np.arange(self._rows, self._rows + len(times), dtype=np.int32)
+        keyed["who_id"] = self.identities.who_ids(times, chunk.get("pid", ABSENT), chunk.get("tid", ABSENT))
+        self._rows, self.last_ns = self._rows + len(times), max(self.last_ns, int(times.max()))
+        if not chunk.keys() & {"space", "chain_id"}:
+            return keyed
+        user_roots = self._user_roots.at(self.identities.process_key_of[keyed["who_id"]], times)
+        kernel_roots = self._kernel_roots.at(np.full(len(times), _KERNEL_SPACE), times)
+        is_busy_sample = self._is_primary[chunk["type_id"]] & ~keyed["idle"]
+        if "space" in chunk:
+            frame_ids = keyed["frame_id"] = self.tree.frame_ids(
+                chunk["address"], chunk["space"], user_roots, kernel_roots
+            )
+            counted = frame_ids[is_busy_sample & (frame_ids >= 0)]
+            self.samples_per_frame = with_room(self.samples_per_frame, int(frame_ids.max()) + 1)
+            np.add.at(self.samples_per_frame, counted, 1)
+        if "chain_id" in chunk:
+            chain_ids = unwind(chunk, user_roots) if unwind else chunk["chain_id"]
+            keyed["stack_id"], truncated = self.tree.stack_ids(chain_ids, user_roots, kernel_roots)
+            has_stack = keyed["stack_id"] >= 0
+            self._stacks += [np.count_nonzero(has_stack), np.count_nonzero(has_stack & is_busy_sample)]
+            self._truncated_stacks += [np.count_nonzero(truncated), np.count_nonzero(truncated & is_busy_sample)]
+        return keyed
+
+    def count_problems(self, os_name: str) -> None:
+        of_all, of_samples = map(text.percent, self._truncated_stacks / np.maximum(self._stacks, 1))
+        among = f" ({of_samples} of the CPU samples)" if self._stacks[1] and of_samples != of_all else ""
+        self._problems.add(
+            "truncated_stacks",
+            self._truncated_stacks[0],
+            f"{of_all} of the stacks{among} end early and are marked `truncated`, so their outer callers get too "
+            f"little total time. {_WHY_TRUNCATED[os_name]}",
+        )

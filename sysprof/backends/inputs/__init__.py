@@ -1,0 +1,1 @@
+"""From a path to the reader of its format."""

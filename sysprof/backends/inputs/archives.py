@@ -1,0 +1,168 @@
+"""Unpacks compressed files, archives and pipes into a temporary folder, within limits."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+import weakref
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from sysprof import progress, text
+from sysprof.backends.inputs.formats import HEAD_BYTES, Content, content_of, why_foreign
+from sysprof.errors import Error
+
+FREE_BYTES = 256 << 20
+MAX_EXPANSION = 500
+"""Beyond FREE_BYTES, in bytes for each packed byte."""
+MAX_MEMBERS = 20_000
+
+_PIECE_BYTES = 1 << 20
+_UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"|?*]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
+
+
+class Unpacker:
+    """Owns the temporary folder, which lasts as long as this object."""
+
+    def __init__(self, name: str) -> None:
+        self.damaged_files = 0
+        self._name = name
+        self._root: Path | None = None
+        self._written_bytes = 0
+        self._input_bytes: int | None = None
+
+    def copy(self, stream: BinaryIO) -> Path:
+        """Parsers seek, and a pipe cannot."""
+        progress.report("Receiving the trace")
+        return self._trace_file(stream.read, lambda: None)
+
+    def decompress(self, path: Path, packing: Content) -> Path:
+        size = path.stat().st_size
+        with path.open("rb") as file, _decompressing(file, packing) as read:
+
+            def check() -> None:
+                progress.report("Unpacking", file.tell() / size)
+                self._refuse_bomb(self._written_bytes, self._input_bytes or file.tell())
+
+            unpacked = self._trace_file(read, check)
+        self._input_bytes = self._input_bytes or size
+        _date(unpacked, path.stat().st_mtime)
+        return unpacked
+
+    def extract(self, path: Path) -> Path:
+        import zipfile
+
+        folder = self._new_folder()
+        try:
+            archive = zipfile.ZipFile(path)
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+            raise Error(f"{self._name} is a cut or damaged zip archive. Copy it again.") from error
+        with archive:
+            members = [member for member in archive.infolist() if member.filename[-1:] not in "/\\"]
+            if len(members) > MAX_MEMBERS:
+                raise Error(f"{self._name} holds more than {MAX_MEMBERS:,} files. Unpack the trace, and open that.")
+            if any(member.flag_bits & 1 for member in members):
+                raise Error(f"{self._name} is encrypted. Unpack it with its password, and open the trace inside.")
+            total_bytes = self._written_bytes + sum(member.file_size for member in members)
+            self._refuse_bomb(total_bytes, self._input_bytes or path.stat().st_size)
+            for member in members:
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    # Python would unpack the others without a bound on memory.
+                    raise Error(f"{self._name} uses a compression other than deflate. Unpack it with 7-Zip or unzip.")
+                try:
+                    target = _place_of(member.filename, folder)
+                    packed, file = archive.open(member), target.open("xb")
+                except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+                    self.damaged_files += 1
+                    continue
+                with packed, file:
+                    for piece in self._pieces(packed.read1):  # type: ignore[attr-defined]
+                        self._write(file, piece)
+                        progress.report("Unpacking", self._written_bytes / max(total_bytes, 1))
+                with suppress(OverflowError, ValueError):
+                    _date(target, min(time.mktime((*member.date_time, 0, 0, -1)), path.stat().st_mtime))
+        return folder
+
+    def _trace_file(self, read: Callable[[int], bytes], check: Callable[[], None]) -> Path:
+        pieces, head = self._pieces(read), b""
+        while len(head) < HEAD_BYTES and (piece := next(pieces, b"")):
+            head += piece
+        if not content_of(head[:HEAD_BYTES]):
+            cause = "is cut or damaged. Copy it again." if self.damaged_files else why_foreign(head[:HEAD_BYTES])
+            raise Error(f"{self._name} {cause}")
+        target = self._new_folder() / "trace"
+        with target.open("xb") as file:
+            self._write(file, head)
+            for piece in pieces:
+                self._write(file, piece)
+                check()
+        return target
+
+    def _pieces(self, read: Callable[[int], bytes]) -> Iterator[bytes]:
+        """As far as the data can be unpacked."""
+        import lzma
+        import zipfile
+
+        import zstandard
+
+        try:
+            while piece := read(_PIECE_BYTES):
+                yield piece
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile):
+            self.damaged_files += 1
+
+    def _write(self, file: BinaryIO, piece: bytes) -> None:
+        self._written_bytes += file.write(piece)
+
+    def _new_folder(self) -> Path:
+        if self._root is None:
+            self._root = Path(tempfile.mkdtemp(prefix="sysprof-"))
+            weakref.finalize(self, shutil.rmtree, self._root, ignore_errors=True)
+        return Path(tempfile.mkdtemp(dir=self._root))
+
+    def clean_up(self) -> None:
+        if self._root:
+            shutil.rmtree(self._root, ignore_errors=True)
+
+    def _refuse_bomb(self, unpacked_bytes: int, packed_bytes: int) -> None:
+        if unpacked_bytes > FREE_BYTES + MAX_EXPANSION * packed_bytes:
+            raise Error(
+                f"{self._name} expands from {text.size(packed_bytes)} to {text.size(unpacked_bytes)} or more, which no "
+                "trace does. If you trust it, unpack it yourself."
+            )
+
+
+@contextmanager
+def _decompressing(file: BinaryIO, packing: Content) -> Iterator[Callable[[int], bytes]]:
+    """`read1` hands out what it has, where `read` would lose it at a cut."""
+    import bz2
+    import gzip
+    import lzma
+
+    import zstandard
+
+    if packing == "zstd":
+        unpacker = zstandard.ZstdDecompressor(max_window_size=1 << 30)
+        with unpacker.stream_reader(file, read_across_frames=True, closefd=False) as reader:
+            yield reader.read1
+    else:
+        opener = gzip.open if packing == "gzip" else lzma.open if packing == "xz" else bz2.open
+        with opener(file) as stream:
+            yield stream.read1
+
+
+def _date(path: Path, modified_s: float) -> None:
+    """A trace's date tells whether a binary without a build id was rebuilt after it."""
+    os.utime(path, (modified_s, modified_s))
+
+
+def _place_of(member_name: str, folder: Path) -> Path:
+    """Inside `folder` on every system, whatever the name says. Windows tools write backslashes."""
+    parts = [_UNSAFE_IN_A_NAME.sub("_", part) for part in re.split(r"[/\\]", member_name) if part not in ("", ".")]
+    target = folder.joinpath(*parts[-32:])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target

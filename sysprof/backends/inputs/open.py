@@ -1,0 +1,129 @@
+"""`sysprof.open`."""
+
+import errno
+import gc
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from sysprof import text
+from sysprof.backends.inputs.archives import Unpacker
+from sysprof.backends.inputs.locate import STDIN, Found, find
+from sysprof.backends.inputs.source import Source
+from sysprof.bulk import bulk_work
+from sysprof.errors import Error
+from sysprof.files import AnyPath
+from sysprof.symbols.options import SymbolOptions
+from sysprof.trace.store import Store
+from sysprof.trace.trace import Trace
+from sysprof.trace.view import View
+from sysprof_parsers.errors import FormatError
+
+_LARGE_RECORDS = 200_000
+_large_stores: weakref.WeakSet[Store] = weakref.WeakSet()
+
+
+def open(
+    path: AnyPath,
+    *,
+    symbols: AnyPath | Iterable[AnyPath] = (),
+    kallsyms: AnyPath | None = None,
+    symbol_servers: bool = False,
+) -> Trace:
+    """Open a perf.data, an ETL or a saved trace. It is known by its content, and may be a folder or be compressed.
+
+    `symbols` are binaries, debug files, folders of them or copied roots. `kallsyms` is a copy of the recorded
+    machine's /proc/kallsyms. `symbol_servers` allows downloads from DEBUGINFOD_URLS and _NT_SYMBOL_PATH.
+    """
+    return open_for(path, symbol_options(symbols, kallsyms, symbol_servers))
+
+
+def symbol_options(symbols: AnyPath | Iterable[AnyPath], kallsyms: AnyPath | None, servers: bool) -> SymbolOptions:
+    paths = [symbols] if isinstance(symbols, str | os.PathLike) else symbols
+    return SymbolOptions(tuple(map(_existing, paths)), None if kallsyms is None else _existing(kallsyms), servers)
+
+
+def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> Trace:
+    """Without `stacks` the Trace may lack them, so it is only for a caller that knows all the questions."""
+    given = os.fsdecode(path)
+    name = "The piped input" if given == STDIN else text.printable(given)
+    if not given or "\0" in given:
+        raise Error(f"{given!r} is not the name of a file. Name a perf.data, an ETL or a saved trace.")
+    # A Store refers to itself, and the collector does not know how much memory hangs on a dropped one.
+    if _large_stores:
+        gc.collect()
+    unpacker = Unpacker(name)
+    try:
+        with bulk_work():
+            view = _read(find(given, name, unpacker), name, options, stacks)
+    except BaseException as error:
+        unpacker.clean_up()
+        if cause := _explained(error, name, given):
+            raise Error(cause) from error
+        raise
+    view.store.problems.add(
+        "damaged_archive",
+        unpacker.damaged_files,
+        "Packed files are cut or damaged. What could be unpacked was read, and may be wrong. Copy the archive again.",
+    )
+    # Symbols and saved tables are read later, so the unpacked files must last as long as the Store.
+    weakref.finalize(view.store, unpacker.clean_up)
+    if view.store.info.records > _LARGE_RECORDS:
+        _large_stores.add(view.store)
+    return Trace(view)
+
+
+def _existing(path: AnyPath) -> Path:
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some bad names)
+        raise Error(f"Cannot read symbols from {text.printable(os.fsdecode(path))}: it does not exist. Check the path.")
+    return Path(path).absolute()
+
+
+def _read(found: Found, name: str, options: SymbolOptions, stacks: bool) -> View:
+    folder = found.folder and found.folder.absolute()
+    if found.content == "saved" and folder:
+        from sysprof.trace.saved.reader import open_saved
+
+        view = open_saved(folder, name)
+        if options != SymbolOptions():
+            from sysprof.symbols.saved_traces import add_symbols
+
+            add_symbols(view.store, options)
+        return view
+    source = Source(name, tuple(path.absolute() for path in found.files), options, folder, stacks)
+    return View(_read_perf(source) if found.content == "perf" else _read_etl(source))
+
+
+def _read_perf(source: Source) -> Store:
+    from sysprof.backends.linux.load import read
+
+    kept_kallsyms = source.files[0].parent / "kcore_dir" / "kallsyms"  # from `perf record --kcore`
+    if source.symbols.kallsyms is None and source.files[0].name == "data" and kept_kallsyms.is_file():
+        source = replace(source, symbols=replace(source.symbols, kallsyms=kept_kallsyms))
+    return read(source)
+
+
+def _read_etl(source: Source) -> Store:
+    from sysprof.backends.windows.load import read
+
+    return read(source)
+
+
+def _explained(error: BaseException, name: str, given: str) -> str | None:
+    match error:
+        case FormatError():
+            return f"Cannot read {name}: {text.printable(str(error))}. Copy or record it again."
+        case MemoryError():
+            return f"Cannot read {name}: out of memory. Free some, or run `sysprof import` on a larger machine."
+        case FileNotFoundError() if not os.path.exists(given):  # noqa: PTH110
+            return f"{name} does not exist. Check the path, or make a trace with `sysprof record`."
+        case PermissionError():
+            return f"Cannot read {name}: permission denied. Ask its owner for access; after sudo, `sudo chown` it."
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return f"Cannot read {name}: {tempfile.gettempdir()} is full. Set TMPDIR to a folder with more room."
+        case OSError():
+            return f"Cannot read {name}: {error.strerror or error}. Check the path and the disk."
+    return None

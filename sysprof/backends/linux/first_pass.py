@@ -1,0 +1,141 @@
+"""The one pass over a perf.data: sorts each batch's records into events, chains and payloads."""
+
+from contextlib import closing
+
+import numpy as np
+
+from sysprof import progress
+from sysprof.backends.assembly.capture import ABSENT, NO_ADDRESS
+from sysprof.backends.assembly.spool import Spool
+from sysprof.backends.linux.clock import Clock
+from sysprof.backends.linux.event_columns import event_columns, split_records
+from sysprof.backends.linux.event_fields import Payloads
+from sysprof.backends.linux.event_types import EventTypes, Origin
+from sysprof.backends.linux.user_stacks import UserStacks
+from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s, groups
+from sysprof_parsers.columns.chains import Chains
+from sysprof_parsers.columns.ranges import numbers_at
+from sysprof_parsers.perf.codes import FIRST_USER_RECORD, Record
+from sysprof_parsers.perf.counters import CounterReadings
+from sysprof_parsers.perf.layouts import offsets_in
+from sysprof_parsers.perf.reader import Batch, PerfReader
+from sysprof_parsers.perf.record_parts import record_extents, sample_extents, sample_parts
+
+_EVENT_RECORDS = frozenset(r for r in Record if r < FIRST_USER_RECORD and r != Record.CALLCHAIN_DEFERRED)
+_RECORDS_ABOUT_A_TASK = (Record.FORK, Record.EXIT, Record.COMM, Record.MMAP, Record.MMAP2)
+
+
+class Collection:
+    """Everything that the pass keeps. Times are still those of perf's clock."""
+
+    def __init__(self, reader: PerfReader) -> None:
+        self._all_chains = reader.all_chains
+        self.metadata = reader.metadata
+        self.types = EventTypes(self.metadata)
+        self.clock = Clock()
+        self.events = Spool()
+        self.event_count = 0
+        self.chains = Chains()
+        self.payloads = Payloads(self.metadata.layouts.order)
+        self.user_stacks = UserStacks(reader, self.chains)
+        self._counters = CounterReadings(self.metadata)
+        self._records_before = 0
+        with closing(iter(reader)) as batches:
+            for batch in batches:
+                progress.report("Reading perf.data", batch.fraction_done)
+                self._add(batch)
+        self.types.add_silent_attrs()
+        self.record_counts = reader.record_counts
+
+    def _add(self, batch: Batch) -> None:
+        rows, times = batch.rows, self.clock.times(batch)
+        samples, others = split_records(rows)
+        if len(samples):
+            self._add_samples(batch, samples, times)
+        if len(others):
+            self.user_stacks.add_deferred(batch, others)
+            self._add_records(batch, others, times)
+        self._records_before += len(rows)
+
+    def _add_samples(self, batch: Batch, records: Int64s, times: Int64s) -> None:
+        rows, plans = batch.rows, batch.plans.per_attr
+        members = None
+        if plans["read_member_bytes"].any() and (reads := rows["read_at"][records] > 0).any():
+            members = self._with_members(batch, records, reads)
+            records = members[0]
+        if not len(records):
+            return
+        # A sample without a time of its own came no earlier than the first that has one.
+        chunk = event_columns(rows, records, times, self.clock.first_ns or 0)
+        record_attrs = chunk["type_id"].copy()
+        attrs, chunk["weight"] = members[1:] if members else (record_attrs, chunk["weight"])
+        if not plans["ip"].all():
+            chunk["space"][plans["ip"][record_attrs] == 0] = NO_ADDRESS
+        if len(batch.words) or (self._all_chains and plans["has_chain"].any()):
+            chunk["chain_id"] = self.chains.intern(batch.words, batch.starts)[records]
+            chunk |= self.user_stacks.columns(batch, records) if self._all_chains else {}
+        for attr, places in groups(attrs):
+            type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
+            chunk["type_id"][places] = type_id
+            tally = self.types.tallies[type_id]
+            tally.events += len(places)
+            tally.weight += float(chunk["weight"][places].clip(0).sum(dtype=np.float64))
+            tally.in_idle_thread = tally.in_idle_thread or bool(chunk["idle"][places].any())
+            if not sample_parts(self.metadata, self.metadata.attrs[attr]):
+                continue
+            # The members of a group that was read have no record, and so no fields, of their own.
+            own = places[record_attrs[places] == attr] if members else places
+            extents = sample_extents(self.metadata, self.metadata.attrs[attr], rows, records[own])
+            plain = {
+                "row": (self.event_count + own).astype(np.int32),
+                "latest_time": chunk["time_ns"][places].max(keepdims=True),
+            }
+            self.payloads.add(type_id, plain, batch.data, extents)
+        self._spool(chunk)
+
+    def _with_members(self, batch: Batch, records: Int64s, reads: Bools) -> list[Array]:
+        """The record, attr and weight of each sample, with one for each counter of a group that was read."""
+        plain = records[~reads]
+        singles = (plain, batch.rows["attr"][plain], batch.rows["period"][plain])
+        members = self._counters.members(batch, records[reads])
+        merged = [np.concatenate(parts) for parts in zip(singles, members, strict=True)]
+        return [column[np.argsort(merged[0], kind="stable")] for column in merged]
+
+    def _add_records(self, batch: Batch, records: Int64s, times: Int64s) -> None:
+        """Those without a time describe what was there before: they shape names and maps, and are no events."""
+        rows = batch.rows
+        records = records[np.isin(rows["type"][records], list(_EVENT_RECORDS))]
+        chunk = event_columns(rows, records, times, 0)
+        chunk = {name: chunk[name] for name in ("time_ns", "type_id", "pid", "tid", "cpu")}
+        is_event = chunk["time_ns"] > 0
+        event_rows = np.where(is_event, self.event_count + np.cumsum(is_event) - 1, ABSENT)
+        for record_type, of_type in groups(rows["type"][records]):
+            if record_type in _RECORDS_ABOUT_A_TASK:
+                self._take_task_from_body(batch, record_type, records, of_type, chunk)
+            is_main = (chunk["pid"][of_type] == chunk["tid"][of_type]) & (record_type in (Record.FORK, Record.EXIT))
+            for of_process, among in groups(is_main):
+                places = of_type[among]
+                type_id = self.types.id_of(Origin(record_type, of_process=bool(of_process)))
+                chunk["type_id"][places] = type_id
+                self.types.tallies[type_id].events += int(np.count_nonzero(is_event[places]))
+                chosen = records[places]
+                plain = {"row": event_rows[places], "time": times[chosen], "misc": rows["misc"][chosen]}
+                plain["sequence"] = self._records_before + chosen
+                self.payloads.add(type_id, plain, batch.data, record_extents(rows, chosen))
+        self._spool({name: column[is_event] for name, column in chunk.items()})
+
+    def _take_task_from_body(
+        self, batch: Batch, record_type: int, records: Int64s, places: Int64s, chunk: Columns
+    ) -> None:
+        """The trailer of a FORK names the parent, and old files have no trailer."""
+        layouts = self.metadata.layouts
+        offsets = offsets_in(layouts.bodies[record_type])
+        places = places[batch.rows["raw_size"][records[places]] >= offsets["tid"] + layouts.i32.sizeof()]
+        for name in ("pid", "tid"):
+            positions = batch.rows["raw_at"][records[places]] + offsets[name]
+            chunk[name][places] = numbers_at(batch.data, positions, layouts.order + "i4").clip(ABSENT)
+
+    def _spool(self, chunk: Columns) -> None:
+        if count := len(chunk["time_ns"]):
+            self.events.append(chunk)
+            self.event_count += count

@@ -1,0 +1,80 @@
+"""What every table here asks of a recording's events."""
+
+import re
+
+import polars as pl
+
+from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.backends.thread_states.table import GAPS
+from sysprof.trace.schema import INT, TEXT
+from sysprof.trace.view import looked_up
+
+_TEXT_FIELDS = ("rwbs", "__filename_val", "__pathname_val")
+# Bits of common_flags.
+HARD_INTERRUPT, SOFT_INTERRUPT = 0x08 | 0x40, 0x10
+_SAME_WRITE_NS = 20_000
+
+
+def spelling(recorded: Recorded, *names: str) -> str | None:
+    """The first of these events that the recording has, as it spells it: `faults` may be `faults/period=16/u`."""
+    for name in names:
+        pattern = re.compile(re.escape(name) + r"(/.*|:\w+)?", re.S)
+        if spelled := sorted(filter(pattern.fullmatch, recorded.names)):
+            return spelled[0]
+    return None
+
+
+def rows_of(recorded: Recorded, name: str | None, columns: tuple[str, ...], *fields: str) -> pl.DataFrame | None:
+    """These columns and `f_<field>` of one event, in time order. A field that is absent or of a wrong type is null."""
+    spelled = spelling(recorded, name) if name else None
+    rows = recorded.fields(spelled, *fields, columns=columns) if spelled else None
+    if rows is None or rows.is_empty():
+        return None
+
+    def typed(field: str) -> pl.Expr:
+        column, dtype = f"f_{field}", rows.schema.get(f"f_{field}", pl.Null())
+        if field in _TEXT_FIELDS:
+            return pl.col(column) if dtype == TEXT else pl.lit(None, TEXT).alias(column)
+        if dtype == pl.UInt64:
+            return pl.col(column).reinterpret(signed=True)
+        return (
+            pl.col(column).cast(INT) if dtype.is_integer() or dtype == pl.Boolean else pl.lit(None, INT).alias(column)
+        )
+
+    return rows.select(*columns, *map(typed, fields))
+
+
+def in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """The rows of several events as one table, in the order of `event_id`."""
+    return pl.concat(parts, how="diagonal_relaxed").sort("event_id")
+
+
+def key_of(recorded: Recorded, key: str) -> pl.Expr:
+    """One of the *who* columns, for rows that have a `who_id`."""
+    return looked_up(recorded.assembly.identities.table[key], "who_id")
+
+
+def gaps(recorded: Recorded) -> pl.DataFrame:
+    """Where a buffer was full: from a CPU's last event before a LOST record, to that record."""
+
+    def find() -> pl.DataFrame:
+        lost = rows_of(recorded, "LOST", ("event_id", "time_ns", "cpu"))
+        if lost is None:
+            return pl.DataFrame(schema=GAPS)
+        # The kernel writes LOST just ahead of the first event that fits again, which may bear an earlier time.
+        events = recorded.store.scan("events").select("cpu", "time_ns")
+        events = events.join(lost.lazy().select("cpu"), on="cpu", how="semi", nulls_equal=True, maintain_order="left")
+        found = []
+        for (cpu,), times in events.collect().partition_by("cpu", as_dict=True).items():
+            ends = lost.filter(pl.col("cpu").eq_missing(cpu))["time_ns"]
+            before = times["time_ns"].search_sorted(ends - _SAME_WRITE_NS, "left")
+            starts = pl.concat([pl.Series([0], dtype=INT), times["time_ns"]]).gather(before)
+            found.append(pl.DataFrame({"cpu": [cpu] * len(ends), "start_ns": starts, "end_ns": ends}, schema=GAPS))
+        return pl.concat(found).sort("end_ns")
+
+    return recorded.store.cached("gaps", find)
+
+
+def losses_before(recorded: Recorded, rows: pl.DataFrame) -> pl.Series:
+    """For each row, how many gaps began before it. Rows with different counts may have lost events between them."""
+    return gaps(recorded)["start_ns"].sort().search_sorted(rows["time_ns"], "left").alias("losses")

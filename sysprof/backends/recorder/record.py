@@ -1,0 +1,171 @@
+"""`sysprof.record`: from a request to a saved trace, with the recorder of this system."""
+
+import atexit
+import itertools
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sysprof import progress
+from sysprof.backends.recorder.checks import Check
+from sysprof.backends.recorder.journal import Journal
+from sysprof.backends.recorder.owner import invoking_user
+from sysprof.backends.recorder.request import DEFAULT_MAX_SIZE_BYTES, Request, Stream
+from sysprof.backends.recorder.session import Recorder, Result, Session
+from sysprof.backends.recorder.signals import Interrupts
+from sysprof.errors import Error
+from sysprof.files import AnyPath, check_output
+
+if TYPE_CHECKING:
+    from sysprof.trace.trace import Trace
+
+_UNSUPPORTED = Check(
+    "system", "Linux or Windows", False, f"sysprof cannot record on {sys.platform}.",
+    "Record on Linux or Windows, and open the trace here.", essential=True,
+)  # fmt: skip
+
+
+def record(
+    command: Sequence[AnyPath] | None = None,
+    *,
+    output: AnyPath | None = None,
+    duration_s: float | None = None,
+    pid: int | None = None,
+    frequency_hz: int | None = None,
+    stacks: str = "dwarf",
+    wait_stacks: str | None = None,
+    calls: Iterable[str] = (),
+    cpu_only: bool = False,
+    max_size_bytes: int = DEFAULT_MAX_SIZE_BYTES,
+    force: bool = False,
+    stop: threading.Event | None = None,
+    stdin: Stream = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
+) -> "Trace":
+    """Record a command, a running process or the whole machine, save the trace as `output`, and open it.
+
+    It ends with the command or process, after `duration_s`, on Ctrl-C, or when `stop` is set. Without `output` the
+    trace lasts until Python exits. A failing command raises nothing: `processes` has its exit code, and `problems`
+    says what could not be recorded. The streams are the command's, as in `subprocess`. See docs/recording.md.
+    """
+    if isinstance(command, str | bytes | os.PathLike):
+        raise Error(f"Give the command as a list, such as ['make', '-j8'], not as {command!r}: no shell is used.")
+    if command is not None and not command:
+        raise Error("The command is empty. Name a program, or pass None to record the whole machine.")
+    request = Request(
+        command=tuple(os.fsdecode(word) for word in command or ()), duration_s=duration_s, pid=pid,
+        frequency_hz=frequency_hz, stacks=stacks, wait_stacks=wait_stacks, cpu_only=cpu_only,
+        calls=(calls,) if isinstance(calls, str) else tuple(calls), max_size_bytes=max_size_bytes, stdin=stdin,
+        stdout=stdout, stderr=stderr,
+    )  # fmt: skip
+    if output is None:
+        output = Path(tempfile.mkdtemp(prefix="sysprof-")) / "trace.sysprof"
+        atexit.register(shutil.rmtree, output.parent, ignore_errors=True)
+    interrupts = Interrupts(stop)
+    try:
+        with interrupts.catching():
+            return record_and_save(request, output, force, interrupts).trace
+    finally:
+        # Ctrl-C is how one ends a recording. The other signals were meant to end the program, and were only put off.
+        for number in dict.fromkeys(interrupts.signals):
+            if number != signal.SIGINT:
+                signal.raise_signal(number)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trace: "Trace"
+    result: Result
+
+
+def record_and_save(
+    request: Request, output: AnyPath, force: bool, interrupts: Interrupts, warn: Callable[[str], None] = lambda _: None
+) -> Outcome:
+    """The raw files stay beside `output`, in a folder that opens too, until the saved trace holds them."""
+    target = _check_destination(output, force)
+    try:
+        raw = Path(tempfile.mkdtemp(".raw", f"{target.stem[:40]}-", target.parent))
+    except OSError as error:
+        raise Error(f"Cannot write {output}: {error.strerror}. Choose another place.") from error
+    session, owner = Session(request, raw, interrupts, warn), invoking_user()
+    try:
+        session.run(new_recorder)
+        with interrupts.abandonable():
+            _save(raw, target, force)
+    except BaseException as error:
+        if not (session.result.began and any(path.suffix in (".data", ".etl") for path in raw.glob("*"))):
+            shutil.rmtree(raw, ignore_errors=True)
+            raise
+        if owner:
+            owner.take(raw)
+        kept = f"What was recorded is kept in {raw}, which opens like any trace."
+        if isinstance(error, Error | OSError | MemoryError | KeyboardInterrupt):
+            raise Error(f"{str(error).rstrip('.') or 'Saving was cut short'}. {kept}") from error
+        error.add_note(kept)
+        raise
+    shutil.rmtree(raw, ignore_errors=True)
+    if owner:
+        owner.take(target)
+    from sysprof.backends.inputs.open import open as open_trace
+
+    return Outcome(open_trace(target), session.result)
+
+
+def free_name(command: Sequence[str] | None = None, pid: int | None = None) -> Path:
+    """A name in the current folder that nothing has yet: `make.sysprof`, then `make-2.sysprof`."""
+    stem = Path(command[0]).name.removesuffix(".exe") if command else f"pid-{pid}" if pid else "system"
+    stem = re.sub(r"[^\w.+-]", "_", stem).lstrip(".-")[:40] or "trace"
+    names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.sysprof") for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def new_recorder(request: Request, folder: Path, journal: Journal) -> Recorder:
+    if sys.platform == "linux":
+        from sysprof.backends.linux.recorder.recorder import PerfRecorder
+
+        return PerfRecorder(request, folder, journal)
+    if sys.platform == "win32":
+        from sysprof.backends.windows.recorder.recorder import WprRecorder
+
+        return WprRecorder(request, folder, journal)
+    raise Error(_UNSUPPORTED.message)
+
+
+def check_machine() -> list[Check]:
+    """What `sysprof doctor` shows."""
+    if sys.platform == "linux":
+        from sysprof.backends.linux.recorder.doctor import check_linux
+
+        return check_linux()
+    if sys.platform == "win32":
+        from sysprof.backends.windows.recorder.doctor import check_windows
+
+        return check_windows()
+    return [_UNSUPPORTED]
+
+
+def _check_destination(output: AnyPath, force: bool) -> Path:
+    if os.path.lexists(output):
+        from sysprof.trace.saved.writer import check_destination
+
+        check_destination(output, force)
+    return check_output(output, force, folder=True)
+
+
+def _save(raw: Path, target: Path, force: bool) -> None:
+    progress.report("Reading the recording")
+    from sysprof.backends.inputs.open import open as open_trace
+    from sysprof.trace.trace import view_of
+
+    trace = open_trace(raw)
+    view_of(trace).store.raw_folder = raw
+    trace.save(target, force=force)

@@ -1,0 +1,100 @@
+"""The payloads of the events, kept by format until someone asks for their fields."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
+
+import construct as c
+import numpy as np
+import polars as pl
+
+from sysprof.backends.assembly.spool import Spool
+from sysprof.backends.windows import event_kinds
+from sysprof.trace.schema import INT, TEXT
+from sysprof_parsers.columns.arrays import Array, Bytes, Columns, Int64s, starts_of
+from sysprof_parsers.etl.columns import read_columns
+from sysprof_parsers.etl.formats import Format
+
+_MEMORY_BYTES = 128 << 20
+_FREQUENT = (event_kinds.TIMER_SAMPLE, event_kinds.SWITCH, event_kinds.COMPACT_SWITCH, event_kinds.WAKEUP)
+_BYTES_AT_ONCE = 8 << 20
+
+Wanted = Mapping[str, pl.DataType]
+"""Fields, and the types to give them."""
+
+
+class StoredPayloads:
+    """A *piece* holds records of one format: their `row` among the events, `size`, and `data` end to end.
+
+    All but the most frequent also have `time_ns`, and those of a provider in user mode have `pid`.
+    """
+
+    def __init__(self, formats: list[Format]) -> None:
+        self.formats = formats
+        self.counts: Counter[int] = Counter()
+        self.pieces_of: defaultdict[int, list[int]] = defaultdict(list)
+        self.pieces = Spool(_MEMORY_BYTES)
+        self.row_count = 0
+
+    def add(self, format_id: int, rows: Int64s, data: Bytes, sizes: Array, events: Columns) -> None:
+        """For these rows of a chunk of events, which follows the first `row_count`."""
+        format_ = self.formats[format_id]
+        piece: Columns = {
+            "row": (rows + self.row_count).astype(np.uint32),
+            "size": sizes.astype(np.uint16),
+            "data": data,
+        }
+        if format_.provider or format_.event not in _FREQUENT:
+            piece["time_ns"] = events["time_ns"].take(rows)
+        if format_.provider:
+            piece["pid"] = events["pid"].take(rows)
+        self.counts[format_id] += len(rows)
+        self.pieces_of[format_id].append(len(self.pieces))
+        self.pieces.append(piece)
+
+    def formats_of(self, events: Collection[str], providers: Collection[str | None] = (None,)) -> list[int]:
+        """Those that occur, by `Format.event`. Without `providers`: of the kernel and of merging."""
+        found = (number for number in sorted(self.counts) if self.formats[number].event in events)
+        return [number for number in found if self.formats[number].provider in providers]
+
+    def fields(
+        self, events: Collection[str], wanted: Wanted, providers: Collection[str | None] = (None,)
+    ) -> pl.DataFrame:
+        """`row`, `time_ns`, `event` and these fields, in no order. A field that a record lacks is null."""
+        schema = {"row": INT, "time_ns": INT, "event": TEXT, **wanted}
+        frames = []
+        for format_id in self.formats_of(events, providers):
+            format_ = self.formats[format_id]
+            for piece in self.read(format_id):
+                count = len(piece["row"])
+                found = {column.name: column for column in decoded(format_.layout or c.Struct(), piece, schema)}
+                found |= {name: pl.Series(name, piece[name]) for name in piece.keys() & schema.keys() - {"size"}}
+                found["event"] = pl.Series("event", [format_.event]).new_from_index(0, count)
+                for name in schema.keys() - found.keys():
+                    found[name] = pl.Series(name, [None]).new_from_index(0, count)
+                frames.append(pl.DataFrame([found[name].cast(dtype, strict=False) for name, dtype in schema.items()]))
+        return pl.concat(frames) if frames else pl.DataFrame(schema=schema)
+
+    def read(self, format_id: int) -> Iterator[Columns]:
+        """A format's records, in pieces of a handy size."""
+        gathered, size_bytes = [], 0
+        for index in self.pieces_of[format_id]:
+            gathered.append(self.pieces.read(index))
+            size_bytes += sum(column.nbytes for column in gathered[-1].values())
+            if size_bytes >= _BYTES_AT_ONCE or index == self.pieces_of[format_id][-1]:
+                yield merged(gathered)
+                gathered, size_bytes = [], 0
+
+    def raw(self, format_id: int) -> Iterator[bytes]:
+        """For records that are few."""
+        for piece in self.read(format_id):
+            starts = starts_of(piece["size"]).tolist()
+            yield from (piece["data"][begin:end].tobytes() for begin, end in pairwise(starts))
+
+
+def merged(pieces: list[Columns]) -> Columns:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def decoded(layout: c.Struct, piece: Columns, names: Collection[str] | None = None) -> list[pl.Series]:
+    return read_columns(layout, piece["data"], starts_of(piece["size"])[:-1], piece["size"], names)

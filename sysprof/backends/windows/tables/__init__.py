@@ -1,0 +1,1 @@
+"""The tables that derive from the events of an ETL."""

@@ -1,0 +1,86 @@
+"""`sysprof info`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from sysprof import text
+from sysprof.cli.options import File, Filters, Json, Symbols, Top
+from sysprof.cli.output import heading_and_problems, layout, terminal
+from sysprof.cli.output.json_output import print_json
+from sysprof.cli.output.terminal import Line
+from sysprof.cli.trace_arguments import select
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sysprof.trace.info import TraceInfo
+    from sysprof.trace.trace import Trace
+
+CPU_TIME_SOURCES = {"switches": "exact, from context switches", "samples": "estimated from samples"}
+
+_USUAL_EVENT_ROWS = 25
+
+
+def info(file: File, top: Top = None, as_json: Json = False, *, filters: Filters, symbols: Symbols) -> None:
+    """Show what a trace holds, and what is wrong with it."""
+    from sysprof import analysis
+
+    with terminal.progress_bar():
+        selection = select(file, filters, symbols)
+        trace = selection.trace
+        events, tables, problems = analysis.event_counts(trace), _row_counts(trace), trace.problems.collect()
+    if selection.event:
+        events = events.filter(name=selection.event)
+    if as_json:
+        contents = {"tables": tables, "events": events.head(top or events.height), "problems": problems}
+        print_json({"file": file, **asdict(trace.info), "selection": selection.as_json(), **contents})
+        return
+    filled = {table: rows for table, rows in tables.items() if rows}
+    empty = ", ".join(table for table in tables if table not in filled)
+    terminal.show(
+        [
+            *heading_and_problems.title(selection),
+            *_fact_lines(trace.info),
+            *layout.heading("Events", text.counted(events["name"].n_unique(), "name")),
+            *event_lines(events, _USUAL_EVENT_ROWS if top is None else top or events.height),
+            *layout.heading("Tables", empty and f"empty: {empty}"),
+            *layout.table(layout.figures("Rows", filled.values()), layout.names("Table", filled)),
+            *heading_and_problems.problem_lines(problems, whole=True),
+        ]
+    )
+
+
+def event_lines(events: "pl.DataFrame", most: int) -> list[Line]:
+    shown = events.sort("primary", "count", descending=True, maintain_order=True).head(most)
+    kinds = ["CPU sample" if primary else kind for kind, primary in shown.select("kind", "primary").iter_rows()]
+    lines = layout.table(
+        layout.figures("Count", shown["count"]), layout.names("Kind", kinds), layout.names("Event", shown["name"])
+    )
+    return lines + layout.more(events.height - most)
+
+
+def _row_counts(trace: "Trace") -> dict[str, int]:
+    """`stacks` is left out, because its inlined frames would need every binary's debug information read."""
+    import polars as pl
+
+    from sysprof.trace.schema import PUBLIC
+
+    tables = (table for table in PUBLIC if table not in ("stacks", "problems"))
+    return {table: getattr(trace, table).select(pl.len()).collect().item() for table in tables}
+
+
+def _fact_lines(info: "TraceInfo") -> list[Line]:
+    scope = {True: "the whole machine", False: "some processes only", None: None}[info.system_wide]
+    facts = {
+        "Host": info.hostname,
+        "Processor": info.cpu_model,
+        "Memory": info.memory_bytes and text.size(info.memory_bytes),
+        "Started": info.start and info.start.strftime("%Y-%m-%d %H:%M:%S UTC"),
+        "Recorder": info.recorder,
+        "Command": info.command_line,
+        "Covers": scope,
+        "CPU time": CPU_TIME_SOURCES.get(info.cpu_time_from or ""),
+        "Records": f"{info.records:,}",
+    }
+    rows = (layout.paragraph(str(fact), prefix=f"  {label:<11}") for label, fact in facts.items() if fact)
+    return [layout.BLANK, *(line for row in rows for line in row)]

@@ -1,0 +1,76 @@
+"""What stands above and below a command's result: which trace it is about, and what is wrong with the data."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sysprof import text
+from sysprof.cli.output import layout, terminal
+from sysprof.cli.output.terminal import Line
+from sysprof.cli.trace_arguments import Selection
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sysprof.trace.info import TraceInfo
+
+_MOST_OF_A_KIND = 2
+_FEW_KINDS = 2
+_LOSSES = "lost|cut|damaged|throttled|unread|unfinished$"
+
+
+def system(info: "TraceInfo") -> str:
+    return " ".join(filter(None, (info.os.capitalize(), info.os_version, info.arch)))
+
+
+def moment(time_ns: int) -> str:
+    """Exact, so that it can be given to --from and --to."""
+    return f"{time_ns // 10**9}.{time_ns % 10**9:09d}".rstrip("0").rstrip(".") + "s"
+
+
+def wait_name(state: str, reason: str | None) -> str:
+    return state if reason is None else f"{state}: {reason}"
+
+
+def title(selection: Selection, label: str = "") -> list[Line]:
+    info, filters = selection.trace.info, selection.filters
+    facts = [
+        selection.name,
+        system(info),
+        info.cpus and text.counted(info.cpus, "CPU"),
+        text.duration(info.duration_ns),
+    ]
+    chosen = [f"pid {pid}" for pid in filters.pid or ()] + (filters.process or [])
+    start_ns, end_ns = selection.range_ns
+    if end_ns - start_ns < info.duration_ns:
+        chosen.append(f"{moment(start_ns)} to {moment(end_ns)}")
+    if selection.event:
+        chosen.append(selection.event)
+    lines = layout.paragraph(" · ".join(fact for fact in facts if fact), "bold", prefix=label)
+    return lines + (layout.paragraph(f"Only {', '.join(chosen)}", prefix=" " * len(label)) if chosen else [])
+
+
+def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line]:
+    lines = layout.heading("Problems in the data") if problems.height else []
+    for sentence in _sentences(problems, problems.height if whole else _MOST_OF_A_KIND):
+        lines += layout.paragraph(sentence, "yellow", prefix="  ! ")
+    return lines
+
+
+def warn_of_problems(selection: Selection, *, named: bool = False) -> None:
+    """For a command whose standard output has no place for them. Of many, only the losses are spelled out."""
+    problems = selection.problems_so_far()
+    urgent = problems["code"].str.contains(_LOSSES) | (problems["code"].n_unique() <= _FEW_KINDS)
+    sentences = list(_sentences(problems.filter(urgent), most_of_a_kind=1))
+    if len(others := problems["code"].filter(~urgent).unique(maintain_order=True)):
+        sentences.append(f"{', '.join(others)}: `{terminal.command('sysprof', 'info', selection.name)}` explains.")
+    for sentence in sentences:
+        terminal.warn(f"{selection.name}: {sentence}" if named else sentence)
+
+
+def _sentences(problems: "pl.DataFrame", most_of_a_kind: int) -> Iterator[str]:
+    """Every kind of problem is told, but a kind with many rows does not drown the result."""
+    for (code,), rows in problems.group_by("code", maintain_order=True):
+        *first, last = (f"{code} ({count:,}): {message}" for _, count, message in rows.head(most_of_a_kind).iter_rows())
+        more = rows.height - most_of_a_kind
+        yield from first
+        yield f"{last} (`sysprof info` lists {more:,} more like this.)" if more > 0 else last

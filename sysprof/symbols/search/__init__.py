@@ -1,0 +1,1 @@
+"""Which file holds a module's symbols."""

@@ -1,0 +1,1 @@
+"""From registers and a copy of the stack to a call chain."""

@@ -1,0 +1,101 @@
+"""Opens a saved trace as a Store that reads each table when it is first needed."""
+
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from sysprof.trace.saved.folder import SavedFolder
+from sysprof.trace.saved.manifest import CHOSEN, RAW, damaged, keyed_file
+from sysprof.trace.schema import FLAG, INT, KEYED, Schema, conform
+from sysprof.trace.store import Store
+from sysprof.trace.view import View
+
+IN_MEMORY_ROWS = 4_000_000
+"""A longer table stays on the disk. A shorter one is decoded once, since a report asks it many questions."""
+
+_LOOK_UP_OF = {
+    "who_id": "identities", "type_id": "event_types", "frame_id": "frames", "stack_id": "nodes",
+    "module_key": "modules", "process_key": "processes", "parent_key": "processes", "thread_key": "threads",
+    "waker_key": "threads",
+}  # fmt: skip
+_OWN_KEY = {"modules": "module_key", "processes": "process_key", "threads": "thread_key"}
+_NEVER_NULL = {
+    "event_types": ("name", "kind", "primary"),
+    "nodes": ("parent", "frame_id", "is_stack"),
+    "source_lines": ("frame_id",),
+    "events": ("event_id", "time_ns", "type_id"),
+    "problems": ("code", "count", "message"),
+}
+
+
+def open_saved(folder: Path, name: str) -> View:
+    """The part of the recording that was saved: all of it, unless the Trace had been narrowed."""
+    saved = SavedFolder(folder, name)
+    saved.check_if_small()
+    manifest = saved.manifest
+    store = Store(manifest.info)
+    for table in KEYED:
+        if keyed_file(table) in manifest.files:
+            store.provide(table, partial(_keyed_table, saved, table))
+    if keyed_file("problems") in manifest.files:
+        for code, count, message in store.frame("problems").iter_rows():
+            store.problems.add(code, count, message)
+    store.provide("problems", lambda: store.problems.table())
+    store.payload = lambda event: store.cached(("saved_payload", event), partial(_payload, saved, event))
+    if (saved.path / RAW).is_dir() and not (saved.path / RAW).is_symlink():
+        store.raw_folder = saved.path / RAW
+    return View(store, manifest.range.from_ns, manifest.range.to_ns, _chosen(saved))
+
+
+def _rows(saved: SavedFolder, file: str, schema: Schema | None) -> pl.LazyFrame:
+    """Columns that came after the trace was saved are null, and those of a later release are left out."""
+    with saved.reading(file):
+        rows = saved.scan(file)
+        rows = rows if schema is None else conform(rows, schema)
+        if (promised := saved.manifest.files[file].rows) > IN_MEMORY_ROWS:
+            return rows
+        decoded = rows.collect()
+        # Parquet's footer, its row groups and each column's pages all state a number of rows, and can disagree.
+        if any(len(column) != promised for column in decoded):
+            raise damaged(saved.name, f"{file} does not hold the rows that it promises")
+        return decoded.lazy()
+
+
+def _row_count(saved: SavedFolder, table: str) -> int:
+    entry = saved.manifest.files.get(keyed_file(table))
+    return entry.rows if entry else 0
+
+
+def _keyed_table(saved: SavedFolder, table: str) -> pl.LazyFrame:
+    """A checksum stops accidents. These checks stop a made-up file from sending a look-up astray or in circles."""
+    file = keyed_file(table)
+    rows = _rows(saved, file, KEYED[table])
+    valid = [pl.col(column).is_not_null() for column in _NEVER_NULL.get(table, ())]
+    for column in KEYED[table].keys() & _LOOK_UP_OF.keys():
+        valid.append(pl.col(column).is_between(0, _row_count(saved, _LOOK_UP_OF[column]), closed="left"))
+    if table in _OWN_KEY:
+        valid.append(pl.col(_OWN_KEY[table]).eq_missing(pl.int_range(pl.len())))
+    if table == "nodes":
+        valid.append(pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
+    with saved.reading(file):
+        if valid and not rows.select(pl.all_horizontal(valid).all()).collect().item():
+            raise damaged(saved.name, f"{file} refers to rows that do not exist")
+    return rows
+
+
+def _payload(saved: SavedFolder, event: str) -> pl.LazyFrame | None:
+    if (file := saved.manifest.payloads.get(event)) is None:
+        return None
+    rows = _rows(saved, file, None)
+    if list(rows.collect_schema().items())[:1] != [("event_id", INT)]:
+        raise damaged(saved.name, f"{file} has no event_id")
+    return rows
+
+
+def _chosen(saved: SavedFolder) -> pl.Series | None:
+    if CHOSEN not in saved.manifest.files:
+        return None
+    if saved.manifest.files[CHOSEN].rows != _row_count(saved, "identities"):
+        raise damaged(saved.name, f"{CHOSEN} does not fit the threads")
+    return _rows(saved, CHOSEN, {"chosen": FLAG}).collect().to_series().fill_null(False)
