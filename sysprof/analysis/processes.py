@@ -35,7 +35,7 @@ def process_tree(trace: Trace, *, threads: bool = False) -> pl.DataFrame:
 
 def _with_usage(view: View, table: str, word: str) -> pl.DataFrame:
     """A figure is 0 for one that used nothing, and null where the recording does not have its kind."""
-    grouping, rows = Grouping(view, word, [word]), view.lifetimes(table).collect()
+    grouping, rows = Grouping(view, word, [word]), view.scan(table).collect()
     usage = []
     if view.store.info.cpu_time_from is not None:
         usage.append(grouping.totals(cpu_by_identity(view).lazy(), pl.col("cpu_ns").sum()))

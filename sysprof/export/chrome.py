@@ -54,7 +54,7 @@ def _span(view: View, start_ns: pl.Expr, end_ns: pl.Expr) -> dict[str, pl.Expr]:
 
 
 def _processes(view: View, tracks: Tracks) -> Iterator[pl.LazyFrame]:
-    rows = view.lifetimes("processes").collect()
+    rows = view.scan("processes").collect()
     rows = rows.with_columns(*map(safe, rows.select("process", "command_line")), track=tracks.of_processes(rows))
     rows = rows.with_columns(lane=tracks.new_threads(rows["track"], pl.repeat("lifetime", rows.height, eager=True)))
     end_ns = pl.col("end_ns").fill_null(view.end_ns).clip(upper_bound=view.end_ns)

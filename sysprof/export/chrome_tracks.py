@@ -42,8 +42,8 @@ class Tracks:
 
     def names(self) -> Iterator[pl.LazyFrame]:
         """The events that name every track."""
-        processes = self._processes.join(self._view.lifetimes("processes").collect(), on="process_key", how="semi")
-        threads = self._threads.join(self._view.lifetimes("threads").collect(), on="thread_key", how="semi")
+        processes = self._processes.join(self._view.scan("processes").collect(), on="process_key", how="semi")
+        threads = self._threads.join(self._view.scan("threads").collect(), on="thread_key", how="semi")
         yield _metadata("process_name", processes["track"], processes["track"], processes["name"]).lazy()
         yield _metadata("thread_name", threads["owner"], threads["track"], threads["name"]).lazy()
         yield from (rows.lazy() for rows in self._made_up)

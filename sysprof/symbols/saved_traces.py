@@ -1,5 +1,8 @@
 """Adds to a saved trace the names and source lines that were missing when it was saved."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -10,12 +13,12 @@ from sysprof.symbols.search.servers import SERVER_FAILED
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
-from sysprof.trace.store import Store
+from sysprof.trace.store import Rows, Store
 from sysprof_parsers.columns.arrays import Int64s
 
 
-def add_symbols(store: Store, options: SymbolOptions) -> None:
-    """Changes the Store, and none of its files. What has a name keeps it."""
+def with_more_symbols(store: Store, options: SymbolOptions) -> Store:
+    """A new Store over the same files, none of which change. What has a name keeps it."""
     progress.report("Reading symbols")
     problems = Problems()
     for code, count, message in store.problems.table().iter_rows():
@@ -33,10 +36,16 @@ def add_symbols(store: Store, options: SymbolOptions) -> None:
         new = found.join(saved_lines, on="frame_id", how="anti")
         return pl.concat([saved_lines, new]).sort("frame_id", "level").collect()
 
-    store.problems = problems
-    store.provide("frames", frames)
-    store.provide("source_lines", lines)
-    store.provide("problems", problems.table)
+    named = Store(store.info, problems)
+    named.payload, named.raw_folder = store.payload, store.raw_folder
+    changed: dict[str, Callable[[], Rows]] = {
+        "frames": lambda: frames,
+        "source_lines": lines,
+        "problems": problems.table,
+    }
+    for table in KEYED:
+        named.provide(table, changed.get(table, partial(store.scan, table)))
+    return named
 
 
 def _sample_counts(store: Store, frames: int) -> Int64s:

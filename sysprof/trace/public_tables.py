@@ -4,7 +4,7 @@ import polars as pl
 
 from sysprof.trace.cpu_time import runs, unless_switched
 from sysprof.trace.flat_stacks import flat_stacks
-from sysprof.trace.schema import PUBLIC, conform
+from sysprof.trace.schema import KEYED, PUBLIC, conform
 from sysprof.trace.view import View, looked_up
 
 
@@ -16,14 +16,14 @@ def public_table(view: View, table: str) -> pl.LazyFrame:
             rows = _samples(view)
         case "stacks":
             rows = flat_stacks(view.store)
-        case "modules" | "problems":
-            rows = view.store.scan(table)
         case "processes":
             rows = _with_cpu_time(view, table, "process_key")
         case "threads":
             rows = _with_cpu_time(view, table, "thread_key")
         case _:
-            rows = view.scan(table).with_columns(view.who())
+            rows = view.scan(table)
+            if "who_id" in KEYED[table]:
+                rows = rows.with_columns(view.who())
     return conform(rows, PUBLIC[table])
 
 
@@ -45,11 +45,11 @@ def _samples(view: View) -> pl.LazyFrame:
 def _with_cpu_time(view: View, table: str, key: str) -> pl.LazyFrame:
     source = view.store.info.cpu_time_from
     if source is None:
-        return view.lifetimes(table)
+        return view.scan(table)
     sampled = view.events(pl.col("primary")).filter(~pl.col("idle")).select("who_id", "cpu_ns")
     if source == "switches":
         exact = runs(view).select("who_id", cpu_ns="duration_ns")
         sampled = pl.concat([exact, sampled.with_columns(unless_switched(view))])
     totals = sampled.group_by("who_id").agg(pl.col("cpu_ns").sum()).group_by(view.who(key)).agg(pl.col("cpu_ns").sum())
-    rows = view.lifetimes(table).join(totals, on=key, how="left", maintain_order="left")
+    rows = view.scan(table).join(totals, on=key, how="left", maintain_order="left")
     return rows.with_columns(pl.col("cpu_ns").fill_null(0))

@@ -1,6 +1,7 @@
 """The keyed tables of one recording, each built when it is first needed."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -13,6 +14,8 @@ from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
 
 Rows: TypeAlias = pl.DataFrame | pl.LazyFrame
+Step: TypeAlias = Callable[[pl.LazyFrame], Rows]
+"""Takes a keyed table as it stands, and gives a better one."""
 Value = TypeVar("Value")
 
 # Building these finds no problem, so `problems` need not wait for them.
@@ -20,7 +23,11 @@ _FLAWLESS = ("source_lines", "problems")
 
 
 class Store:
-    """A backend fills it; every Trace of the recording reads it, from any thread."""
+    """A backend fills it; every Trace of the recording reads it, from any thread.
+
+    A table has one source (`provide`) and any number of steps after it (`refine`). Nothing runs until the table is
+    first read, and from then on it cannot change. So every reader sees the same rows, whenever it asks.
+    """
 
     def __init__(self, info: TraceInfo, problems: Problems | None = None) -> None:
         self.info = info
@@ -29,24 +36,26 @@ class Store:
         """`event_id` and then the own fields of the events with this name, in `event_id` order."""
         self.raw_folder: Path | None = None
         """What the recorder wrote, which a saved trace keeps."""
-        self._builders: dict[str, Callable[[], Rows]] = {"problems": self._all_problems}
+        self._sources: dict[str, Callable[[], Rows]] = {}
+        self._steps: dict[str, list[Step]] = defaultdict(list)
         self._cache: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.RLock] = {}
 
     def provide(self, table: str, rows: Rows | Callable[[], Rows]) -> None:
-        """Set a table, or the way to build it. A table that nobody provides is empty."""
-        self._builders[table] = rows if callable(rows) else lambda: rows
-        self._cache.pop(("scan", table), None)
-        self._cache.pop(("frame", table), None)
+        """Give a table its rows, or the way to build them. A table that nobody provides starts empty."""
+        self._check_unread(table)
+        if table in self._sources:
+            raise RuntimeError(f"{table} has a source already; a later change to it is a step for refine()")
+        self._sources[table] = rows if callable(rows) else lambda: rows
+
+    def refine(self, table: str, *steps: Step) -> None:
+        """Add steps to a table. They run after its source, in the order added, and must not read the table itself."""
+        self._check_unread(table)
+        self._steps[table] += steps
 
     def scan(self, table: str) -> pl.LazyFrame:
         """A whole keyed table, which may live on disk."""
-
-        def build() -> pl.LazyFrame:
-            builder = self._builders.get(table)
-            return conform(builder().lazy(), KEYED[table]) if builder else pl.LazyFrame(schema=KEYED[table])
-
-        return self.cached(("scan", table), build)
+        return self.cached(("scan", table), lambda: self._build(table))
 
     def frame(self, table: str) -> pl.DataFrame:
         """A whole keyed table in memory. For the look-ups."""
@@ -59,6 +68,21 @@ class Store:
                 with bulk_work():
                     self._cache[key] = build()
             return cast(Value, self._cache[key])
+
+    def _check_unread(self, table: str) -> None:
+        if ("scan", table) in self._cache:
+            raise RuntimeError(f"{table} has been read already, so it can no longer change")
+
+    def _build(self, table: str) -> pl.LazyFrame:
+        if table in self._sources:
+            rows = conform(self._sources[table]().lazy(), KEYED[table])
+        elif table == "problems":
+            rows = self._all_problems().lazy()
+        else:
+            rows = pl.LazyFrame(schema=KEYED[table])
+        for step in self._steps[table]:
+            rows = conform(step(rows).lazy(), KEYED[table])
+        return rows
 
     def _all_problems(self) -> pl.DataFrame:
         for table in KEYED:

@@ -97,6 +97,31 @@ class Trace:
         return public_table(self._view, "calls")
 
     @property
+    def sockets(self) -> pl.LazyFrame:
+        """Sockets, with the process at the other end where it is on the same machine."""
+        return public_table(self._view, "sockets")
+
+    @property
+    def network_io(self) -> pl.LazyFrame:
+        """Bytes sent and received over each socket."""
+        return public_table(self._view, "network_io")
+
+    @property
+    def cgroups(self) -> pl.LazyFrame:
+        """Readings of each control group's limits and use."""
+        return public_table(self._view, "cgroups")
+
+    @property
+    def interrupts(self) -> pl.LazyFrame:
+        """Runs of interrupt handlers."""
+        return public_table(self._view, "interrupts")
+
+    @property
+    def regions(self) -> pl.LazyFrame:
+        """Named stretches of time: collections, compilations, activities, marks and log lines."""
+        return public_table(self._view, "regions")
+
+    @property
     def problems(self) -> pl.LazyFrame:
         """What was lost, skipped or doubtful in the whole recording."""
         return public_table(self._view, "problems")

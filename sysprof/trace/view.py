@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from sysprof.trace.schema import WHO
+from sysprof.trace.schema import KEYED, TABLES, WHO, Narrowing
 from sysprof.trace.store import Store
 
 
@@ -50,19 +50,18 @@ class View:
         return replace(self, chosen=None)
 
     def scan(self, table: str) -> pl.LazyFrame:
-        """The keyed rows of `events` or of a table derived from it that fall in this view."""
+        """The keyed rows of a table that fall in this view."""
         rows = self.store.scan(table)
-        if table == "thread_states":
-            rows = self._clipped(rows)
-        else:
-            time = pl.col("start_ns" if "start_ns" in rows.collect_schema() else "time_ns")
-            if self.from_ns is not None:
-                rows = rows.filter(time >= self.from_ns)
-            if self.to_ns is not None:
-                rows = rows.filter(time < self.to_ns)
-        if self.chosen is not None:
-            rows = rows.filter(pl.col("who_id").is_in(self.chosen.arg_true().cast(pl.Int32).implode()))
-        return rows
+        match TABLES[table].narrowing:
+            case Narrowing.NEVER:
+                return rows
+            case Narrowing.BY_START:
+                rows = self._starting_inside(rows, "start_ns" if "start_ns" in KEYED[table] else "time_ns")
+            case Narrowing.CLIPPED:
+                rows = self._clipped(rows)
+            case Narrowing.BY_LIFETIME:
+                rows = self._alive_inside(rows)
+        return self._of_chosen(rows, table)
 
     def events(self, condition: pl.Expr) -> pl.LazyFrame:
         """The keyed events whose type meets a condition on `name`, `kind` and `primary`."""
@@ -74,16 +73,28 @@ class View:
         identities = self.store.frame("identities")
         return [looked_up(identities[column], "who_id") for column in columns or WHO]
 
-    def lifetimes(self, table: str) -> pl.LazyFrame:
-        """The `processes` or `threads` that lived in this view, without their CPU time."""
-        rows = self.store.scan(table)
+    def _of_chosen(self, rows: pl.LazyFrame, table: str) -> pl.LazyFrame:
+        if self.chosen is None:
+            return rows
+        if "who_id" in KEYED[table]:
+            is_chosen = pl.col("who_id").is_in(self.chosen.arg_true().cast(pl.Int32).implode())
+            return rows.filter(is_chosen.fill_null(TABLES[table].has_common_rows))
+        if key := TABLES[table].own_key:
+            return rows.filter(pl.col(key).is_in(self.store.frame("identities")[key].filter(self.chosen).implode()))
+        return rows
+
+    def _starting_inside(self, rows: pl.LazyFrame, time_column: str) -> pl.LazyFrame:
+        if self.from_ns is not None:
+            rows = rows.filter(pl.col(time_column) >= self.from_ns)
+        if self.to_ns is not None:
+            rows = rows.filter(pl.col(time_column) < self.to_ns)
+        return rows
+
+    def _alive_inside(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         if self.from_ns is not None:
             rows = rows.filter((pl.col("end_ns") >= self.from_ns).fill_null(True))
         if self.to_ns is not None:
             rows = rows.filter((pl.col("start_ns") < self.to_ns).fill_null(True))
-        if self.chosen is not None:
-            key = "process_key" if table == "processes" else "thread_key"
-            rows = rows.filter(pl.col(key).is_in(self.store.frame("identities")[key].filter(self.chosen).implode()))
         return rows
 
     def _clipped(self, spans: pl.LazyFrame) -> pl.LazyFrame:

@@ -92,12 +92,14 @@ def test_columns_are_the_same_whatever_the_trace_lacks(name, keywords):
 
 @pytest.mark.parametrize("odd", [2**63 - 1, -(2**63), -1, 0, None])
 def test_absurd_figures_in_a_damaged_trace_give_results_and_no_crash(odd):
+    def with_absurd_rows(rows):
+        figures = [name for name in rows.collect_schema() if name.endswith(("_ns", "_bytes")) or name == "weight"]
+        absurd = [rows.with_columns(pl.lit(odd, pl.Int64).alias(name)) for name in figures]
+        return pl.concat([rows, *absurd, rows.with_columns(who_id=pl.lit(None, pl.Int32))]).collect()
+
     store = view_of(full_trace()).store
     for table in ("events", "thread_states", "disk_io", "file_io", "memory", "page_faults", "calls"):
-        rows = store.frame(table)
-        figures = [name for name in rows.columns if name.endswith(("_ns", "_bytes")) or name == "weight"]
-        absurd = [rows.with_columns(pl.lit(odd, pl.Int64).alias(name)) for name in figures]
-        store.provide(table, pl.concat([rows, *absurd, rows.with_columns(who_id=pl.lit(None, pl.Int32))]))
+        store.refine(table, with_absurd_rows)
     store.info = replace(store.info, duration_ns=max(odd or 0, 0), cpus=odd)
     trace = Trace(View(store)).between(odd and 1)
     for name, keywords in CALLS:

@@ -11,7 +11,7 @@ def test_the_prompt_shows_the_machine_and_the_narrowing():
 
 def test_a_notebook_shows_events_processes_and_problems_as_text():
     trace = small_trace(process="<script>")
-    view_of(trace).store.provide("thread_states", lambda: pytest.fail("built"))
+    view_of(trace).store.refine("thread_states", lambda _rows: pytest.fail("built"))
     html = trace._repr_html_()
     assert "cpu-clock</td><td>8<" in html
     assert "&lt;script&gt;</td><td>8<" in html

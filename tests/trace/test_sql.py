@@ -37,7 +37,7 @@ def test_follows_the_narrowing_and_the_event():
 
 def test_builds_only_the_tables_that_it_names():
     trace = small_trace()
-    view_of(trace).store.provide("thread_states", lambda: pytest.fail("built"))
+    view_of(trace).store.refine("thread_states", lambda _rows: pytest.fail("built"))
     assert rows("SELECT count(*) FROM samples", trace) == [(8,)]
 
 

@@ -11,6 +11,7 @@ from sysprof.analysis.diagnosis.path import is_member, path_of, time_in, wall_ti
 from sysprof.analysis.diagnosis.pieces import blank, covered
 from sysprof.analysis.diagnosis.subject import Subject, subject_of
 from sysprof.analysis.diagnosis.timeline import ACTIVE, estimated_timeline, timeline
+from sysprof.trace.problem_codes import LOSSES
 from sysprof.trace.schema import INT, TEXT, Schema, conform
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View, looked_up
@@ -20,7 +21,6 @@ _COLUMNS: Schema = {
     "process": TEXT, "process_key": INT, "tid": INT, "function": TEXT, "start_ns": INT, "end_ns": INT,
 }  # fmt: skip
 _CONFIDENCES = ("high", "medium", "low")
-_LOSSES = ("lost_events", "lost_samples", "lost_buffers", "unread_bytes", "cut_short")
 _MUCH_UNKNOWN_SHARE = 0.25
 _MOST_PROGRAMS = 5
 _LEAST_PROGRAM_SHARE = 0.05
@@ -43,7 +43,7 @@ def explain(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
         return pl.DataFrame(schema=_COLUMNS)
 
     brief = brief_processes(view, subject.members, intervals)
-    lost = view.store.scan("problems").filter(pl.col("code").is_in(_LOSSES)).collect().height > 0
+    lost = view.store.scan("problems").filter(pl.col("code").is_in(LOSSES)).collect().height > 0
     growths = memory_growth(view, subject, wall_ns)
     found: list[tuple[Finding, int]] = [(finding, lost) for finding in growths]
     for part in _programs(view, subject, intervals, brief) if subject.is_machine else [subject]:

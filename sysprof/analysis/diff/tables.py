@@ -116,7 +116,7 @@ def _cpu_by_name(trace: Trace, event: str | None) -> pl.DataFrame:
     grouping = Grouping(view, "process", ["process"])
     figures = used.drop("who_id").columns
     rows = grouping.named(grouping.totals(used.lazy(), pl.col(figures).sum())).select("process", *figures)
-    lived = view.lifetimes("processes").select("process", count=pl.lit(1, INT)).collect()
+    lived = view.scan("processes").select("process", count=pl.lit(1, INT)).collect()
     rows = pl.concat([rows, lived], how="diagonal").group_by("process").agg(pl.all().sum())
     samples = pl.col("samples")
     if _is_timed(trace, event):

@@ -12,6 +12,7 @@ from sysprof.analysis.query.owners import names_at_the_time
 from sysprof.analysis.query.view_cache import recent
 from sysprof.analysis.waits import wait_totals
 from sysprof.errors import Error
+from sysprof.trace.schema import TABLES
 from sysprof.trace.view import View, looked_up
 
 MEASURES = ("cpu", "off_cpu", "page_faults", "calls", "disk_io")
@@ -79,13 +80,8 @@ def _rows(view: View, measure: Measure) -> pl.LazyFrame:
         stackless = pl.when(state == "blocked").then(BLOCKED).otherwise(SLEEPING)
         frame_id = pl.when(state == "runnable").then(RUNNABLE).when(pl.col("stack_id").is_null()).then(stackless)
         return wait_totals(view).lazy().with_columns(frame_id=frame_id, samples="waits", weight="wait_ns", ns="wait_ns")
-    weights = {
-        "page_faults": pl.col("weight").fill_null(1),
-        "calls": pl.lit(1, pl.Int64),
-        "disk_io": pl.col("size_bytes"),
-    }
     return view.scan(measure.of).with_columns(
-        frame_id=pl.lit(None, pl.Int32), weight=weights[measure.of], ns="duration_ns"
+        frame_id=pl.lit(None, pl.Int32), weight=TABLES[measure.of].weight, ns="duration_ns"
     )
 
 

@@ -64,11 +64,7 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
         if cause := _explained(error, name, given):
             raise Error(cause) from error
         raise
-    view.store.problems.add(
-        "damaged_archive",
-        unpacker.damaged_files,
-        "Packed files are cut or damaged. What could be unpacked was read, and may be wrong. Copy the archive again.",
-    )
+    view.store.problems.add("damaged_archive", unpacker.damaged_files)
     # Symbols and saved tables are read later, so the unpacked files must last as long as the Store.
     weakref.finalize(view.store, unpacker.clean_up)
     if view.store.info.records > _LARGE_RECORDS:
@@ -89,9 +85,9 @@ def _read(found: Found, name: str, options: SymbolOptions, stacks: bool) -> View
 
         view = open_saved(folder, name)
         if options != SymbolOptions():
-            from sysprof.symbols.saved_traces import add_symbols
+            from sysprof.symbols.saved_traces import with_more_symbols
 
-            add_symbols(view.store, options)
+            view = replace(view, store=with_more_symbols(view.store, options))
         return view
     source = Source(name, tuple(path.absolute() for path in found.files), options, folder, stacks)
     return View(_read_perf(source) if found.content == "perf" else _read_etl(source))

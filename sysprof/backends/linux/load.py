@@ -13,8 +13,6 @@ from sysprof.backends.linux.mappings import modules_and_mappings
 from sysprof.backends.linux.problems import count_flaws
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.side_band import records_of
-from sysprof.backends.linux.tables.idle_samples import count_interrupts_as_busy
-from sysprof.backends.linux.tables.roles import with_roles
 from sysprof.backends.linux.trace_info import trace_info
 from sysprof.symbols.names.jit import jit_mappings
 from sysprof.trace.problems import Problems
@@ -31,20 +29,11 @@ def read(source: Source) -> Store:
     make_unwind = partial(user_stacks.unwinding, arch=capture.info.arch, problems=capture.problems)
     assembly = assemble(capture, source, make_unwind if user_stacks.has_dumps else None)
     user_stacks.count_problems()
-    store = assembly.store
-    store.provide("processes", with_roles(assembly))
-    tallied = zip(capture.event_types, collection.types.tallies, strict=True)
-    if any(tally.in_idle_thread and event_type.kind == "sample" for event_type, tally in tallied):
-        count_interrupts_as_busy(store)
     recorded = Recorded(collection, assembly)
-    tables.provide(recorded)
-    if source.folder:
-        from sysprof.backends.linux.tables.recorder_notes import apply_notes, read_notes
-
-        if notes := read_notes(source.folder):
-            apply_notes(notes, recorded)
-            store.raw_folder = source.folder
-    return store
+    tallied = zip(capture.event_types, collection.types.tallies, strict=True)
+    has_idle_samples = any(tally.in_idle_thread and event_type.kind == "sample" for event_type, tally in tallied)
+    tables.provide(recorded, source.folder, has_idle_samples=has_idle_samples)
+    return assembly.store
 
 
 def _capture(collection: Collection, source: Source) -> Capture:

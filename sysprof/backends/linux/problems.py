@@ -18,29 +18,11 @@ _PARSER_FLAWS = {
         "cut_short",
         f"The file lacks this many bytes of records; every whole one was read. {_NO_FEATURES}. Copy the file again.",
     ),
-    "unread_bytes": (
-        "unread_bytes",
-        "This many bytes are not whole records: a cut, damage or stray text. Events from there on are missing. "
-        "Copy the file again, and keep perf's stderr out of a piped recording.",
-    ),
-    "undecompressed_bytes": (
-        "damaged_compression",
-        "This many compressed bytes could not be unpacked, so events from there on are missing. Copy the file again.",
-    ),
-    "damaged_metadata": (
-        "damaged_metadata",
-        "Parts of the header are cut or damaged, so event names, formats or build ids may be missing. "
-        "Copy the file again.",
-    ),
-    "missing_parts": (
-        "missing_parts",
-        "This is the header of a `perf record --threads` folder, whose samples are in data.0, data.1 and so on. "
-        "Open the folder.",
-    ),
-    "unknown_event_id": (
-        "unknown_event_id",
-        "Samples of an event that the file does not describe were skipped, so totals are too low. Record again.",
-    ),
+    "unread_bytes": ("unread_bytes", None),
+    "undecompressed_bytes": ("damaged_compression", None),
+    "damaged_metadata": ("damaged_metadata", None),
+    "missing_parts": ("missing_parts", None),
+    "unknown_event_id": ("unknown_event_id", None),
     "malformed_records": (
         "malformed_records",
         "Records that are shorter than their fields were skipped, so totals may be too low. Copy the file again.",
@@ -60,38 +42,16 @@ def count_flaws(collection: Collection, problems: Problems) -> None:
         sum(counts[record_type] for record_type in unknown),
         f"Records of an unknown type ({', '.join(map(str, unknown[:8]))}) were skipped. A newer sysprof may read them.",
     )
-    problems.add(
-        "throttled",
-        counts[Record.THROTTLE],
-        "The kernel paused sampling this many times, so CPU times from samples are too low. Record with a lower rate.",
-    )
-    problems.add(
-        "hardware_trace",
-        counts[Record.AUXTRACE],
-        "Blocks of hardware trace (Intel PT, CoreSight, SPE) were skipped. `perf inject --itrace` makes them samples.",
-    )
-    problems.add(
-        "no_timestamps",
-        clock.untimed_samples,
-        "Samples were recorded without a time. Their times give only their order, so durations and timelines mean "
-        "nothing. Record with `perf record -T`.",
-    )
-    problems.add(
-        "impossible_times",
-        clock.impossible_times,
-        "Records with an impossible time were placed at the latest time before them. Copy the file again.",
-    )
+    problems.add("throttled", counts[Record.THROTTLE])
+    problems.add("hardware_trace", counts[Record.AUXTRACE])
+    problems.add("no_timestamps", clock.untimed_samples)
+    problems.add("impossible_times", clock.impossible_times)
     unformatted = (
         collection.types.tallies[type_id].events
         for origin, type_id in collection.types.ids.items()
         if (attr := collection.types.attr_of(origin)) and attr.type == TRACEPOINT and not metadata.format_of(attr)
     )
-    problems.add(
-        "missing_formats",
-        sum(unformatted),
-        "The file lacks the formats of these tracepoint events, so they have raw bytes only and feed no timeline. "
-        "Record again, and let perf finish.",
-    )
+    problems.add("missing_formats", sum(unformatted))
 
 
 def _count_losses(collection: Collection, problems: Problems) -> None:

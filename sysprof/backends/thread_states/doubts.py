@@ -19,12 +19,7 @@ def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, cpus: pl.Series, 
     """Takes and gives the loop's rows, in the order of their starts. `cpus` has the CPU of each opener."""
     doubtful = pl.col("state") == LEFT_UNSEEN
     if unseen := int((intervals["state"] == LEFT_UNSEEN).sum()):
-        assembly.store.problems.add(
-            "missing_switches",
-            unseen,
-            "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is too low. "
-            "Events were lost, or the trace holds only some processes. Record the whole system to see every switch.",
-        )
+        assembly.store.problems.add("missing_switches", unseen)
         run_starts = intervals["start_ns"].filter(intervals["state"].is_in([RUNNING, LEFT_UNSEEN]))
         explained = (gaps["start_ns"].fill_null(0) < run_starts[-1]).any()
         if not explained and unseen > _CUT_DOWN_SHARE * len(run_starts):

@@ -72,7 +72,6 @@ def _provide_tables(recorded: Recorded, collection: Collection) -> None:
         ("disk_io", (*event_kinds.DISK_STARTS, *event_kinds.DISK_ENDS), storage.disk_io),
         ("file_io", event_kinds.FILE_OPERATIONS, storage.file_io),
         ("memory", (*memory.COUNTERS, *memory.WORKING_SETS), memory.memory),
-        ("processes", memory.COUNTERS, memory.processes_with_peaks),
         (
             "page_faults",
             (event_kinds.HARD_FAULT, event_kinds.UNTIMED_HARD_FAULT, *event_kinds.SOFT_FAULTS),
@@ -83,4 +82,6 @@ def _provide_tables(recorded: Recorded, collection: Collection) -> None:
     for table, events, build in builders:
         if not names.isdisjoint(events):
             recorded.store.provide(table, partial(build, recorded))
+    if not names.isdisjoint(memory.COUNTERS):
+        recorded.store.refine("processes", partial(memory.with_peaks, recorded))
     recorded.store.payload = Payloads(recorded, collection.reader.first_log)

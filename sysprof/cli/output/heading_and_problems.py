@@ -7,6 +7,7 @@ from sysprof import text
 from sysprof.cli.output import layout, terminal
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import Selection
+from sysprof.trace.problem_codes import LOSSES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_OF_A_KIND = 2
 _FEW_KINDS = 2
-_LOSSES = "lost|cut|damaged|throttled|unread|unfinished$"
 
 
 def system(info: "TraceInfo") -> str:
@@ -59,7 +59,7 @@ def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line
 def warn_of_problems(selection: Selection, *, named: bool = False) -> None:
     """For a command whose standard output has no place for them. Of many, only the losses are spelled out."""
     problems = selection.problems_so_far()
-    urgent = problems["code"].str.contains(_LOSSES) | (problems["code"].n_unique() <= _FEW_KINDS)
+    urgent = problems["code"].is_in(LOSSES) | (problems["code"].n_unique() <= _FEW_KINDS)
     sentences = list(_sentences(problems.filter(urgent), most_of_a_kind=1))
     if len(others := problems["code"].filter(~urgent).unique(maintain_order=True)):
         sentences.append(f"{', '.join(others)}: `{terminal.command('sysprof', 'info', selection.name)}` explains.")

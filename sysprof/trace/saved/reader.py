@@ -7,26 +7,12 @@ import polars as pl
 
 from sysprof.trace.saved.folder import SavedFolder
 from sysprof.trace.saved.manifest import CHOSEN, RAW, damaged, keyed_file
-from sysprof.trace.schema import FLAG, INT, KEYED, Schema, conform
+from sysprof.trace.schema import FLAG, INT, KEYED, LOOK_UP_OF, TABLES, Schema, conform
 from sysprof.trace.store import Store
 from sysprof.trace.view import View
 
 IN_MEMORY_ROWS = 4_000_000
 """A longer table stays on the disk. A shorter one is decoded once, since a report asks it many questions."""
-
-_LOOK_UP_OF = {
-    "who_id": "identities", "type_id": "event_types", "frame_id": "frames", "stack_id": "nodes",
-    "module_key": "modules", "process_key": "processes", "parent_key": "processes", "thread_key": "threads",
-    "waker_key": "threads",
-}  # fmt: skip
-_OWN_KEY = {"modules": "module_key", "processes": "process_key", "threads": "thread_key"}
-_NEVER_NULL = {
-    "event_types": ("name", "kind", "primary"),
-    "nodes": ("parent", "frame_id", "is_stack"),
-    "source_lines": ("frame_id",),
-    "events": ("event_id", "time_ns", "type_id"),
-    "problems": ("code", "count", "message"),
-}
 
 
 def open_saved(folder: Path, name: str) -> View:
@@ -36,12 +22,15 @@ def open_saved(folder: Path, name: str) -> View:
     manifest = saved.manifest
     store = Store(manifest.info)
     for table in KEYED:
-        if keyed_file(table) in manifest.files:
+        if keyed_file(table) not in manifest.files:
+            continue
+        if table == "problems":
+            for code, count, message in _keyed_table(saved, table).collect().iter_rows():
+                store.problems.add(code, count, message)
+        else:
             store.provide(table, partial(_keyed_table, saved, table))
-    if keyed_file("problems") in manifest.files:
-        for code, count, message in store.frame("problems").iter_rows():
-            store.problems.add(code, count, message)
-    store.provide("problems", lambda: store.problems.table())
+    # They were all found before saving, so no other table has to be read for them.
+    store.provide("problems", store.problems.table)
     store.payload = lambda event: store.cached(("saved_payload", event), partial(_payload, saved, event))
     if (saved.path / RAW).is_dir() and not (saved.path / RAW).is_symlink():
         store.raw_folder = saved.path / RAW
@@ -71,11 +60,11 @@ def _keyed_table(saved: SavedFolder, table: str) -> pl.LazyFrame:
     """A checksum stops accidents. These checks stop a made-up file from sending a look-up astray or in circles."""
     file = keyed_file(table)
     rows = _rows(saved, file, KEYED[table])
-    valid = [pl.col(column).is_not_null() for column in _NEVER_NULL.get(table, ())]
-    for column in KEYED[table].keys() & _LOOK_UP_OF.keys():
-        valid.append(pl.col(column).is_between(0, _row_count(saved, _LOOK_UP_OF[column]), closed="left"))
-    if table in _OWN_KEY:
-        valid.append(pl.col(_OWN_KEY[table]).eq_missing(pl.int_range(pl.len())))
+    valid = [pl.col(column).is_not_null() for column in TABLES[table].required]
+    for column in KEYED[table].keys() & LOOK_UP_OF.keys():
+        valid.append(pl.col(column).is_between(0, _row_count(saved, LOOK_UP_OF[column]), closed="left"))
+    if own_key := TABLES[table].own_key:
+        valid.append(pl.col(own_key).eq_missing(pl.int_range(pl.len())))
     if table == "nodes":
         valid.append(pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
     with saved.reading(file):

@@ -32,6 +32,11 @@ class Traces:
     memory: pl.LazyFrame
     page_faults: pl.LazyFrame
     calls: pl.LazyFrame
+    sockets: pl.LazyFrame
+    network_io: pl.LazyFrame
+    cgroups: pl.LazyFrame
+    interrupts: pl.LazyFrame
+    regions: pl.LazyFrame
     problems: pl.LazyFrame
 
     def __init__(self, folders: list[SavedFolder]) -> None:

@@ -25,7 +25,7 @@ from sysprof.trace.saved.manifest import (
     keyed_file,
     public_file,
 )
-from sysprof.trace.schema import KEYED, PUBLIC
+from sysprof.trace.schema import KEYED, PUBLIC, TABLES, Narrowing
 from sysprof.trace.view import View
 
 _ROW_GROUP_ROWS = 128 << 10
@@ -82,11 +82,11 @@ def _keyed_rows(view: View, table: str) -> pl.LazyFrame:
     """Rows over time are cut down to the view. Look-ups stay whole, because a row's number is its id."""
     if table == "thread_states" and (view.from_ns is not None or view.to_ns is not None):
         return _states_in_range(view)
-    if "who_id" in KEYED[table]:
+    if TABLES[table].narrowing in (Narrowing.BY_START, Narrowing.CLIPPED):
         return view.scan(table)
     rows = view.store.scan(table)
     if table == "processes" and _is_narrowed(view):
-        shown = view.lifetimes(table).select("process_key").collect().to_series()
+        shown = view.scan(table).select("process_key").collect().to_series()
         return rows.with_columns(pl.when(pl.col("process_key").is_in(shown.implode())).then("command_line"))
     return rows
 

@@ -147,7 +147,7 @@ def test_a_recursion_a_thousand_deep_counts_once():
 
 def test_self_time_alone_reads_no_stacks():
     trace = tiny_trace(samples=[{"stack": "main;work"}])
-    view_of(trace).store.provide("nodes", lambda: pytest.fail("read the stacks"))
+    view_of(trace).store.refine("nodes", lambda _rows: pytest.fail("read the stacks"))
     assert analysis.top_functions(trace, totals=False).select("function", "self_share", "total_share").rows() == [
         ("work", 1.0, None)
     ]

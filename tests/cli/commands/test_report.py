@@ -72,7 +72,7 @@ def test_filters_narrow_every_figure(traces):
 def test_top_functions_alone_build_no_other_table(traces):
     traces["t"] = trace = full_trace()
     for table in KEYED.keys() - {"events", "event_types", "frames", "modules", "identities"}:
-        view_of(trace).store.provide(table, lambda table=table: pytest.fail(f"built {table}"))
+        view_of(trace).store.refine(table, lambda _rows, table=table: pytest.fail(f"built {table}"))
     report = sysprof_command("report", "t", "--section", "functions", "--no-totals")
     assert report.line("hot") == "75.0% 6.00 ms app hot"
     assert "lost_events" in report.out

@@ -1,13 +1,16 @@
 """The tables that derive from Linux's tracepoints. docs/timelines.md gives the rules."""
 
 from functools import partial
+from pathlib import Path
 
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.calls import provide_calls
 from sysprof.backends.linux.tables.disk_io import disk_io
 from sysprof.backends.linux.tables.exit_codes import with_exit_codes
 from sysprof.backends.linux.tables.file_io import file_io
+from sysprof.backends.linux.tables.idle_samples import with_interrupts_as_busy
 from sysprof.backends.linux.tables.memory import memory, page_faults
+from sysprof.backends.linux.tables.roles import with_roles
 from sysprof.backends.linux.tables.thread_states import thread_states
 
 _BUILDERS = {
@@ -19,10 +22,19 @@ _BUILDERS = {
 }
 
 
-def provide(recorded: Recorded) -> None:
-    """Give the Store a builder for each of these tables, and add exit codes to its processes."""
+def provide(recorded: Recorded, folder: Path | None, *, has_idle_samples: bool) -> None:
+    """Give the Store each table's source and the steps that refine it. `folder` may hold the recorder's notes."""
     store = recorded.store
     for table, build in _BUILDERS.items():
         store.provide(table, partial(build, recorded))
     provide_calls(recorded)
-    store.provide("processes", partial(with_exit_codes, recorded, store.scan("processes")))
+    if has_idle_samples:
+        store.refine("events", partial(with_interrupts_as_busy, store))
+    store.refine("processes", partial(with_roles, recorded.assembly), partial(with_exit_codes, recorded))
+    if folder:
+        from sysprof.backends.linux.tables.recorder_notes import apply_notes, read_notes
+
+        # The recorder saw more than perf's events show, so its steps come last.
+        if notes := read_notes(folder):
+            apply_notes(notes, recorded)
+            store.raw_folder = folder

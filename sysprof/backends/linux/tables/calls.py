@@ -26,16 +26,19 @@ def provide_calls(recorded: Recorded) -> None:
     )
     if not probes:
         return
-    nodes = store.scan("nodes")
+    calls: list[pl.DataFrame] = []
 
-    def both() -> tuple[pl.DataFrame, pl.DataFrame]:
-        return store.cached("calls_and_nodes", lambda: _with_callers(_paired(recorded, probes), nodes.collect()))
+    def with_call_stacks(nodes: pl.LazyFrame) -> pl.DataFrame:
+        paired, more_nodes = _with_callers(_paired(recorded, probes), nodes.collect())
+        calls.append(paired)
+        return more_nodes
 
     def named() -> pl.LazyFrame:
+        store.scan("nodes")  # pairs the calls
         symbol = looked_up(store.frame("frames")["function"], "frame_id")
-        return both()[0].lazy().with_columns(function=pl.coalesce(symbol, "probe_name"))
+        return calls[-1].lazy().with_columns(function=pl.coalesce(symbol, "probe_name"))
 
-    store.provide("nodes", lambda: both()[1])
+    store.refine("nodes", with_call_stacks)
     store.provide("calls", named)
 
 

@@ -102,12 +102,7 @@ def _without_reissues(recorded: Recorded, events: pl.DataFrame) -> pl.DataFrame:
     surplus = _unanswered(pl.when(step == _ISSUE).then(-1).otherwise(1).reverse()).reverse().over("request")
     soon = pl.col("time_ns").diff() <= _LONGEST_REQUEUE_NS
     kept = events.filter(~((step == _ISSUE) & earlier(1, _ISSUE) & surplus.shift(fill_value=False) & soon))
-    recorded.store.problems.add(
-        "repeated_disk_issues",
-        events.height - kept.height,
-        "Disk requests were issued again before they completed. They were taken for requeues, and count once. "
-        "Record block:block_rq_requeue to be sure.",
-    )
+    recorded.store.problems.add("repeated_disk_issues", events.height - kept.height)
     return kept
 
 

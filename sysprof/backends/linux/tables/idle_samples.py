@@ -11,24 +11,19 @@ _INTERRUPT_WORK = (
 )
 
 
-def count_interrupts_as_busy(store: Store) -> None:
-    events = store.scan("events")
-
-    def corrected() -> pl.LazyFrame:
-        frames = store.frame("frames").select(pl.col("kernel") & pl.col("function").str.contains(_INTERRUPT_WORK))
-        is_interrupt = frames.to_series().fill_null(False).to_numpy()
-        if not is_interrupt.any():
-            return events
-        nodes = store.frame("nodes")
-        parents, inside = nodes["parent"].to_numpy(), is_interrupt[nodes["frame_id"].to_numpy()]
-        # Each round doubles how far up a node has looked.
-        while (parents >= 0).any():
-            inside = inside | (inside[parents] & (parents >= 0))
-            parents = np.where(parents >= 0, parents[parents], -1)
-        serving = [
-            pl.col(key).is_in(pl.Series(np.flatnonzero(flags), dtype=pl.Int32).implode()).fill_null(False)
-            for key, flags in (("stack_id", inside & nodes["is_stack"].to_numpy()), ("frame_id", is_interrupt))
-        ]
-        return events.with_columns(pl.col("idle") & ~pl.any_horizontal(serving))
-
-    store.provide("events", corrected)
+def with_interrupts_as_busy(store: Store, events: pl.LazyFrame) -> pl.LazyFrame:
+    frames = store.frame("frames").select(pl.col("kernel") & pl.col("function").str.contains(_INTERRUPT_WORK))
+    is_interrupt = frames.to_series().fill_null(False).to_numpy()
+    if not is_interrupt.any():
+        return events
+    nodes = store.frame("nodes")
+    parents, inside = nodes["parent"].to_numpy(), is_interrupt[nodes["frame_id"].to_numpy()]
+    # Each round doubles how far up a node has looked.
+    while (parents >= 0).any():
+        inside = inside | (inside[parents] & (parents >= 0))
+        parents = np.where(parents >= 0, parents[parents], -1)
+    serving = [
+        pl.col(key).is_in(pl.Series(np.flatnonzero(flags), dtype=pl.Int32).implode()).fill_null(False)
+        for key, flags in (("stack_id", inside & nodes["is_stack"].to_numpy()), ("frame_id", is_interrupt))
+    ]
+    return events.with_columns(pl.col("idle") & ~pl.any_horizontal(serving))

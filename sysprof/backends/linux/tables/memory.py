@@ -33,12 +33,7 @@ def memory(recorded: Recorded) -> pl.LazyFrame:
     elder = looked_up(recorded.assembly.identities.processes["start_ns"], key_of(recorded, "process_key")).is_null()
     partial = ~pl.col("whole") & elder
     rows = rows.filter(~(partial & pl.col("whole").any().over("process_key")))
-    recorded.store.problems.add(
-        "partial_resident_sizes",
-        rows.filter(partial).height,
-        "Readings of processes that began before the trace lack a kind of memory that never changed, so they are "
-        "too low. `sysprof record` reads whole sizes.",
-    )
+    recorded.store.problems.add("partial_resident_sizes", rows.filter(partial).height)
     return rows.lazy()
 
 

@@ -27,13 +27,12 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
     if origin_ns is None or not 0 <= origin_ns < 2**62:
         return
     keyed = _Keyed(notes, recorded, origin_ns)
-    without_notes = store.scan("processes")
-    store.provide("processes", lambda: _processes(without_notes.collect(), keyed, recorded))
+    store.refine("processes", lambda processes: _processes(processes.collect(), keyed, recorded))
     if not notes.of("resident").is_empty():
-        store.provide("memory", lambda: _memory(keyed.of("resident"), store))
+        # Whole sizes from /proc replace what the kernel's events tell, which may lack a kind of memory.
+        store.refine("memory", lambda _partial_sizes: _memory(keyed.of("resident"), store))
     if not notes.of("mapping").is_empty():
-        # Built now, since providing a table discards the way to the old one.
-        store.provide("page_faults", _with_paths(store.scan("page_faults"), keyed.of("mapping"), recorded))
+        store.refine("page_faults", lambda faults: _with_paths(faults, keyed.of("mapping"), recorded))
 
 
 class _Keyed:

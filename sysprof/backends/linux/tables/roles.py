@@ -9,8 +9,8 @@ from sysprof.backends.assembly.assemble import Assembly
 _WAITING_NAME = "perf-exec"
 
 
-def with_roles(assembly: Assembly) -> pl.DataFrame:
-    processes, identities = assembly.identities.processes, assembly.identities.table
+def with_roles(assembly: Assembly, without_roles: pl.LazyFrame) -> pl.DataFrame:
+    processes, identities = without_roles.collect(), assembly.identities.table
     waiting = identities.filter(pl.col("process") == _WAITING_NAME)["process_key"]
     # One that was born inside the trace belongs to some other perf.
     roots = processes.filter(pl.col("process_key").is_in(waiting.implode()), pl.col("start_ns").is_null())

@@ -35,12 +35,7 @@ def _switches(recorded: Recorded, traced: pl.DataFrame | None) -> tuple[pl.DataF
         return switches, True
     # The tracepoint fires in the thread that leaves, so a thread that is not recorded is never seen to leave.
     recorded_too = pl.col("next_tid").is_in(pl.col("prev_tid").unique().implode())
-    recorded.store.problems.add(
-        "no_switch_ins",
-        1,
-        "The trace shows when its threads left a CPU, but seldom when they got one, so most of their time is "
-        "`unknown`. Record with `sysprof record`, or give perf `-a` or `--switch-events`.",
-    )
+    recorded.store.problems.add("no_switch_ins", 1)
     return traced.with_columns(pl.when(recorded_too).then("next_tid")), False
 
 

@@ -41,12 +41,12 @@ def _working_sets(recorded: Recorded, name: str) -> pl.DataFrame:
     return pl.DataFrame()
 
 
-def processes_with_peaks(recorded: Recorded) -> pl.DataFrame:
+def with_peaks(recorded: Recorded, processes: pl.LazyFrame) -> pl.LazyFrame:
     identities = recorded.assembly.identities
     counters = recorded.fields(COUNTERS, {"PeakWorkingSetSize": INT})
     peaks = counters.with_columns(identities.table["process_key"].gather(counters["who_id"]))
     peaks = peaks.group_by("process_key").agg(peak_resident_bytes=pl.col("PeakWorkingSetSize").max())
-    return identities.processes.join(peaks, on="process_key", how="left", maintain_order="left")
+    return processes.update(peaks.lazy(), on="process_key")
 
 
 def page_faults(recorded: Recorded) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from sysprof.trace.view import View
 def apply_notes(folder: Path | None, store: Store) -> None:
     if notes := read_notes(folder):
         apply_common(notes, store)
-        store.provide("processes", _with_roles(store.scan("processes").collect(), notes))
+        store.refine("processes", lambda processes: _with_roles(processes.collect(), notes))
         if View(store).events(pl.col("primary")).head(1).collect().is_empty():
             message = "WPR recorded no CPU samples. Antivirus software or another profiler may hold the counters."
             store.problems.add("no_samples", 1, message)
