@@ -11,6 +11,7 @@ Rows have the public columns, and whatever they leave out is null. Also:
 
 - Who: `pid` (1), `tid` (the pid), `process` (that of `processes`, else `app`), `thread` (the process's name).
   A process_key equals its pid and a thread_key its tid, unless the row gives one.
+  A row whose `pid` is None belongs to nobody, as do those of `cgroups` and `interrupts`.
 - `stack` is outermost first: text with `;`, or a list. A frame is `function` (in `app`), `module!function`, or
   `module!0x10` for an unknown one; the module `kernel` is the kernel. `outer>inner` has `inner` inlined, and
   `function@file.c:12` a source line. A first frame `...` marks a truncated stack.
@@ -28,10 +29,13 @@ from sysprof.trace.trace import Trace
 from sysprof.trace.view import View
 
 MS = 1_000_000
-_TIMED = ("thread_states", "disk_io", "file_io", "memory", "page_faults", "calls")
+_TIMED = (
+    "thread_states", "disk_io", "file_io", "memory", "page_faults", "calls", "network_io", "descriptor_uses", "cgroups",
+    "interrupts", "regions",
+)  # fmt: skip
 
 
-def tiny_trace(*, samples=(), events=(), processes=(), threads=(), problems=(), **tables_and_info):
+def tiny_trace(*, samples=(), events=(), processes=(), threads=(), sockets=(), problems=(), **tables_and_info):
     builder = _Builder(processes, threads)
     tables = {"events": builder.events(samples, events)}
     for table in _TIMED:
@@ -46,6 +50,7 @@ def tiny_trace(*, samples=(), events=(), processes=(), threads=(), problems=(), 
         "duration_ns": max(ends, default=0),
         "cpu_time_from": "switches" if ran else "samples" if sampled else None,
     }
+    tables["sockets"] = [builder.keyed(row) | {"socket_key": key} for key, row in enumerate(sockets)]
     store = Store(TraceInfo(**info | tables_and_info))
     for table, rows in (tables | builder.look_ups()).items():
         columns = {name: [row.get(name) for row in rows] for name in KEYED[table]}
@@ -90,7 +95,8 @@ class _Builder:
 
     def keyed(self, row):
         extra = {"waker_key": row.get("waker_tid"), "stack_id": self.stack_id(row.get("stack"))}
-        return extra | row | self.who(row)
+        is_nobodys = row.get("pid", 1) is None or "cgroup" in row or ("cpu" in row and "module" in row)
+        return extra | row | ({} if is_nobodys else self.who(row))
 
     def events(self, samples, others):
         rows, time_ns, primary = [], -MS, samples[0].get("name", "cpu-clock") if samples else None
