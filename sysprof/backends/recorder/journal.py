@@ -27,8 +27,8 @@ class Journal:
         self._lock = threading.Lock()
         self.write("version", value=VERSION)
 
-    def write(self, kind: str, **fields: int | str | None) -> None:
-        """`notes.COLUMNS` lists the kinds and their fields."""
+    def write(self, kind: str, **fields: float | str | None) -> None:
+        """`notes.COLUMNS` lists the common kinds and fields. A field named there must have the type given there."""
         line = _encode({"kind": kind, **fields}).encode(errors="replace") + b"\n"
         with self._lock:
             self._pending += line

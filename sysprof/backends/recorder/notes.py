@@ -1,12 +1,13 @@
 """Reads the recorder's notes back. They may come with a stranger's trace, or be cut short by a kill."""
 
-from collections import defaultdict
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from sysprof.backends.recorder.journal import NOTES, VERSION
+from sysprof.trace.ancestors import with_descendants
 from sysprof.trace.schema import INT, TEXT, Schema
 from sysprof.trace.store import Store
 
@@ -27,21 +28,37 @@ _MOST_BYTES = 2 << 30
 class Notes:
     rows: pl.DataFrame
     flaw: str | None = None
+    lines: bytes = b""
 
-    def of(self, kind: str) -> pl.DataFrame:
-        return self.rows.filter(pl.col("kind") == kind)
+    def of(self, kind: str, columns: Schema | None = None) -> pl.DataFrame:
+        """The notes of one kind, in the order written.
+
+        A kind with fields that `COLUMNS` lacks names its `columns`, and gets those beside `time_ns`, `pid` and `tid`.
+        """
+        if columns is None:
+            return self.rows.filter(pl.col("kind") == kind)
+        schema = {"time_ns": INT, "pid": INT, "tid": INT, **columns}
+        lines = b"".join(re.findall(rb'\{"kind":"%b",.*\n' % re.escape(kind.encode()), self.lines))
+        try:
+            return pl.read_ndjson(lines, schema=schema, ignore_errors=True) if lines else pl.DataFrame(schema=schema)
+        except pl.exceptions.PolarsError:
+            return pl.DataFrame(schema=schema)
+
+
+NO_NOTES = Notes(pl.DataFrame(schema=COLUMNS))
 
 
 def read_notes(folder: Path | None) -> Notes | None:
     path = folder / NOTES if folder else None
     if path is None or path.is_symlink() or not path.is_file():
         return None
-    nothing = pl.DataFrame(schema=COLUMNS)
+    nothing = NO_NOTES.rows
     try:
         with path.open("rb") as file:
             content = file.read(min(path.stat().st_size, _MOST_BYTES))
         whole_lines = content[: content.rfind(b"\n") + 1]
-        notes = Notes(pl.read_ndjson(whole_lines, schema=COLUMNS) if whole_lines.startswith(b"{") else nothing)
+        rows = pl.read_ndjson(whole_lines, schema=COLUMNS) if whole_lines.startswith(b"{") else nothing
+        notes = Notes(rows, lines=whole_lines)
     except (OSError, pl.exceptions.PolarsError):
         return Notes(nothing, "is damaged")
     versions = notes.of("version")["value"].to_list()
@@ -66,18 +83,9 @@ def apply_common(notes: Notes, store: Store) -> None:
 
 def with_roles(processes: pl.DataFrame, subjects: pl.Series, own: pl.Series, helpers: pl.Series) -> pl.DataFrame:
     """The three are process keys. `own` is sysprof's process, whose other children are not the recorder's."""
-    children = defaultdict(list)
-    for key, parent_key in processes.select("process_key", "parent_key").drop_nulls().iter_rows():
-        children[parent_key].append(key)
-
-    def tree(roots: pl.Series) -> list[int]:
-        members: list[int] = roots.to_list()
-        for key in members:
-            members += children.pop(key, ())
-        return members
-
     # A script may record itself, or the shell that it runs in.
-    recorder = [*tree(helpers), *(set(own) - set(subjects))]
+    recorder = [*with_descendants(processes, helpers), *(set(own) - set(subjects))]
+    command = with_descendants(processes, subjects).implode()
     key = pl.col("process_key")
-    role = pl.when(key.is_in(recorder)).then(pl.lit("recorder")).when(key.is_in(tree(subjects))).then(pl.lit("command"))
+    role = pl.when(key.is_in(recorder)).then(pl.lit("recorder")).when(key.is_in(command)).then(pl.lit("command"))
     return processes.with_columns(role=role)

@@ -57,7 +57,7 @@ def event_arguments(request: Request, scope: Scope, probes: Sequence[str], watch
     if not scope.tracefs and (not request.cpu_only or not scope.kernel):
         arguments.append("--switch-events")
     for probe in probes:
-        arguments += [*_tracepoint(probe, request.cheap_stacks), "--exclude-perf"]
+        arguments += [*tracepoint(probe, request.cheap_stacks), "--exclude-perf"]
     return [*arguments, "--sample-cpu", *(() if scope.kernel else ["--user-callchains"])]
 
 
@@ -66,26 +66,26 @@ def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> It
         return procfs.read_whole(f"{tracefs}/events/{name.replace(':', '/')}/format")
 
     # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch.
-    yield from _tracepoint("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
-    yield from _tracepoint("sched:sched_switch", "none", "prev_pid == 0")
+    yield from tracepoint("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
+    yield from tracepoint("sched:sched_switch", "none", "prev_pid == 0")
     # A wake-up's stack shows its cause. That of queueing work for the kernel is known.
-    yield from _tracepoint(
+    yield from tracepoint(
         "sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp", f"!({_QUEUEING})"
     )
-    yield from _tracepoint("sched:sched_waking", "none", _QUEUEING)
+    yield from tracepoint("sched:sched_waking", "none", _QUEUEING)
     if submission := next(filter(format_of, _SUBMISSIONS), None):
-        yield from _tracepoint(submission, request.stacks_of_waits)
+        yield from tracepoint(submission, request.stacks_of_waits)
     syncs = (f"syscalls:sys_{side}_{call}" for call in _SYNCS for side in ("enter", "exit"))
     for name in filter(format_of, (*_PLAIN, *syncs)):
-        yield from _tracepoint(name, "none")
+        yield from tracepoint(name, "none")
     # Opens are worth their cost only where the kernel records the path.
     if b"__filename_val" in format_of("syscalls:sys_enter_openat"):
         not_ours = f"common_pid != {watcher_tid}" if watcher_tid else None
-        yield from _tracepoint("syscalls:sys_enter_openat", "none", not_ours)
-        yield from _tracepoint("syscalls:sys_exit_openat", "none", not_ours)
+        yield from tracepoint("syscalls:sys_enter_openat", "none", not_ours)
+        yield from tracepoint("syscalls:sys_exit_openat", "none", not_ours)
 
 
-def _tracepoint(name: str, stacks: str, condition: str | None = None) -> list[str]:
+def tracepoint(name: str, stacks: str, condition: str | None = None) -> list[str]:
     event = name if stacks == "none" else f"{name}/{_stack_terms(stacks, 2 * _SHORT_COPY_BYTES)}/"
     return ["-e", event, *(["--filter", condition] if condition else [])]
 

@@ -5,12 +5,15 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import chain
 from pathlib import Path
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO, Access
 from sysprof.backends.linux.recorder.events import Scope, event_arguments
 from sysprof.backends.linux.recorder.netlink import ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.observer import Helpers, Recording
+from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.perf import INSTALL, Perf, PerfMissingError, PerfRun, buffer_sizes
 from sysprof.backends.linux.recorder.probes import Probes, Target, removal_advice
 from sysprof.backends.linux.recorder.symbol_files import Keepsakes, keep_kernel_symbols
@@ -47,7 +50,10 @@ class PerfRecorder:
         self._request, self._folder, self._journal = request, folder, journal
         self._data, self._ballast = folder / "perf.data", folder / "ballast"
         self._keepsakes = Keepsakes(folder, journal)
-        self._watcher = Watcher(journal, self._keepsakes)
+        recording = Recording(request, folder, journal, self.access, Helpers(journal))
+        self._observers = Observers(recording)
+        self._watcher = Watcher(recording, self._keepsakes, self._observers)
+        recording.watcher_tid = self._watcher.tid
         self._sockets = ExitStack()
         self._targets = list(targets)
         self._probes: Probes | None = None
@@ -78,6 +84,7 @@ class PerfRecorder:
         if scope.kernel:
             self.checks.append(self.access.kernel_symbols(names_kept))
         self._journal.write("system_wide", value=int(scope.system_wide))
+        self.checks += chain(*self._observers.call_each(lambda observer: list(observer.start(scope))))
         self._watch(roots, everyone=scope.system_wide or not (request.command or request.pid))
         unwanted = "tracepoints" if request.cpu_only else None
         self.gaps = [check for check in self.checks if not check.ok and check.code != unwanted]
@@ -124,6 +131,7 @@ class PerfRecorder:
             steps.callback(self._ballast.unlink, missing_ok=True)
             steps.callback(self._remove_probes)
             steps.callback(self._finish_perf)
+            steps.callback(self._observers.stop)
             steps.callback(self._sockets.close)
             steps.callback(self._watcher.stop)
             steps.callback(self._free_ballast_if_needed)
@@ -178,11 +186,14 @@ class PerfRecorder:
             events = event_arguments(
                 self._request, scope, self._probes.events if self._probes else (), self._watcher.tid
             )
-            refusal = self._try([*self._target(scope, launcher_tid, roots), *events])
+            refusal = self._try([*self._target(scope, launcher_tid, roots), *events, *self._observers_events(scope)])
             if refusal is None:
                 return scope, complaint
             complaint = refusal
         raise RefusedError(self.access.refusal(complaint or ""))
+
+    def _observers_events(self, scope: Scope) -> Iterator[str]:
+        return chain(*self._observers.call_each(lambda observer: list(observer.perf_events(scope))))
 
     def _target(self, scope: Scope, launcher_tid: int | None, roots: list[int]) -> list[str]:
         if scope.system_wide:

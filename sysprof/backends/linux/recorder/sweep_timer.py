@@ -10,7 +10,7 @@ _MOST_DELAY = 20
 
 
 class Paced:
-    def __init__(self, sweep: Callable[[], None], every_ns: int) -> None:
+    def __init__(self, sweep: Callable[[], object], every_ns: int) -> None:
         self._sweep, self._every_ns = sweep, every_ns
         self.due_ns = time.monotonic_ns() + every_ns
         self._paid_off_ns = 0

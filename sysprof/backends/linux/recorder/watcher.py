@@ -8,14 +8,17 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.file_maps import FileMaps
 from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.observer import Observer, Recording
+from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.sweep_timer import Paced
 from sysprof.backends.linux.recorder.symbol_files import Keepsakes
 from sysprof.backends.linux.recorder.task_counters import Accounting
-from sysprof.backends.recorder.journal import Journal
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
 _NEWBORN_NS = 20_000_000
@@ -44,9 +47,10 @@ class _Process:
 class Watcher:
     """Its thread exists before `begin`, so that perf can be told to leave out that thread's own reading."""
 
-    def __init__(self, journal: Journal, keepsakes: Keepsakes) -> None:
+    def __init__(self, recording: Recording, keepsakes: Keepsakes, observers: Observers) -> None:
         self.pids_seen: set[int] = set()
-        self._journal, self._keepsakes = journal, keepsakes
+        self._journal, self._helpers = recording.journal, recording.helpers
+        self._keepsakes, self._observers = keepsakes, observers
         self._processes: dict[int, _Process] = {}
         self._family: dict[int, _Process] = {}
         self._passed_over: set[int] = set()
@@ -94,18 +98,35 @@ class Watcher:
         accounting = Accounting(self._taskstats, self._journal, list(self._processes)) if self._taskstats else None
         self._sweep_others()
         self._sweep_family()
+        self._observers.call_each(self._let_sweep)
         self._ready.set()
-        poller = select.poll()
-        if self._connector:
-            poller.register(self._connector.socket, select.POLLIN)
-        family, others = Paced(self._sweep_family, _FAMILY_EVERY_NS), Paced(self._sweep_others, _OTHERS_EVERY_NS)
-        while not self._stopping.is_set():
-            if poller.poll(min(max(family.due_ns - time.monotonic_ns(), 0), _FAMILY_EVERY_NS) / 1e6):
-                self._follow_events()
-            if family.run_if_due() and accounting:
-                accounting.note_exits()
-            others.run_if_due()
+        sweeps = [Paced(self._sweep_family, _FAMILY_EVERY_NS), Paced(self._sweep_others, _OTHERS_EVERY_NS)]
+        if accounting:
+            sweeps.append(Paced(accounting.note_exits, _FAMILY_EVERY_NS))
+        for observer in self._observers.working:
+            if observer.sweep_every_ns:
+                sweeps.append(Paced(partial(self._observers.call, observer, self._let_sweep), observer.sweep_every_ns))
+        self._serve(sweeps)
         self._finish(accounting)
+
+    def _serve(self, sweeps: list[Paced]) -> None:
+        """Until the end: read whatever is ready, and run the sweeps that are due."""
+        poller = select.poll()
+        owners = dict(pair for pairs in self._observers.call_each(_descriptors) for pair in pairs)
+        for descriptor in (*owners, *([self._connector.socket.fileno()] if self._connector else ())):
+            poller.register(descriptor, select.POLLIN)
+        while not self._stopping.is_set():
+            wait_ns = min(sweep.due_ns for sweep in sweeps) - time.monotonic_ns()
+            for descriptor, _ in poller.poll(min(max(wait_ns, 0), _FAMILY_EVERY_NS) / 1e6):
+                if descriptor not in owners:
+                    self._follow_events()
+                elif not self._observers.call(owners[descriptor], methodcaller("readable", descriptor)):
+                    poller.unregister(descriptor)
+            for sweep in sweeps:
+                sweep.run_if_due()
+
+    def _let_sweep(self, observer: Observer) -> None:
+        observer.sweep(self._family.keys(), self._processes.keys())
 
     def _finish(self, accounting: Accounting | None) -> None:
         self._follow_events()
@@ -113,6 +134,7 @@ class Watcher:
             process.next_look_ns = 0
         self._sweep_family()
         self._sweep_others()
+        self._observers.call_each(self._let_sweep)
         if accounting:
             accounting.finish(list(self._processes))
         for pid in list(self._processes):
@@ -153,6 +175,7 @@ class Watcher:
         process.seen_ns, process.readable_ns, process.next_look_ns = event.time_ns, 0, 0
         if process.command_line:
             self._keepsakes.hold_program(event.pid)
+        self._observers.call_each(lambda observer: observer.executed(event.pid, process.in_family))
 
     def _exited(self, event: Exit) -> None:
         # A process that outlives its main thread gets its code from a later one.
@@ -181,7 +204,8 @@ class Watcher:
 
     def _add(self, pid: int, parent_pid: int) -> _Process | None:
         ours = parent_pid == os.getpid()
-        in_family = pid in self._roots or parent_pid in self._family or (ours and self._ready.is_set())
+        is_command = ours and self._ready.is_set() and pid not in self._helpers
+        in_family = pid in self._roots or parent_pid in self._family or is_command
         if not (in_family or ours or self._everyone or pid == os.getpid()):
             return None
         process = self._processes[pid] = _Process(in_family, time.monotonic_ns())
@@ -189,6 +213,7 @@ class Watcher:
         self.pids_seen.add(pid)
         if in_family:
             self._family[pid] = process
+        self._observers.call_each(lambda observer: observer.found(pid, in_family))
         return process
 
     def _forget(self, pid: int) -> None:
@@ -196,6 +221,7 @@ class Watcher:
         process = self._processes.pop(pid)
         self._note_plateau(pid, process)
         self._close_file_maps(process, time.monotonic_ns())
+        self._observers.call_each(lambda observer: observer.ended(pid))
 
     def _sweep_family(self) -> None:
         if not self._connector:
@@ -238,6 +264,8 @@ class Watcher:
     def _read_command_line(self, pid: int, process: _Process, name: str) -> None:
         line = procfs.command_line(pid)
         if line and (name, line) != (process.name, process.command_line):
+            if process.name is not None and not self._connector:
+                self._observers.call_each(lambda observer: observer.executed(pid, process.in_family))
             process.name, process.command_line = name, line
             self._note_command_line(pid, time.monotonic_ns(), line, None if self._connector else name)
 
@@ -268,3 +296,7 @@ class Watcher:
         if now_ns >= max(process.next_look_ns, process.readable_ns):
             process.next_look_ns = now_ns + min(2 * (now_ns - process.seen_ns), _LONGEST_BETWEEN_LOOKS_NS)
             self._keepsakes.hold_mapped(pid)
+
+
+def _descriptors(observer: Observer) -> list[tuple[int, Observer]]:
+    return [(descriptor, observer) for descriptor in observer.descriptors()]

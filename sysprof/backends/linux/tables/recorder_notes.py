@@ -1,18 +1,17 @@
 """Adds the recorder's notes to the tables of a perf.data."""
 
-import numpy as np
 import polars as pl
 
 from sysprof import text
 from sysprof.backends.assembly.capture import ABSENT
 from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.backends.linux.tables.keyed_notes import KeyedNotes, keyed_notes
 from sysprof.backends.recorder.notes import Notes, apply_common, read_notes, with_roles
-from sysprof.trace.schema import INT, KEY, TEXT
+from sysprof.trace.schema import INT, TEXT
 from sysprof.trace.store import Store
 
 __all__ = ["apply_notes", "read_notes"]
 
-_TIMES = ("time_ns", "from_ns", "to_ns")
 _SUMMED = ("read_bytes", "dirtied_bytes", "cpu_delay_ns", "disk_delay_ns")
 _DISTORTING_EVENTS_PER_S = 50_000
 """On one CPU. At a microsecond or more each, they take a twentieth of it."""
@@ -23,10 +22,7 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
     store = recorded.store
     recorded.device_names.update(notes.of("device").drop_nulls(["value", "name"]).select("value", "name").iter_rows())
     apply_common(notes, store)
-    origin_ns = store.info.clock_origin_ns
-    if origin_ns is None or not 0 <= origin_ns < 2**62:
-        return
-    keyed = _Keyed(notes, recorded, origin_ns)
+    keyed = keyed_notes(recorded, notes)
     store.refine("processes", lambda processes: _processes(processes.collect(), keyed, recorded))
     if not notes.of("resident").is_empty():
         # Whole sizes from /proc replace what the kernel's events tell, which may lack a kind of memory.
@@ -35,24 +31,7 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
         store.refine("page_faults", lambda faults: _with_paths(faults, keyed.of("mapping"), recorded))
 
 
-class _Keyed:
-    """The notes on the trace's clock, with the process that each id stood for at its moment."""
-
-    def __init__(self, notes: Notes, recorded: Recorded, origin_ns: int) -> None:
-        self._notes, self._identities, self._origin_ns = notes, recorded.assembly.identities, origin_ns
-
-    def of(self, kind: str) -> pl.DataFrame:
-        rows = self._notes.of(kind).filter(pl.col("time_ns") >= 0).with_columns(pl.col(_TIMES) - self._origin_ns)
-        pids, tids = (rows[name].cast(KEY, strict=False).fill_null(ABSENT).to_numpy() for name in ("pid", "tid"))
-        who_ids = self._identities.who_ids(np.maximum(rows["time_ns"].to_numpy(), 0), pids, tids)
-        keys = pl.Series(self._identities.process_key_of[who_ids], dtype=pl.Int64)
-        return rows.with_columns(who_id=pl.Series(who_ids), process_key=keys).filter(pl.col("process_key") >= 0)
-
-    def last(self, kind: str, *columns: str | pl.Expr) -> pl.DataFrame:
-        return self.of(kind).unique("process_key", keep="last", maintain_order=True).select("process_key", *columns)
-
-
-def _processes(processes: pl.DataFrame, keyed: _Keyed, recorded: Recorded) -> pl.DataFrame:
+def _processes(processes: pl.DataFrame, keyed: KeyedNotes, recorded: Recorded) -> pl.DataFrame:
     store = recorded.store
     subjects, own, helpers = (keyed.of(kind)["process_key"] for kind in ("subject", "recorder", "recorder_tree"))
     lines = keyed.last("command_line", pl.col("text").alias("line"), "name", pl.lit(True).alias("noted"))

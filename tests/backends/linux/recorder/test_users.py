@@ -87,9 +87,9 @@ def test_a_containers_binary_and_jit_map_are_kept(planted, tmp_path):
 
 def test_inside_a_container_it_records_the_command_and_says_so(planted, tmp_path):
     need_everything()
-    program = "import pathlib, sys; from sysprof.backends.recorder import interrupts, request, session;"
+    program = "import pathlib, sys; from sysprof.backends.recorder import request, session, signals;"
     program += "from sysprof.backends.recorder.record import new_recorder;"
-    program += "session.Session(request.Request(command=tuple(sys.argv[1:])), pathlib.Path(), interrupts.Interrupts())"
+    program += "session.Session(request.Request(command=tuple(sys.argv[1:])), pathlib.Path(), signals.Interrupts())"
     words = [need_program("unshare"), "--pid", "--fork", "--mount-proc", sys.executable, "-c"]
     subprocess.run([*words, program + ".run(new_recorder)", planted, "tree"], cwd=tmp_path, check=True)
     trace = sysprof.open(tmp_path)
