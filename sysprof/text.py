@@ -13,8 +13,16 @@ def printable(name: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), name)
 
 
+def who(name: str | None, number: int | None) -> str:
+    """A process or a thread: `make (1234)`."""
+    name = name or "unnamed"
+    return name if number is None else f"{name} ({number})"
+
+
 def _three_digits(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.1f}" if abs(value) >= 9.995 else f"{value:.2f}"
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if abs(value) >= 9.995 else f"{value:.2f}"
 
 
 def duration(ns: float | None) -> str:
@@ -24,6 +32,11 @@ def duration(ns: float | None) -> str:
         if abs(ns) >= unit_ns * 0.9995:
             return f"{_three_digits(ns / unit_ns)} {unit}"
     return f"{ns:.0f} ns" if ns else "0"
+
+
+def moment(time_ns: int) -> str:
+    """Exact, so that it can be given to --from and --to."""
+    return f"{time_ns // 10**9}.{time_ns % 10**9:09d}".rstrip("0").rstrip(".") + "s"
 
 
 def size(size_bytes: float | None) -> str:

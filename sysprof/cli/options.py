@@ -1,38 +1,33 @@
 """Arguments and options that several commands share."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
 import typer
 
-_UNITS_NS = {
-    "ns": 1, "us": 10**3, "μs": 10**3, "ms": 10**6, "": 10**9, "s": 10**9, "sec": 10**9, "m": 60 * 10**9,
-    "min": 60 * 10**9, "h": 3600 * 10**9,
-}  # fmt: skip
-_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(\D*)")
+from sysprof import times
+from sysprof.errors import Error
 
 
-def _quantity(text: str, units: dict[str, int], wanted: str) -> Decimal:
-    """A comma is refused: `1,500` is a thousand times more in one country than in the next."""
-    match = _NUMBER_AND_UNIT.fullmatch(str(text).strip().casefold())
-    if not match or match[2] not in units:
-        advice = " Use a point for decimals, and no commas." if "," in text else ""
-        raise typer.BadParameter(f"{text!r} is not {wanted}.{advice}")
-    value = Decimal(match[1].replace("_", "")) * units[match[2]]
-    if value < 0:
-        raise typer.BadParameter(f"{text!r} is negative.")
-    return value
+@contextmanager
+def _as_wrong_usage() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise typer.BadParameter(str(error)) from error
 
 
-def time_ns(text: str) -> int:
-    """`1.5s`, `200ms`, `2m`. A bare number is seconds."""
-    return round(_quantity(text, _UNITS_NS, "a time, such as 1.5s, 200ms, 50us or 2m"))
+def time_ns(typed: str) -> int:
+    with _as_wrong_usage():
+        return times.duration_ns(str(typed))
 
 
-def percentage(text: str) -> float:
-    return float(_quantity(text, {"": 1, "%": 1}, "a percentage, such as 10 or 2.5%"))
+def percentage(typed: str) -> float:
+    with _as_wrong_usage():
+        return float(times.quantity(typed, {"": 1, "%": 1}, "a percentage, such as 10 or 2.5%"))
 
 
 def _rows(text: str) -> int:

@@ -127,7 +127,7 @@ def test_a_terminal_gets_a_bar_while_the_work_lasts():
     import pty
 
     work = (
-        "import sys; from sysprof import progress; from sysprof.cli import terminal\n"
+        "import sys; from sysprof import progress; from sysprof.cli.output import terminal\n"
         "with terminal.progress_bar(): progress.report('Reading [x]', 0.5); sys.stdin.read()"
     )
     screen, terminal_end = pty.openpty()

@@ -2,7 +2,7 @@ import pytest
 import typer
 
 from sysprof.cli.options import percentage, time_ns
-from sysprof.cli.output.heading_and_problems import moment
+from sysprof.text import moment
 
 
 @pytest.mark.parametrize(

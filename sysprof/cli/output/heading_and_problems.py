@@ -7,6 +7,7 @@ from sysprof import text
 from sysprof.cli.output import layout, terminal
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import Selection
+from sysprof.text import moment as moment
 from sysprof.trace.problem_codes import LOSSES
 
 if TYPE_CHECKING:
@@ -20,11 +21,6 @@ _FEW_KINDS = 2
 
 def system(info: "TraceInfo") -> str:
     return " ".join(filter(None, (info.os.capitalize(), info.os_version, info.arch)))
-
-
-def moment(time_ns: int) -> str:
-    """Exact, so that it can be given to --from and --to."""
-    return f"{time_ns // 10**9}.{time_ns % 10**9:09d}".rstrip("0").rstrip(".") + "s"
 
 
 def wait_name(state: str, reason: str | None) -> str:

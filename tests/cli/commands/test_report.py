@@ -78,7 +78,7 @@ def test_top_functions_alone_build_no_other_table(traces):
     assert "lost_events" in report.out
 
 
-@pytest.mark.parametrize(("system", "command"), [("linux", "perf record -a -e block:"), ("windows", "wpr -start")])
+@pytest.mark.parametrize(("system", "command"), [("linux", "perf record -a -g -e block:"), ("windows", "wpr -start")])
 def test_says_what_a_trace_without_samples_holds_and_how_to_record_more(traces, system, command):
     traces["t"] = tiny_trace(os=system, events=[{"name": "Http/Request", "time_ns": 0, "stack": "serve"}] * 3)
     report = sysprof_command("report", "t")

@@ -7,15 +7,10 @@ from sysprof.cli.commands.info import event_lines
 from sysprof.cli.output import layout
 from sysprof.cli.output.sections.section import Request
 from sysprof.cli.output.terminal import Line
+from sysprof.trace.recording_advice import ADVICE
 from sysprof.trace.trace import view_of
 
-# For each section: what it needs, and how perf and WPR are asked for it.
-_NEEDS = {
-    "functions": ("CPU samples", "perf record -g", "wpr -start CPU"),
-    "waits": ("context switches", "perf record -a -g -e sched:sched_switch -e sched:sched_waking", "wpr -start CPU"),
-    "disk": ("disk requests", "perf record -a -e block:block_rq_issue -e block:block_rq_complete", "wpr -start DiskIO"),
-    "memory": ("memory readings", "perf record -g -e page-faults -e kmem:rss_stat", "wpr -start GeneralProfile"),
-}
+_TABLE_OF_SECTION = {"functions": "samples", "waits": "thread_states", "disk": "disk_io", "memory": "memory"}
 _KINDS = {"functions": "sample", "waits": "switch", "disk": "disk_io"}
 _MOST_EVENT_NAMES = 15
 
@@ -32,14 +27,17 @@ def holdings_lines(request: Request) -> list[Line]:
 
 def lacking_lines(request: Request, empty_sections: list[str]) -> list[Line]:
     empty = ["functions" if name == "modules" else name for name in empty_sections]
-    lacking = [name for name in _NEEDS if name in empty and not _is_recorded(request, name)]
+    quiet, lacking = [], []
+    for section, table in _TABLE_OF_SECTION.items():
+        if section in empty:
+            (quiet if _is_recorded(request, section) else lacking).append(ADVICE[table])
     lines = []
-    if quiet := [_NEEDS[name][0] for name in _NEEDS if name in empty and name not in lacking]:
-        lines += layout.heading("Recorded, but none here", ", ".join(quiet))
+    if quiet:
+        lines += layout.heading("Recorded, but none here", ", ".join(advice.rows for advice in quiet))
     if lacking:
         lines += layout.heading("Not in this trace", "`sysprof record` gets these where it may. Or use:")
-        for what, perf, wpr in (_NEEDS[name] for name in lacking):
-            lines += layout.paragraph(wpr if request.trace.info.os == "windows" else perf, prefix=f"  {what:<18}")
+        for advice in lacking:
+            lines += layout.paragraph(advice.native_command(request.trace.info.os) or "", prefix=f"  {advice.rows:<18}")
     if "calls" in empty and request.asked:
         lines += layout.heading("No calls", "on Linux, `sysprof record --calls BINARY:FUNCTION` counts them")
     return lines

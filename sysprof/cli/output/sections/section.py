@@ -67,9 +67,7 @@ def timeline(request: Request, values: pl.Series, spell: Callable[[Any], str]) -
 
 def who(header: str, rows: pl.DataFrame, name: str = "process", number: str = "pid") -> layout.Column:
     pairs = rows.select(name, number).iter_rows()
-    return layout.names(
-        header, (name if number is None else f"{name or 'unnamed'} ({number})" for name, number in pairs)
-    )
+    return layout.names(header, (None if pair == (None, None) else text.who(*pair) for pair in pairs))
 
 
 def times(rows: pl.DataFrame, optional: bool = False, **columns: str) -> list[layout.Column]:
