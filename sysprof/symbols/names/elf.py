@@ -15,6 +15,7 @@ from sysprof_parsers.elf.debug_links import mini_debug_info
 from sysprof_parsers.elf.file import NO_ADDRESS, ElfFile
 from sysprof_parsers.elf.symbols import Symbols, function_table, read_symbols, unwind_table_starts
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.go.function_table import go_functions
 
 Value = TypeVar("Value")
 
@@ -76,6 +77,8 @@ class _Reader:
         starts = self._attempt(binary, lambda: unwind_table_starts(binary))
         functions = function_table(self.tables, np.zeros(0, np.uint64) if starts is None else starts)
         hits = functions.look_up(addresses)
+        if (hits.indexes < 0).any() and (go := self._attempt(binary, lambda: go_functions(binary))):
+            hits = hits.or_else(go.symbols().look_up(addresses))
         in_stub = np.zeros(len(addresses), np.bool_)
         for section in filter(None, map(binary.section, plt.SECTIONS)):
             in_stub |= addresses - np.uint64(section.address) < np.uint64(section.size)

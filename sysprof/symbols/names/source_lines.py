@@ -1,5 +1,6 @@
-"""Files, lines and inlined functions for frames, from DWARF. Only the `stacks` table and saving need them."""
+"""Files, lines and inlined functions for frames, from Go's tables and DWARF. Only `stacks` and saving need them."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -9,10 +10,13 @@ from sysprof import progress, text
 from sysprof.symbols.names.demangling import demangled
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.schema import KEYED, conform
+from sysprof_parsers.columns.arrays import UInt64s
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo
 from sysprof_parsers.elf.dwarf.locations import Locations, locate
 from sysprof_parsers.elf.file import NO_ADDRESS, ElfFile
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.go.function_table import go_functions, may_be_go
+from sysprof_parsers.go.locations import locate_in_go
 
 _KINDS = ("elf", "vdso", "kernel")
 _MAX_LINE = 2**31
@@ -34,29 +38,44 @@ def source_lines(symbolizer: Symbolizer, frames: pl.DataFrame) -> pl.DataFrame:
     parts = [pl.DataFrame(schema=KEYED["source_lines"])]
     for number, group in enumerate(groups):
         progress.report("Reading source lines", number / len(groups))
-        if (rows := _module_lines(symbolizer, group)) is not None:
-            parts.append(conform(rows, KEYED["source_lines"]).collect())
+        parts += (conform(rows, KEYED["source_lines"]).collect() for rows in _module_lines(symbolizer, group))
     return pl.concat(parts).sort("frame_id", "level")
 
 
-def _module_lines(symbolizer: Symbolizer, frames: pl.DataFrame) -> pl.LazyFrame | None:
+def _module_lines(symbolizer: Symbolizer, frames: pl.DataFrame) -> Iterator[pl.LazyFrame]:
     module_key = frames["module_key"][0]
-    file = next((file for file in symbolizer.elf_files(module_key) if file.section(".debug_info")), None)
-    if file is None or file.relocatable or not file.little_endian:
-        return None
+    files = [file for file in symbolizer.elf_files(module_key) if file.little_endian and not file.relocatable]
+    go_binaries = [file for file in files if may_be_go(file)]
+    debug_files = [file for file in files if file.section(".debug_info")]
+    if not go_binaries and not debug_files:
+        return
     addresses = symbolizer.link_addresses(module_key, frames["offset"].to_numpy())
-    try:
-        info = DebugInfo(file, partial(_supplement, symbolizer, file))
-        found = locate(info, addresses[addresses != NO_ADDRESS])
-    except FormatError as error:
-        _report(symbolizer, file, f"is damaged ({error}), so its frames lack lines and inlined functions")
-        return None
+    wanted = addresses[addresses != NO_ADDRESS]
+    for read, holders in ((_from_go, go_binaries), (partial(_from_dwarf, symbolizer), debug_files)):
+        try:
+            found = read(holders[0], wanted) if holders and len(wanted) else None
+        except FormatError as error:
+            _report(symbolizer, holders[0], f"is damaged ({error}), so its frames lack lines and inlined functions")
+            continue
+        if found:
+            wanted = wanted[~np.isin(wanted, found.addresses)]
+            rows = frames.with_columns(address=addresses).lazy().join(_table(found).lazy(), on="address")
+            yield rows.with_columns(function=pl.when("inlined").then("inlined_function").otherwise("function"))
+
+
+def _from_go(file: ElfFile, addresses: UInt64s) -> Locations | None:
+    functions = go_functions(file)
+    return locate_in_go(functions, addresses) if functions else None
+
+
+def _from_dwarf(symbolizer: Symbolizer, file: ElfFile, addresses: UInt64s) -> Locations:
+    info = DebugInfo(file, partial(_supplement, symbolizer, file))
+    found = locate(info, addresses)
     if info.damaged_parts:
         _report(symbolizer, file, "is partly damaged, so some of its frames lack lines and inlined functions")
     if found.is_split:
         _report(symbolizer, file, "is split into .dwo files, so its frames lack inlined functions", _UNSPLIT)
-    rows = frames.with_columns(address=addresses).lazy().join(_table(found).lazy(), on="address")
-    return rows.with_columns(function=pl.when("inlined").then("inlined_function").otherwise("function"))
+    return found
 
 
 def _supplement(symbolizer: Symbolizer, file: ElfFile) -> DebugInfo | None:

@@ -18,14 +18,6 @@ from sysprof_parsers.elf.dwarf.machines import MACHINES, Machine
 _NOTABLE_SHARE = 0.01
 """A cause of short stacks that is rarer than this is left to the total in `truncated_stacks`."""
 _PROGRAM_COUNTER_BITS = {"i3": 8, "i6": 8, "arm": 15, "ppc": 32, "riscv": 0, "s390": 33, "loongarch": 0, "mips": 0}
-_NO_RULES = (
-    "some code there has neither call frame information nor a frame pointer. Build it with "
-    "-fasynchronous-unwind-tables, or give its debug file with --symbols"
-)
-_NO_FRAME_POINTER = (
-    "the code that was compiled at run time keeps no frame pointer. Java needs -XX:+PreserveFramePointer, and "
-    "python -X perf needs its perf-PID.map"
-)
 
 
 class Unwinder:
@@ -40,7 +32,7 @@ class Unwinder:
         )
         self._used_rows, self._used_words = 0, len(words)
         self._buffers = Buffers()
-        self._obstacles: dict[int, str | None] = {}
+        self._why_stacks_end: dict[int, str] = {}
         self._samples = self._short_dumps = self._largest_dump_bytes = self._unsupported = 0
         self._ends_in_module: Counter[int] = Counter()
 
@@ -96,11 +88,8 @@ class Unwinder:
             )
         for module_key, count in self._ends_in_module.most_common():
             if self._is_notable(count):
-                name, kind = (self._symbolizer.modules[column][module_key] for column in ("module", "kind"))
-                obstacle = self._obstacles[module_key] or (
-                    _NO_FRAME_POINTER if kind in ("anonymous", "jit") else _NO_RULES
-                )
-                message = f"{self._share(count)} of the unwound stacks end in {name}: {obstacle}."
+                name, why = self._symbolizer.modules["module"][module_key], self._why_stacks_end[module_key]
+                message = f"{self._share(count)} of the unwound stacks end in {name}: {why}."
                 self._problems.add("unwinding_stopped", count, text.printable(message))
 
     def _is_notable(self, count: int) -> bool:
@@ -130,7 +119,7 @@ class Unwinder:
         code.rules[first_row : self._used_rows] = np.where(table.rules >= 0, table.rules + first_word, table.rules)
         code.words[first_word : self._used_words] = table.words
         code.modules[module_key] = first_row, self._used_rows, found.obstacle is None
-        self._obstacles[module_key] = found.obstacle
+        self._why_stacks_end[module_key] = found.obstacle or found.usual_end
 
     def _leaves_only(self, values: Int64s, register_mask: int) -> tuple[UInt64s, Int64s]:
         self._unsupported += len(values)

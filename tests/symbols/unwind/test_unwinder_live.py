@@ -1,6 +1,5 @@
 """Real `perf record --call-graph dwarf` recordings, beside what was planted and what `perf script` prints."""
 
-import os
 import re
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import pytest
 
 import sysprof
 from tests.support.needs import WORKLOADS, need_perf, need_program
+from tests.support.sampling import frames_per_sample, record
 from tests.support.snapshots import build
 
 PYTHON_WORK = """
@@ -17,21 +17,6 @@ import json, re, time
 while time.process_time() < 0.3:
     re.sub("a+", "b", str(sorted(json.loads(json.dumps([{"a": str(i)} for i in range(300)])), key=repr)))
 """
-
-
-def record(folder, *command):
-    output = folder / "perf.data"
-    options = "-q", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "997", "--call-graph", "dwarf,16384"
-    need_perf()
-    options += ("-m", "16M") if os.geteuid() == 0 else ()  # a busy machine would overflow the default
-    subprocess.run(["perf", "record", *options, "-o", output, "--", *command], check=True, capture_output=True)
-    return output
-
-
-def frames_per_sample(trace, stacks):
-    per_stack = stacks.sort("depth").group_by("stack_id").agg(pl.exclude("truncated"), pl.col("truncated").first())
-    samples = trace.samples.select("stack_id", sampled="function")
-    return samples.join(per_stack, on="stack_id", how="left", maintain_order="left").collect()
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])

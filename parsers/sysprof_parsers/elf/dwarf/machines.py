@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
-from sysprof_parsers.elf.dwarf.rules import FROM_REGISTER, SAVED_AT_OFFSET, SIGNAL_FRAME, UNDEFINED, word_of
+from sysprof_parsers.elf.dwarf.rules import (
+    FROM_REGISTER,
+    SAVED_AT_OFFSET,
+    SIGNAL_FRAME,
+    UNDEFINED,
+    UNKNOWN_COLUMN,
+    word_of,
+)
 from sysprof_parsers.elf.layouts import EM_AARCH64, EM_X86_64
 
 
@@ -31,6 +38,16 @@ class Machine:
         if self.has_link_register:
             return _rule(self.return_column, self.stack_pointer, pushed_bytes, {})
         return _rule(self.return_column, self.stack_pointer, pushed_bytes + 8, {self.return_column: -8})
+
+    def go_rule(self, frame_bytes: int) -> list[int]:
+        """Go keeps the link register at the bottom of a frame."""
+        if self.has_link_register and frame_bytes:
+            return _rule(self.return_column, self.stack_pointer, frame_bytes, {self.return_column: -frame_bytes})
+        return self.leaf_rule(frame_bytes)
+
+    def dead_end_rule(self) -> list[int]:
+        """For code that has a caller, but one that cannot be found."""
+        return _rule(self.return_column, UNKNOWN_COLUMN, 0, {})
 
     def frame_pointer_rule(self) -> list[int]:
         return _rule(self.return_column, self.frame_pointer, 16, {self.frame_pointer: -16, self.return_column: -8})
