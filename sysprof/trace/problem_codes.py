@@ -103,6 +103,11 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "The recording ended before its subject did, so later work is missing from every total.",
         "Record for less time, record less, or allow a larger size.",
     ),
+    "unread_lines": ProblemCode(
+        Severity.LOSS,
+        "Lines of a text profile could not be read and were skipped, so totals may be too low.",
+        "Make the file again with the tool that wrote it, and keep its error messages out.",
+    ),
     "circular_log": ProblemCode(
         Severity.DOUBT,
         "A circular log has overwritten its oldest events, so the start of the trace is empty or has only some CPUs.",
@@ -172,6 +177,11 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         Severity.DOUBT,
         "A JIT put several functions at one address, and its map has no times, so a name may be wrong.",
         "Have the runtime write a jitdump.",
+    ),
+    "log_time_zone": ProblemCode(
+        Severity.DOUBT,
+        "A log's times have no time zone, so its lines may lie at the wrong time or be missing.",
+        "Give the zone with --time-zone.",
     ),
     "unknown_records": ProblemCode(
         Severity.GAP,
@@ -313,6 +323,37 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         Severity.GAP,
         "The recorder could not put a setting of Windows back.",
         "Run the command that the message gives.",
+    ),
+    "no_wakeups": ProblemCode(
+        Severity.GAP,
+        "The trace has context switches but no wake-ups, so waits have no waker and include the queue for a CPU after"
+        " them.",
+        "Record with the keyword ReadyThread.",
+    ),
+    "unpaired_interrupts": ProblemCode(
+        Severity.GAP,
+        "Interrupt handlers lack their entry or exit in the trace, so they have no duration and their time is too low.",
+        "Record both the entry and the exit tracepoints, with larger buffers.",
+    ),
+    "unpaired_regions": ProblemCode(
+        Severity.GAP,
+        "Starts or stops of activities have no counterpart in the trace, so they have no duration or no row.",
+        "Record from before they start until after they stop.",
+    ),
+    "log_misses_trace": ProblemCode(
+        Severity.GAP,
+        "No line of a log falls within the trace.",
+        "Give the log of the same run, or its zone with --time-zone.",
+    ),
+    "log_lines_skipped": ProblemCode(
+        Severity.GAP,
+        "Lines of a log have no time that can be read, and were left out.",
+        "Give each line a time in ISO 8601.",
+    ),
+    "unmapped_samples": ProblemCode(
+        Severity.GAP,
+        "Samples lie in no mapping that the trace records, so they have no module and no function.",
+        "Record again without losing or overwriting the records of what was mapped.",
     ),
 }
 

@@ -87,6 +87,10 @@ TABLES: dict[str, Table] = {
     "frames": Table(keyed={
         "address": ADDRESS, "module_key": KEY, "module_offset": INT, "kernel": FLAG, "is_return": FLAG,
         "function": TEXT,
+        # For a frame without a name: the module offset at which its function begins, if the unwind tables tell.
+        "function_offset": INT,
+        # Why the frame has no name or a doubtful one: a code of `problems`, and the end of that row's sentence.
+        "flaw_code": WORD, "flaw": WORD,
     }),
     # A stack_id is the number of the stack's leaf node. Parents come before their children; a root's parent is -1.
     "nodes": Table(
@@ -169,6 +173,17 @@ TABLES: dict[str, Table] = {
     }),
     "interrupts": _over_time({**SPAN, "cpu": INT, "kind": TEXT, "name": TEXT, "module": TEXT}),
     "regions": _over_time({**SPAN, **WHO, "kind": TEXT, "name": TEXT, "detail": TEXT}, has_common_rows=True),
+    # What the .NET runtime logs.
+    "allocations": Table(
+        keyed={"time_ns": INT, "who_id": KEY, "type": TEXT, "size_bytes": INT, "stack_id": KEY},
+        narrowing=Narrowing.BY_START,
+        weight=pl.col("size_bytes"),
+    ),
+    "exceptions": Table(
+        keyed={"time_ns": INT, "who_id": KEY, "type": TEXT, "message": TEXT, "stack_id": KEY},
+        narrowing=Narrowing.BY_START,
+        weight=pl.lit(1, pl.Int64),
+    ),
     "problems": Table(_PROBLEMS, _PROBLEMS, required=("code", "count", "message")),
 }  # fmt: skip
 

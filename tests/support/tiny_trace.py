@@ -31,7 +31,7 @@ from sysprof.trace.view import View
 MS = 1_000_000
 _TIMED = (
     "thread_states", "disk_io", "file_io", "memory", "page_faults", "calls", "network_io", "descriptor_uses", "cgroups",
-    "interrupts", "regions",
+    "interrupts", "regions", "allocations", "exceptions",
 )  # fmt: skip
 
 
