@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.events import busy_samples
-from sysprof.analysis.profile.labels import StackFunctions, frame_names
+from sysprof.analysis.profile.labels import StackFunctions
 from sysprof.analysis.query.lanes import lanes
 from sysprof.analysis.query.owners import thread_names
 from sysprof.export.chrome_tracks import Tracks, safe
 from sysprof.export.request import Request
 from sysprof.text import counted
+from sysprof.trace.frame_names import frame_names
 from sysprof.trace.view import View, looked_up
 
 _ROWS_PER_BATCH = 100_000

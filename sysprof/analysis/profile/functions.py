@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.profile.call_tree import ROOT, Array, chunks
-from sysprof.analysis.profile.labels import NAME_COLUMNS, NO_STACK, TRUNCATED, frame_names, labels_of
+from sysprof.analysis.profile.labels import NAME_COLUMNS, NO_STACK, TRUNCATED, labels_of
 from sysprof.analysis.profile.measures import Measure, tally
 from sysprof.analysis.profile.stack_profile import Figures, Profile, figure_columns, figures_of, profile_of, sums
 from sysprof.errors import Error
+from sysprof.trace.frame_names import frame_names
 from sysprof.trace.schema import KEYED
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.profile.call_tree import Array
+from sysprof.trace.frame_names import frame_names
 from sysprof.trace.store import Store
 
 NAME_COLUMNS = ("function", "module", "kernel", "inlined")
 ALL = "[all]"
-UNKNOWN = "[unknown]"
 
 # Frames that stand for no code. They follow the real ones in every array, so their ids count back from the end.
 NO_STACK, TRUNCATED, RUNNABLE, SLEEPING, BLOCKED, NOT_SAMPLED = range(-1, -7, -1)
@@ -47,11 +47,6 @@ class Labels:
 
 def labels_of(store: Store, inlined: bool = False) -> Labels:
     return store.cached(("labels", inlined), lambda: _labels(store, inlined))
-
-
-def frame_names(store: Store) -> pl.DataFrame:
-    """The NAME_COLUMNS and `known` of each frame. Unknown code is named by its place."""
-    return store.cached("frame_names", lambda: _frame_names(store))
 
 
 def made_up(names: list[str] | pl.Series) -> pl.DataFrame:
@@ -105,27 +100,3 @@ def _labels(store: Store, inlined: bool) -> Labels:
         rows = pl.concat([own, inner]).sort("frame_id", "place")
         bounds = np.searchsorted(rows["frame_id"].to_numpy(), bounds).astype(np.int32)
     return Labels(*numbered(rows.select(*NAME_COLUMNS, "known")), bounds)
-
-
-def _frame_names(store: Store) -> pl.DataFrame:
-    frames = store.frame("frames")
-    frames = frames.with_columns(store.frame("modules")["module"].gather(frames["module_key"]))
-    unknown = frames["function"].is_null().arg_true()
-    placed = pl.col("module").is_not_null() & pl.col("module_offset").is_not_null()
-    places = frames[unknown].select(
-        prefix=pl.when(placed).then(pl.col("module") + "+0x").otherwise(pl.lit("0x")),
-        number=pl.when(placed).then("module_offset").otherwise(pl.col("address").reinterpret(signed=True)).fill_null(0),
-    )
-    function = frames["function"].clone().scatter(unknown, places["prefix"] + _hex(places["number"].to_numpy()))
-    return frames.select(
-        function,
-        pl.col("module").fill_null(UNKNOWN),
-        pl.col("kernel").fill_null(False),
-        inlined=pl.lit(False),
-        known=pl.col("function").is_not_null(),
-    )
-
-
-def _hex(numbers: Array) -> pl.Series:
-    digits = pl.Series(numbers.astype(">i8").tobytes().hex(" ", 8).split(), dtype=pl.String)
-    return digits.str.strip_chars_start("0").str.zfill(1)

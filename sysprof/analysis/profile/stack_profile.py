@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.profile.call_tree import Array, Tree, distinct, merged
-from sysprof.analysis.profile.labels import NO_STACK, TRUNCATED, UNKNOWN, Labels, labels_of, made_up
+from sysprof.analysis.profile.labels import NO_STACK, TRUNCATED, Labels, labels_of, made_up
 from sysprof.analysis.profile.measures import Measure, tally
 from sysprof.analysis.query.owners import names_at_the_time
 from sysprof.analysis.query.view_cache import recent
+from sysprof.trace.frame_names import UNKNOWN
 from sysprof.trace.store import Store
 from sysprof.trace.view import View
 

@@ -1,0 +1,45 @@
+"""Which frame of a stack is charged with its time, so that a user is shown code that they can act on.
+
+1. The innermost Python function, if there is one. Below it is only the interpreter, or what that function called.
+2. Else the leaf, if it has a name.
+3. Else its nearest caller with a name, unless that merely starts every process or thread.
+4. Else the leaf, which goes by its place.
+"""
+
+import polars as pl
+
+from sysprof.trace.frame_names import frame_names, is_python
+from sysprof.trace.stack_walks import first_marked
+from sysprof.trace.store import Store
+
+_START_UP = (
+    r"^(?:_*start|_start_c|_*libc_start_(?:main|call_main|main_impl|main_stage2)|start_thread|_*clone3?|thread_start"
+    r"|RtlUserThreadStart|_+RtlUserThreadStart|BaseThreadInitThunk)(?:@.*)?$"
+)
+
+STANDS_IN = pl.col("known") & ~pl.col("function").str.contains(_START_UP)
+"""For rows of names: whether the function may be charged for a callee that has no name."""
+
+
+def charged_frames(store: Store, stack_ids: pl.Series) -> pl.DataFrame:
+    """For each stack in turn: the `frame_id`, `function` and `module` that it is charged to, all null for no stack.
+
+    `python` says that this is a Python function, and `for_unnamed` that it stands in for a callee with no name.
+    """
+    names = frame_names(store)
+    leaves = store.frame("nodes")["frame_id"].gather(stack_ids)
+    marks = names.select(python=is_python(store), stands_in=STANDS_IN)
+    with_python = stack_ids if marks["python"].any() else stack_ids.clear(len(stack_ids))
+    with_nameless_leaf = stack_ids.set(names["known"].gather(leaves).fill_null(True), None)
+    found = pl.DataFrame(
+        {
+            "python": first_marked(store, with_python, marks["python"]),
+            "caller": first_marked(store, with_nameless_leaf, marks["stands_in"]),
+            "leaf": leaves,
+        }
+    ).select(
+        frame_id=pl.coalesce("python", "caller", "leaf"),
+        python=pl.col("python").is_not_null(),
+        for_unnamed=pl.col("python").is_null() & pl.col("caller").is_not_null(),
+    )
+    return found.hstack(names.select(pl.col("function", "module").gather(found["frame_id"])))
