@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and that only their owner can read."""
+"""Outputs that appear whole or not at all. A folder, which is a recording, is only for its owner to read."""
 
 import os
 import shutil
@@ -45,15 +45,18 @@ def atomic_file(path: AnyPath, force: bool = False) -> Iterator[BinaryIO]:
             with target.open("wb") as stream:
                 yield stream
             return
-        descriptor, name = tempfile.mkstemp(_PARTIAL, _prefix(target), target.parent)
+        # Not from tempfile, whose files ignore the umask.
+        partial = target.with_name(_prefix(target) + os.urandom(6).hex() + _PARTIAL)
         try:
-            with os.fdopen(descriptor, "wb") as file:
+            with partial.open("xb") as file:
+                with suppress(OSError):
+                    shutil.copymode(target, partial)
                 yield file
                 file.flush()
-                os.fsync(descriptor)
-            Path(name).replace(check_output(path, force))
+                os.fsync(file.fileno())
+            partial.replace(check_output(path, force))
         finally:
-            Path(name).unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -55,3 +55,14 @@ def test_a_folder_is_replaced_whole(tmp_path, monkeypatch, in_one_step):
         with atomic_folder(tmp_path / "out", force=True) as folder:
             (folder / name).touch()
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["new", "out"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_a_file_gets_the_usual_mode_or_that_of_the_one_it_replaces(tmp_path):
+    path, usual = tmp_path / "out", tmp_path / "usual"
+    usual.touch()
+    write(path, b"one")
+    assert path.stat().st_mode == usual.stat().st_mode
+    path.chmod(0o640)
+    write(path, b"two", force=True)
+    assert path.stat().st_mode & 0o777 == 0o640

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from sysprof.trace.event_names import check_event
+from sysprof.trace.spelling import check_event
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View

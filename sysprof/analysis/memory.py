@@ -54,6 +54,8 @@ def _levels(view: View) -> pl.LazyFrame:
         rows = rows.filter((pl.col("end_ns") > view.from_ns) | (pl.col("start_ns") >= view.from_ns))
     if view.to_ns is not None:
         rows = rows.filter(pl.col("start_ns") < view.to_ns)
+    if view.stretches:
+        rows = rows.filter(view.stretches.touch(pl.col("start_ns"), pl.col("end_ns")))
     if view.chosen is not None:
         # Memory belongs to the process, whichever of its threads the reading is filed under.
         processes = view.store.frame("identities")["process_key"].filter(view.chosen)

@@ -3,6 +3,7 @@
 import difflib
 import errno
 import inspect
+import io
 import os
 import signal
 import sys
@@ -40,6 +41,9 @@ def run(arguments: Sequence[str]) -> NoReturn:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115, PTH123
+    # Under PYTHONUNBUFFERED a write goes straight to the system, which may take only a part of it and raise nothing.
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO):
+        sys.stdout = open(raw.fileno(), "w", 1, sys.stdout.encoding, sys.stdout.errors, closefd=False)  # noqa: SIM115
     with _signals_as_exits():
         # Given its arguments, typer does not expand the * of a query as a glob on Windows.
         command_line()(words, prog_name="sysprof")

@@ -18,6 +18,8 @@ def summary(view: View) -> str:
     facts += [text.duration(info.duration_ns), text.counted(info.records, "record")]
     if view.from_ns is not None or view.to_ns is not None:
         facts.append(f"only from {text.duration(view.start_ns)} to {text.duration(view.end_ns)}")
+    if view.stretches:
+        facts.append(f"{text.duration(view.covered_ns)} of that in regions")
     if view.chosen is not None:
         threads = view.store.frame("identities")["thread_key"].filter(view.chosen).n_unique()
         facts.append(f"only {text.counted(threads, 'thread')}")

@@ -5,6 +5,7 @@ import polars as pl
 from sysprof.trace.cpu_time import runs, unless_switched
 from sysprof.trace.flat_stacks import flat_stacks
 from sysprof.trace.schema import KEYED, PUBLIC, conform
+from sysprof.trace.stack_filters import focused
 from sysprof.trace.view import View, looked_up
 
 
@@ -24,6 +25,8 @@ def public_table(view: View, table: str) -> pl.LazyFrame:
             rows = view.scan(table)
             if "who_id" in KEYED[table]:
                 rows = rows.with_columns(view.who())
+    if table != "stacks" and "stack_id" in PUBLIC[table]:
+        rows = focused(rows, view.store, view.stack_filters)
     return conform(rows, PUBLIC[table])
 
 

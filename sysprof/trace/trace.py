@@ -1,16 +1,25 @@
 """Trace: the public face of a recording."""
 
 import os
+import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
 
 import polars as pl
 
 from sysprof.errors import Error
-from sysprof.trace.event_names import check_event
+from sysprof.trace import thread_choice
+from sysprof.trace.forks import check_not_forked, watch_for_forks
 from sysprof.trace.info import TraceInfo
+from sysprof.trace.moments import Moment, moment_ns, unit_slip
 from sysprof.trace.notebook import summary, summary_html
+from sysprof.trace.pickling import PackedView
 from sysprof.trace.public_tables import named_events, public_table
+from sysprof.trace.region_choice import within_region
 from sysprof.trace.schema import PUBLIC, conform
+from sysprof.trace.spelling import check_event
+from sysprof.trace.stack_filters import Patterns
 from sysprof.trace.view import View
 
 
@@ -22,8 +31,27 @@ class Trace:
 
     __module__ = "sysprof"
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View | PackedView) -> None:
+        self._content = view
+        if isinstance(view, View):
+            watch_for_forks()
+
+    @property
+    def _view(self) -> View:
+        check_not_forked()
+        if isinstance(self._content, PackedView):
+            self._content = self._content.unpacked()
+        return self._content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        content = self._content
+        return Trace, (PackedView.of(content) if isinstance(content, View) else content,)
+
+    def __copy__(self) -> "Trace":
+        return self
+
+    def __deepcopy__(self, _memo: object) -> "Trace":
+        return self
 
     def __repr__(self) -> str:
         return f"<sysprof.Trace: {summary(self._view)}>"
@@ -34,7 +62,8 @@ class Trace:
     @property
     def info(self) -> TraceInfo:
         """Facts about the whole recording, whatever part of it this Trace shows."""
-        return self._view.store.info
+        content = self._content
+        return content.store.info if isinstance(content, View) else content.info
 
     @property
     def events(self) -> pl.LazyFrame:
@@ -127,7 +156,14 @@ class Trace:
         return public_table(self._view, "problems")
 
     def payload(self, name: str) -> pl.LazyFrame:
-        """The events of one name: the columns of `events`, plus the event's own in the struct `fields`."""
+        """The events of one name: the columns of `events`, plus the event's own in the struct `fields`.
+
+        Args:
+            name: An event's name, as `analysis.event_counts` lists them.
+
+        Example:
+            >>> trace.payload("sched:sched_switch").select("time_ns", pl.col("fields").struct.field("next_pid"))
+        """
         view = self._view
         check_event(view.store, name)
         events = conform(named_events(view, view.events(pl.col("name") == name)), PUBLIC["events"])
@@ -138,11 +174,22 @@ class Trace:
         fields = pl.struct(pl.nth(range(1, len(own.collect_schema())))).alias("fields")
         return events.join(own.select(pl.nth(0), fields), on="event_id", how="left", maintain_order="left")
 
-    def between(self, start_ns: int | None = None, end_ns: int | None = None) -> "Trace":
-        """The part from `start_ns` up to, but without, `end_ns`. Time zero stays where it is."""
-        if start_ns is not None and end_ns is not None and end_ns < start_ns:
-            raise Error(f"The range ends at {end_ns} ns, before its start at {start_ns} ns. Swap the two.")
-        return Trace(self._view.between(_whole_ns(start_ns), _whole_ns(end_ns)))
+    def between(self, start_ns: Moment | None = None, end_ns: Moment | None = None) -> "Trace":
+        """The part from `start_ns` up to, but without, `end_ns`. Time zero stays where it is.
+
+        Args:
+            start_ns: Nanoseconds from the trace's start, text with a unit, or a timedelta. None is the start.
+            end_ns: The same. None is the end.
+
+        Example:
+            >>> trace.between("200ms", "1.5s")
+        """
+        first_ns, last_ns = (None if moment is None else moment_ns(self.info, moment) for moment in (start_ns, end_ns))
+        if first_ns is not None and last_ns is not None and last_ns < first_ns:
+            raise Error(f"The range ends at {last_ns} ns, before its start at {first_ns} ns. Swap the two.")
+        if slip := unit_slip(self.info, start_ns, end_ns):
+            warnings.warn(slip, stacklevel=2)
+        return Trace(self._view.between(first_ns, last_ns))
 
     def only(
         self,
@@ -152,31 +199,87 @@ class Trace:
         process_key: int | Iterable[int] | None = None,
         tid: int | Iterable[int] | None = None,
         thread_key: int | Iterable[int] | None = None,
+        role: Literal["command", "recorder"] | Iterable[str] | None = None,
+        cgroup: str | Iterable[str] | None = None,
+        region: str | None = None,
     ) -> "Trace":
-        """The part that belongs to these processes or threads. Several keywords must all hold."""
-        view = self._view
-        wanted = {"pid": pid, "process": process, "process_key": process_key, "tid": tid, "thread_key": thread_key}
-        for column, value in wanted.items():
-            if value is not None:
-                values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-                try:
-                    allowed = pl.Series(values, dtype=PUBLIC["threads"][column])
-                except (TypeError, OverflowError) as error:
-                    raise Error(f"{value!r} is not a valid {column}.") from error
-                view = view.only(pl.col(column).is_in(allowed.implode()))
-        return Trace(view)
+        """The part that belongs to these processes or threads. Several keywords must all hold.
+
+        Each keyword but `region` takes one value or several. One that the recording lacks gives a warning.
+
+        Args:
+            pid: Process ids.
+            process: Exact names of processes.
+            process_key: Keys from `processes`, which tell apart two processes that had the same id.
+            tid: Thread ids.
+            thread_key: Keys from `threads`.
+            role: `command` for the tree of the command that `sysprof record` ran, or `recorder`.
+            cgroup: Paths of control groups, or names of containers or units. The groups below them count too.
+            region: A name or a kind from `regions`. Only the time inside those regions is kept.
+
+        Example:
+            >>> trace.only(role="command")
+        """
+        wanted = {
+            "pid": pid, "process": process, "process_key": process_key, "tid": tid, "thread_key": thread_key,
+            "role": role, "cgroup": cgroup,
+        }  # fmt: skip
+        choice = thread_choice.checked(wanted)
+        if slip := thread_choice.first_slip(self._view.store, choice):
+            warnings.warn(slip, stacklevel=2)
+        view = thread_choice.only(self._view, choice)
+        return Trace(view if region is None else within_region(view, region))
+
+    def filter_stacks(
+        self,
+        *,
+        focus: Patterns = None,
+        hide: Patterns = None,
+        collapse_recursion: bool | None = None,
+        own_code: bool | None = None,
+    ) -> "Trace":
+        """The same trace, with filters that every analysis and export of stacks obeys. They add to earlier ones.
+
+        A pattern is a name, a part of one or a regular expression. It is tried on each frame's function and module.
+
+        Args:
+            focus: Keep only the stacks that pass through a matching frame. Of several patterns, all must match.
+            hide: Take matching frames out, so that their time goes to their callers. `"^kernel$"` is the whole kernel.
+            collapse_recursion: Show a function that calls itself once.
+            own_code: Charge self time to the innermost Python function, and that of code without a name to its
+                nearest named caller, as the commands and the TUI do.
+
+        Example:
+            >>> sysprof.analysis.top_functions(trace.filter_stacks(focus="main", hide="^kernel$"))
+        """
+        filters = self._view.stack_filters.added(focus, hide, collapse_recursion, own_code)
+        return Trace(replace(self._view, stack_filters=filters))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the trace, with its symbols, as a folder that opens on any machine. `force` replaces an older one."""
+        """Write the trace, with its symbols, as a folder that opens on any machine. Stack filters are not kept.
+
+        Args:
+            path: The folder to make.
+            force: Replace a saved trace of that name.
+
+        Example:
+            >>> trace.between("1s", "2s").save("one-second.sysprof")
+        """
         from sysprof.trace.saved.writer import save
 
         save(self._view, path, force=force)
 
 
-def _whole_ns(ns: float | None) -> int | None:
-    return None if ns is None else int(min(max(ns, -(2**62)), 2**62))
-
-
 def view_of(trace: Trace) -> View:
-    """The keyed tables behind a Trace, for sysprof's own modules."""
+    """The keyed tables behind a Trace, for sysprof's own modules. Every analysis begins with it."""
+    if not isinstance(trace, Trace):
+        raise Error(f"This needs a Trace, but got {type(trace).__name__}. {_how_to_get_a_trace(trace)}")
     return trace._view
+
+
+def _how_to_get_a_trace(given: object) -> str:
+    if isinstance(given, pl.LazyFrame | pl.DataFrame):
+        return "Pass the Trace that the table came from, narrowed with trace.only(...) or trace.between(...)."
+    if isinstance(given, str | os.PathLike):
+        return f"Pass sysprof.open({os.fspath(given)!r})."
+    return "Open one with sysprof.open(path). For many, sysprof.map_traces(function, paths) runs an analysis on each."

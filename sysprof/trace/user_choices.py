@@ -1,6 +1,5 @@
 """Finds the processes and events that a user means, or says which there are."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -8,6 +7,9 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from sysprof.errors import Error
+from sysprof.trace import thread_choice
+from sysprof.trace.cgroups import processes_in
+from sysprof.trace.spelling import event_names, listed, offer
 from sysprof.trace.trace import Trace, view_of
 
 _LINUX_NAME_BYTES = 15
@@ -30,14 +32,14 @@ def process_names(trace: Trace, typed: Iterable[str], *fellows: Trace) -> list[s
             spellings.add(_folded(name.strip().encode(errors="replace")[:_LINUX_NAME_BYTES].decode(errors="ignore")))
         matches = [name] if name in known else [other for other in known if _folded(other) in spellings]
         if not matches:
-            raise Error(f"No process is named {name!r}. {_offer(name, known)}")
+            raise Error(f"No process is named {name!r}. {offer(name, known)}")
         found += matches
     return found
 
 
 def event_name(trace: Trace, typed: str) -> str:
     """The event of this name, or the only one that has it as a part: `cycles` finds `cycles:u`."""
-    known = view_of(trace).store.frame("event_types")["name"].unique(maintain_order=True).to_list()
+    known = event_names(view_of(trace).store)
     if typed in known:
         return typed
     wanted = typed.strip().casefold()
@@ -45,28 +47,23 @@ def event_name(trace: Trace, typed: str) -> str:
         name for name in known if wanted and wanted in re.split("[:/,]", name.casefold())
     ]
     if len(matches) > 1:
-        raise Error(f"Several events match {typed!r}. Choose one of {_listed(matches)}.")
+        raise Error(f"Several events match {typed!r}. Choose one of {listed(matches)}.")
     if not matches:
-        raise Error(f"No event is named {typed!r}. {_offer(typed, known)}")
+        raise Error(f"No event is named {typed!r}. {offer(typed, known)}")
     return matches[0]
 
 
+def cgroup_keys(trace: Trace, typed: Iterable[str]) -> pl.Series:
+    """The keys of the processes in these cgroups, containers or units."""
+    store, names = view_of(trace).store, list(typed)
+    if slip := thread_choice.first_slip(store, thread_choice.checked({"cgroup": names})):
+        raise Error(slip)
+    return processes_in(store, names)
+
+
 def _known(column: str, *traces: Trace) -> pl.Series:
-    stores = [view_of(trace).store for trace in traces]
-    values = (store.frame(table)[column] for store in stores for table in ("identities", "processes"))
-    return pl.concat(values).drop_nulls().unique(maintain_order=True)
+    return pl.concat(thread_choice.known(view_of(trace).store, column) for trace in traces).unique(maintain_order=True)
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold().removesuffix(".exe")
-
-
-def _offer(typed: str, known: list[str]) -> str:
-    holding = [name for name in known if typed.strip().casefold() in name.casefold()]
-    if near := holding or difflib.get_close_matches(typed, known):
-        return f"Did you mean {_listed(near)}?"
-    return f"The trace has {_listed(known) if known else 'none'}."
-
-
-def _listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,11 +1,13 @@
 """A Store seen through a time range and a choice of threads. Analyses work on this."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from sysprof.trace.schema import KEYED, TABLES, WHO, Narrowing
+from sysprof.trace.stack_filters import StackFilters
 from sysprof.trace.store import Store
+from sysprof.trace.stretches import Stretches
 
 
 def looked_up(values: pl.Series, key: str | pl.Expr) -> pl.Expr:
@@ -21,6 +23,10 @@ class View:
     to_ns: int | None = None
     chosen: pl.Series | None = None
     """One flag for each identity, or None for all."""
+    stretches: Stretches | None = None
+    """The separate parts of the range that count, or None for all of it."""
+    stack_filters: StackFilters = field(default_factory=StackFilters)
+    """Only the analyses of stacks obey these. `scan` does not."""
 
     @property
     def start_ns(self) -> int:
@@ -32,6 +38,29 @@ class View:
         """The range's end, within the recording."""
         last_ns = self.store.info.duration_ns
         return last_ns if self.to_ns is None else max(min(self.to_ns, last_ns), self.start_ns)
+
+    @property
+    def covered_ns(self) -> int:
+        """The length of the range, less the gaps between its stretches."""
+        return int(self._parts()["duration_ns"].sum()) if self.stretches else self.end_ns - self.start_ns
+
+    def within(self, stretches: Stretches) -> "View":
+        """Only the time inside these, of which there is at least one."""
+        view = self.between(stretches.starts_ns[0], stretches.ends_ns[-1])
+        if self.stretches:
+            shared = stretches.cut(self._parts().lazy()).collect()
+            stretches = Stretches(shared["start_ns"], shared["start_ns"] + shared["duration_ns"])
+        elif len(stretches.starts_ns) == 1:
+            return view
+        return replace(view, stretches=stretches)
+
+    def longest_stretch(self) -> "View":
+        """A view without gaps, for an analysis that follows time from one moment to the next."""
+        if not self.stretches:
+            return self
+        longest = self._parts().top_k(1, by="duration_ns").rows()
+        start_ns, duration_ns = longest[0] if longest else (self.start_ns, 0)
+        return replace(self, from_ns=start_ns, to_ns=start_ns + duration_ns, stretches=None)
 
     def between(self, from_ns: int | None, to_ns: int | None) -> "View":
         return replace(
@@ -73,6 +102,11 @@ class View:
         identities = self.store.frame("identities")
         return [looked_up(identities[column], "who_id") for column in columns or WHO]
 
+    def _parts(self) -> pl.DataFrame:
+        """`start_ns` and `duration_ns` of what the stretches leave of the range."""
+        whole = pl.LazyFrame({"start_ns": [self.start_ns], "duration_ns": [self.end_ns - self.start_ns]})
+        return self._clipped(whole).collect()
+
     def _of_chosen(self, rows: pl.LazyFrame, table: str) -> pl.LazyFrame:
         if self.chosen is None:
             return rows
@@ -88,13 +122,16 @@ class View:
             rows = rows.filter(pl.col(time_column) >= self.from_ns)
         if self.to_ns is not None:
             rows = rows.filter(pl.col(time_column) < self.to_ns)
-        return rows
+        return rows.filter(self.stretches.hold(pl.col(time_column))) if self.stretches else rows
 
     def _alive_inside(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         if self.from_ns is not None:
             rows = rows.filter((pl.col("end_ns") >= self.from_ns).fill_null(True))
         if self.to_ns is not None:
             rows = rows.filter((pl.col("start_ns") < self.to_ns).fill_null(True))
+        if self.stretches:
+            life = pl.col("start_ns").fill_null(self.start_ns), pl.col("end_ns").fill_null(self.end_ns) + 1
+            rows = rows.filter(self.stretches.touch(*life))
         return rows
 
     def _clipped(self, spans: pl.LazyFrame) -> pl.LazyFrame:
@@ -106,4 +143,5 @@ class View:
         if self.to_ns is not None:
             spans = spans.filter(start < self.to_ns)
         start, end = start.clip(lower_bound=self.from_ns), end.clip(upper_bound=self.to_ns)
-        return spans.with_columns(start_ns=start, duration_ns=end - start).filter(pl.col("duration_ns") > 0)
+        spans = spans.with_columns(start_ns=start, duration_ns=end - start).filter(pl.col("duration_ns") > 0)
+        return self.stretches.cut(spans) if self.stretches else spans

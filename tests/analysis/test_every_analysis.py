@@ -19,9 +19,12 @@ from sysprof.trace.view import View
 from tests.support.needs import ROOT
 from tests.support.tiny_trace import MS, tiny_trace
 
+# These tests narrow a trace to nothing on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 MEASURES = ("cpu", "off_cpu", "page_faults", "calls", "disk_io")
 SPANS = ("disk_io", "file_io", "calls", "page_faults", "off_cpu")
-WHO = (None, "process", "thread", "process_name")
+WHO = (None, "process", "thread", "process_name", "cgroup")
 WORDS = {
     "top_processes": WHO,
     "cpu_over_time": (*WHO, "cpu", ("cpu", "process")),
@@ -121,7 +124,7 @@ def test_every_analysis_and_keyword_is_documented():
     ("name", "keywords", "message"),
     [
         ("top_functions", {"of": "gpu"}, "of='gpu' is not possible here. Choose from 'cpu', 'off_cpu'"),
-        ("top_functions", {"event": "cpu-clok"}, "no event named 'cpu-clok'. It has 'cpu-clock'"),
+        ("top_functions", {"event": "cpu-clok"}, "no event named 'cpu-clok'. Did you mean 'cpu-clock'"),
         ("top_functions", {"event": "cpu-clock", "of": "calls"}, "cannot go with of='calls'"),
         ("disk_summary", {"by": "reason"}, "by='reason' is not possible here. Choose from 'device'"),
         ("disk_summary", {"by": 3}, "by=3 is not possible"),

@@ -110,6 +110,33 @@ def test_a_full_stdout_is_one_line(saved):
 
 
 @posix_only
+def test_a_short_write_to_unbuffered_stdout_is_a_failure(saved, tmp_path):
+    import resource
+
+    with (tmp_path / "out").open("wb") as out:
+        child = subprocess.run(
+            [*SYSPROF, "info", saved, "--json"], stdout=out, stderr=subprocess.PIPE, text=True, check=False,
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        )  # fmt: skip
+    assert (child.returncode, child.stderr.count("\n")) == (1, 1)
+
+
+@posix_only
+def test_ctrl_c_is_130_whatever_an_interrupted_import_makes_of_it():
+    script = (
+        "import signal, sysprof.cli.app\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "def run(_words):\n"
+        "    try: signal.raise_signal(signal.SIGINT)\n"
+        "    finally: raise ImportError\n"
+        "sysprof.cli.app.run = run; sysprof.cli.main()"
+    )
+    child = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (child.returncode, child.stderr) == (130, b"")
+
+
+@posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_an_interrupted_import_leaves_nothing(traces, tmp_path, monkeypatch, name):
     traces["t"], number = small_trace(), getattr(signal, name)

@@ -17,6 +17,7 @@ from sysprof.analysis.profile.measures import Measure
 from sysprof.analysis.profile.stack_profile import Figures, Profile, profile_of, sums
 from sysprof.analysis.query.groups import ratio
 from sysprof.analysis.query.view_cache import recent
+from sysprof.trace.measure_kinds import MEASURE_KINDS, Of
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 
@@ -41,7 +42,7 @@ def diff_call_tree(
     before: Trace,
     after: Trace,
     *,
-    of: str = "cpu",
+    of: Of = "cpu",
     event: str | None = None,
     inverted: bool = False,
     under: Sequence[Step] = (),
@@ -54,7 +55,7 @@ def diff_call_tree(
     both = recent(views[0], "diff_profile", (old, new), lambda: _together(old, new, _are_timed(views, of, event)))
     boxes = flame(both, inverted=inverted, under=under, min_share=min_share, search=search)
     totals, own = boxes.profile.totals(boxes.nodes), boxes.profile.selves(boxes.nodes)
-    changes = _changes(totals, both.figures, is_sampled=of in ("cpu", "page_faults"))
+    changes = _changes(totals, both.figures, is_sampled=MEASURE_KINDS[of].is_sampled)
     own_change = _changes(own, both.figures, is_sampled=False)["change_ns"].alias("self_change_ns")
     return boxes.names().with_columns(
         pl.Series("total_share", totals["size"] / (both.whole or 1)),
@@ -73,7 +74,8 @@ def _are_timed(views: Sequence[View], of: str, event: str | None) -> list[bool]:
             is_sampled and is_timed(view, other_event(view.store, event))
             for view, is_sampled in zip(views, sampled, strict=True)
         ]
-    return [of != "page_faults" and was_recorded(view, "thread_states" if of == "off_cpu" else of) for view in views]
+    kind = MEASURE_KINDS[of]
+    return [kind.is_timed and was_recorded(view, kind.table) for view in views]
 
 
 def _together(before: Profile, after: Profile, timed: list[bool]) -> Profile:

@@ -146,7 +146,7 @@ def _is_timed(trace: Trace, event: str | None) -> bool:
 def _totals(trace: Trace, event: str | None) -> pl.DataFrame:
     view, cpu = view_of(trace), _cpu_by_name(trace, event)
     times_ns = {
-        "duration": view.end_ns - view.start_ns,
+        "duration": view.covered_ns,
         "cpu": cpu["ns"].sum() if _is_timed(trace, event) else None,
         "off_cpu": state_times(trace, by=None)["wait_ns"].sum() if was_recorded(view, "thread_states") else None,
         "disk": disk_summary(trace, by=None)["total_ns"].sum() if was_recorded(view, "disk_io") else None,

@@ -7,17 +7,18 @@ import polars as pl
 
 from sysprof.analysis.profile.labels import StackFunctions
 from sysprof.analysis.query.arguments import check_choice
-from sysprof.analysis.query.owners import names_at_the_time, process_names, thread_names
+from sysprof.analysis.query.owners import cgroup_ids, names_at_the_time, process_names, thread_names
 from sysprof.errors import Error
+from sysprof.trace.cgroups import containers
 from sysprof.trace.view import View, looked_up
 
 By: TypeAlias = str | Sequence[str] | None
 
-WHO_WORDS = ("process", "thread", "process_name")
+WHO_WORDS = ("process", "thread", "process_name", "cgroup")
 
 _KEYS = {
     "process": ["process_key"], "thread": ["thread_key"], "process_name": ["name_id"], "stack": ["stack_id"],
-    "waker": ["waker_key", "waker_tid"],
+    "waker": ["waker_key", "waker_tid"], "cgroup": ["cgroup_id"],
 }  # fmt: skip
 _COLUMNS = {
     "process": ["process_key", "pid", "process"],
@@ -25,6 +26,7 @@ _COLUMNS = {
     "process_name": ["process"],
     "stack": ["stack_id", "function"],
     "waker": ["waker_key", "waker_tid", "waker"],
+    "cgroup": ["cgroup", "container"],
 }
 
 
@@ -45,6 +47,8 @@ class Grouping:
         added = [self._view.who(key)[0] for key in ("process_key", "thread_key") if key in self.keys]
         if "name_id" in self.keys:
             added.append(looked_up(names_at_the_time(self._view.store)[1], "who_id"))
+        if "cgroup_id" in self.keys:
+            added.append(looked_up(cgroup_ids(self._view.store), "who_id"))
         return rows.with_columns(added)
 
     def totals(self, rows: pl.LazyFrame, *figures: pl.Expr, **named_figures: pl.Expr) -> pl.DataFrame:
@@ -81,6 +85,8 @@ class Grouping:
                 names = thread_names(store).select(waker_key="thread_key", waker="thread")
             case "process_name":
                 return rows.with_columns(names_at_the_time(store)[0].gather(rows["name_id"]))
+            case "cgroup":
+                return rows.with_columns(groups.gather(rows["cgroup_id"]) for groups in containers(store))
             case "stack":
                 return rows.with_columns(StackFunctions(store).outside_the_kernel(rows["stack_id"]))
             case _:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from sysprof.trace.cgroups import containers
 from sysprof.trace.store import Store
 
 
@@ -29,6 +30,17 @@ def names_at_the_time(store: Store) -> tuple[pl.Series, pl.Series]:
         return names.drop_nulls().unique().sort(), (names.rank("dense").cast(pl.Int32) - 1).alias("name_id")
 
     return store.cached("names_at_the_time", build)
+
+
+def cgroup_ids(store: Store) -> pl.Series:
+    """For each identity, the row of its process's cgroup in `containers`."""
+
+    def build() -> pl.Series:
+        groups = containers(store).select("cgroup", cgroup_id=pl.int_range(pl.len(), dtype=pl.Int32))
+        of_process = store.frame("processes").select("process_key", "cgroup").join(groups, on="cgroup")
+        return store.frame("identities").join(of_process, "process_key", "left", maintain_order="left")["cgroup_id"]
+
+    return store.cached("cgroup_ids", build)
 
 
 def _latest(store: Store, table: str, key: str, *columns: str) -> pl.DataFrame:

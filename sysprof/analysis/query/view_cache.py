@@ -24,7 +24,7 @@ def recent(view: View, kind: str, key: Hashable, build: Callable[[], Value]) -> 
     """`build()`, unless it ran lately for the same `kind`, `key`, range and threads. Never change the result."""
     chosen = None if view.chosen is None else np.packbits(view.chosen.to_numpy()).tobytes()
     slots = view.store.cached(("recent", kind), lambda: lru_cache(_KEPT)(_Slot))
-    slot = slots((view.from_ns, view.to_ns, chosen, key))
+    slot = slots((view.from_ns, view.to_ns, chosen, view.stretches, key))
     with slot.lock:
         if slot.value is None:
             slot.value = build()

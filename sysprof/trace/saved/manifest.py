@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 MANIFEST, RAW = "manifest.json", "raw"
 CHOSEN = "keyed/chosen.parquet"
 """One flag for each identity, in a trace that was narrowed to some threads."""
+STRETCHES = "keyed/stretches.parquet"
+"""The parts of the range that count, in a trace that was narrowed to several regions."""
 
 MAX_MANIFEST_BYTES = 64 << 20
 MAX_CPUS = 1 << 16
@@ -52,6 +54,8 @@ class Manifest:
     files: dict[str, Entry]
     payloads: dict[str, str]
     """The file of each event name that has fields of its own."""
+    raw_files: list[str] | None = None
+    """What sysprof put into `raw/`. The first release did not list it."""
 
     def encode(self) -> bytes:
         head = {"format": "sysprof", "format_version": FORMAT_VERSION, "written_by": f"sysprof {__version__}"}
@@ -129,7 +133,8 @@ def _parsed(content: dict[str, Any]) -> Manifest:
     for file in (*files, *content["payloads"].values()):
         if file not in files or not _FILE_NAME.fullmatch(file):
             raise ValueError(ascii(file[:80]))
-    return Manifest(info, _record(Range, content["range"]), files, content["payloads"])
+    raw_files = list(map(str, content["raw_files"])) if "raw_files" in content else None
+    return Manifest(info, _record(Range, content["range"]), files, content["payloads"], raw_files)
 
 
 def _record(kind: type[_Record], values: dict[str, Any]) -> _Record:

@@ -6,9 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from sysprof.trace.saved.folder import SavedFolder
-from sysprof.trace.saved.manifest import CHOSEN, RAW, damaged, keyed_file
+from sysprof.trace.saved.manifest import CHOSEN, RAW, STRETCHES, damaged, keyed_file
 from sysprof.trace.schema import FLAG, INT, KEYED, LOOK_UP_OF, TABLES, Schema, conform
 from sysprof.trace.store import Store
+from sysprof.trace.stretches import Stretches
 from sysprof.trace.view import View
 
 IN_MEMORY_ROWS = 4_000_000
@@ -34,7 +35,7 @@ def open_saved(folder: Path, name: str) -> View:
     store.payload = lambda event: store.cached(("saved_payload", event), partial(_payload, saved, event))
     if (saved.path / RAW).is_dir() and not (saved.path / RAW).is_symlink():
         store.raw_folder = saved.path / RAW
-    return View(store, manifest.range.from_ns, manifest.range.to_ns, _chosen(saved))
+    return View(store, manifest.range.from_ns, manifest.range.to_ns, _chosen(saved), _stretches(saved))
 
 
 def _rows(saved: SavedFolder, file: str, schema: Schema | None) -> pl.LazyFrame:
@@ -80,6 +81,12 @@ def _payload(saved: SavedFolder, event: str) -> pl.LazyFrame | None:
     if list(rows.collect_schema().items())[:1] != [("event_id", INT)]:
         raise damaged(saved.name, f"{file} has no event_id")
     return rows
+
+
+def _stretches(saved: SavedFolder) -> Stretches | None:
+    if STRETCHES not in saved.manifest.files:
+        return None
+    return Stretches.merged(_rows(saved, STRETCHES, {"start_ns": INT, "end_ns": INT}).collect())
 
 
 def _chosen(saved: SavedFolder) -> pl.Series | None:

@@ -5,18 +5,21 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from sysprof import progress
+from sysprof import progress, text
 from sysprof.errors import Error
 from sysprof.files import AnyPath, atomic_folder, check_output, private_file
 from sysprof.trace.public_tables import public_table
+from sysprof.trace.saved.added_files import added_files, files_in
 from sysprof.trace.saved.manifest import (
     CHOSEN,
     MANIFEST,
     RAW,
+    STRETCHES,
     Entry,
     Manifest,
     Range,
@@ -26,6 +29,7 @@ from sysprof.trace.saved.manifest import (
     public_file,
 )
 from sysprof.trace.schema import KEYED, PUBLIC, TABLES, Narrowing
+from sysprof.trace.stack_filters import StackFilters
 from sysprof.trace.view import View
 
 _ROW_GROUP_ROWS = 128 << 10
@@ -36,15 +40,23 @@ def check_destination(path: AnyPath, force: bool = False) -> None:
     target = check_output(path, force=True, folder=True)
     try:
         foreign = target.exists() and any(target.iterdir()) and not is_saved_trace(target)
+        added = added_files(target) if force and target.exists() and not foreign else []
     except OSError as error:
         raise Error(f"Cannot replace {path}: {error.strerror}. Choose another name.") from error
     if foreign:
         raise Error(f"{path} exists and is not a saved trace, so it is never replaced. Choose another name.")
+    if added:
+        others = f" and {text.counted(len(added) - 1, 'other file')}" if len(added) > 1 else ""
+        raise Error(
+            f"{path} holds {text.printable(added[0])}{others}, which sysprof did not write and replacing the trace "
+            "would delete. Move that out, or choose another name."
+        )
     check_output(path, force, folder=True)
 
 
 def save(view: View, path: AnyPath, force: bool = False) -> None:
     check_destination(path, force)
+    view = replace(view, stack_filters=StackFilters())
     with atomic_folder(path, force) as folder:
         files: dict[str, Entry] = {}
         payloads: dict[str, str] = {}
@@ -56,9 +68,11 @@ def save(view: View, path: AnyPath, force: bool = False) -> None:
         # The raw file would bring back all that narrowing left out.
         if view.store.raw_folder and not _is_narrowed(view):
             _keep_raw(view.store.raw_folder, folder / RAW)
+        raw_files = [file for file in files_in(folder) if file.startswith(f"{RAW}/")]
+        described = Manifest(view.store.info, Range(view.from_ns, view.to_ns), files, payloads, raw_files)
         # Last, so that what a kill leaves behind never passes for a trace.
         with private_file(folder / MANIFEST) as manifest:
-            manifest.write(Manifest(view.store.info, Range(view.from_ns, view.to_ns), files, payloads).encode())
+            manifest.write(described.encode())
         check_destination(path, force)
 
 
@@ -73,6 +87,8 @@ def _tables(view: View) -> Iterator[tuple[str, pl.LazyFrame]]:
         yield keyed_file(table), rows
     if view.chosen is not None:
         yield CHOSEN, pl.LazyFrame({"chosen": view.chosen})
+    if view.stretches:
+        yield STRETCHES, view.stretches.table().lazy()
     for index, table in enumerate(PUBLIC):
         progress.report("Saving", (1 + index / len(PUBLIC)) / 3)
         yield public_file(table), public_table(view, table)

@@ -136,6 +136,25 @@ def test_replaces_only_a_saved_trace_and_only_when_forced(folder, tmp_path):
     assert reopen(folder).info.cpus == 2
 
 
+@pytest.mark.parametrize("manifest", ["listing", "first release", "damaged"])
+@pytest.mark.parametrize("file", ["notes.txt", "samples/mine.csv", "raw/perf.txt", "more/.hidden"])
+def test_a_users_file_is_never_deleted_with_the_trace(folder, file, manifest):
+    (folder / "raw").mkdir()
+    (folder / "raw/perf.data").touch()
+    if manifest == "listing":
+        reseal(folder, lambda content: content.update(raw_files=["raw/perf.data"]))
+    elif manifest == "first release":
+        reseal(folder, lambda content: content.pop("raw_files"))
+    else:
+        (folder / "manifest.json").write_text("{")
+    (folder / file).parent.mkdir(exist_ok=True)
+    (folder / file).write_text("mine")
+    with pytest.raises(sysprof.Error, match=f"holds {file}, which sysprof did not write"):
+        small_trace().save(folder, force=True)
+    (folder / file).rename(folder / ".DS_Store")
+    small_trace().save(folder, force=True)
+
+
 @posix_only
 def test_raw_files_are_linked_and_everything_is_private(folder, tmp_path):
     (folder / "raw/more").mkdir(parents=True)
