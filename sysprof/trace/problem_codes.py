@@ -183,6 +183,12 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "A log's times have no time zone, so its lines may lie at the wrong time or be missing.",
         "Give the zone with --time-zone.",
     ),
+    "missing_exits": ProblemCode(
+        Severity.DOUBT,
+        "These processes ended during the trace, but it does not say when. Their `end_ns` is the latest possible, so "
+        "their lives look too long.",
+        "Record with the keyword ProcessThread from start to end.",
+    ),
     "unknown_records": ProblemCode(
         Severity.GAP,
         "Records of an unknown type were skipped.",

@@ -1,6 +1,6 @@
 """Looks along many stacks at once for frames that bear a mark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,3 +38,23 @@ def _walked(
         stacks, at = stacks[going], parents[at[going]]
     found = pl.Series(best)
     return found.set(found == _NONE, None).gather(stack_ids)
+
+
+def first_pattern_of_each_frame(store: Store, patterns: Sequence[str], *, kernel: bool) -> pl.Series:
+    """For each frame of the kernel, or each of user space, the number of the first pattern that its name matches."""
+
+    def build() -> pl.Series:
+        frames = store.frame("frames")
+        rows = (frames["kernel"] == kernel).arg_true()
+        tests = (pl.when(pl.first().str.contains(pattern)).then(number) for number, pattern in enumerate(patterns))
+        numbers = frames["function"].gather(rows).to_frame().select(pl.coalesce(tests)).to_series()
+        return pl.repeat(None, frames.height, dtype=numbers.dtype, eager=True).scatter(rows, numbers)
+
+    return store.cached(("first_pattern", tuple(patterns), kernel), build)
+
+
+def labelled(store: Store, stack_ids: pl.Series, patterns: Mapping[str, str], *, kernel: bool) -> pl.Series:
+    """For each stack, the first label whose pattern matches the name of any of its frames, or null."""
+    marks = first_pattern_of_each_frame(store, list(patterns.values()), kernel=kernel)
+    labels = pl.Series(list(patterns), dtype=pl.Enum(list(patterns)))
+    return labels.gather(least_marked(store, stack_ids, marks))

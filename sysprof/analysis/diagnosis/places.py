@@ -1,22 +1,35 @@
-"""Where in a program the time went: the function to name in a finding."""
+"""Where in a program the time went: the functions to name in a finding."""
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass
 
 import polars as pl
 
 from sysprof import text
+from sysprof.analysis.diagnosis.stack_labels import frames_with_modules
+from sysprof.analysis.profile.charges import STANDS_IN
+from sysprof.trace.frame_names import is_python
 from sysprof.trace.schema import KEY
 from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
-from sysprof.trace.view import View, looked_up
 
-MOST_SAMPLES = 500_000
-"""About as many as a finding rests on. More would move its shares by a tenth of a percent, and fill the memory."""
-# Every program waits in these, so their functions say little.
-_SYSTEM_LIBRARY = (
-    r"(?i)^(?:(?:libc|libpthread|libstdc\+\+|ld)[.-]|\[vdso|(?:ntdll|kernelbase|kernel32|win32u|wow64\w*)\.dll)"
+# Code that the user did not write, and cannot change: where it lies, and what runtimes call their own.
+_LIBRARY_MODULE = (
+    r"(?i)^(?:(?:libc|libm|libpthread|libstdc\+\+|libjvm|libjava|libnode|libcoreclr|ld)[.-]|(?:lib)?python[\d.]*(?:\.so|$)"
+    r"|node$|\[vdso|(?:ntdll|kernelbase|kernel32|win32u|user32|wow64\w*)\.dll)"
+)
+_LIBRARY_PATH = (
+    r"(?i)^(?:/usr)?/lib\w*/(?:[\w-]+-linux-\w+/)?lib[^/]*\.so|\\windows\\(?:system32|syswow64|winsxs)\\"
+    r"|[/\\]lib[/\\]python[\d.]*t?[/\\]|[/\\](?:site|dist)-packages[/\\]|^<frozen"
+)
+_LIBRARY_FUNCTION = (
+    r"^(?:(?:runtime|syscall|sync|internal|os|net|io|bufio|reflect|time)[./]|<?(?:std|core|alloc|tokio|v8|node)::"
+    r"|Builtins?[_:]|BytecodeHandler:|Interpreter$|(?:[\w.\[\]]+ )?L?(?:java|jdk|sun)[./])"
+    r"| node:|/node_modules/|^py::.*(?:/lib/python|<frozen)"
 )
 _LONGEST_NAME = 80
+# A caller is named beside its callee if it accounts for this much of the time.
+_CALLER_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -25,15 +38,32 @@ class Place:
     module: str | None
     share: float
     callee: str | None = None
-    """The system's function that it was in."""
+    """The library's function that it was mostly in."""
+    is_nearest: bool = False
+    """The code itself has no name, and `function` is its nearest caller that has one."""
 
     def __str__(self) -> str:
-        name = shortened(self.function) if self.function else f"{shortened(self.module or '')} (no symbols)"
-        return f"{shortened(self.callee)} under {name}" if self.callee else name
+        if not self.function:
+            return f"{shortened(self.module or '')} (no symbols)"
+        name = shortened(_plain(self.function))
+        if self.callee:
+            return f"{shortened(_plain(self.callee))} under {name}"
+        return f"unnamed code under {name}" if self.is_nearest else name
+
+
+def _plain(function: str) -> str:
+    """V8 and `-X perf` put a prefix and a whole path around a name."""
+    return re.sub(r"^(?:JS:[*~^+]?|py::)(\S+?)[ :](?:.*/)?([^/]+)$", r"\1 (\2)", function)
 
 
 def shortened(name: str) -> str:
-    return text.printable(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+    """The middle goes, since a path or a qualified name says most at its end."""
+    half = _LONGEST_NAME // 2
+    return text.printable(name if len(name) <= _LONGEST_NAME else f"{name[: half // 2]}…{name[-half - half // 2 :]}")
+
+
+def at(place: Place | None) -> str:
+    return f" in {place}" if place else ""
 
 
 def user_frames(store: Store, stack_ids: pl.Series) -> pl.Series:
@@ -41,65 +71,88 @@ def user_frames(store: Store, stack_ids: pl.Series) -> pl.Series:
     return first_marked(store, stack_ids, ~store.frame("frames")["kernel"])
 
 
-def calling_frames(store: Store, stack_ids: pl.Series) -> pl.Series:
-    """The program's own function that led to a wait; failing that, any with a name; failing that, any in user space."""
-    frames = _frames(store)
-    user, named = ~frames["kernel"], frames["function"].is_not_null()
-    own = ~frames["module"].str.contains(_SYSTEM_LIBRARY).fill_null(False)
-    found = first_marked(store, stack_ids, user & named & own)
-    for marked in (user & named, user):
-        found = found.fill_null(first_marked(store, stack_ids, marked))
-    return found
+def with_functions(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
+    """Adds two frames for each row's `stack_id`, or else its `frame_id`.
 
-
-def places(store: Store, frame_ids: pl.Series, weights: pl.Series) -> list[Place]:
-    """The three heaviest functions. A module's unnamed code counts as one."""
-    rows = _frames(store).select(pl.col("function", "module").gather(frame_ids)).with_columns(weight=weights)
-    totals = rows.group_by("function", "module").agg(pl.col("weight").sum() / max(weights.sum(), 1))
-    totals = totals.filter(pl.coalesce("function", "module").is_not_null())
-    return [Place(*row) for row in totals.sort(-pl.col("weight"), "function", "module").head(3).iter_rows()]
-
-
-def waiting_place(store: Store, stack_ids: pl.Series, weights: pl.Series) -> Place | None:
-    """The function under which most of the waiting began."""
-    callers = calling_frames(store, stack_ids)
-    place = next(iter(places(store, callers, weights)), None)
-    if place is None or place.function is None:
-        return place
-    under = (store.frame("frames")["function"].gather(callers) == place.function).fill_null(False)
-    inner = next(iter(places(store, user_frames(store, stack_ids.filter(under)), weights.filter(under))), place)
-    return replace(place, callee=inner.function) if inner.function != place.function else place
-
-
-def samples_in(view: View, pieces: pl.DataFrame) -> pl.DataFrame:
-    """The CPU samples of the pieces' threads within them, with `in_kernel` and the `user_frame` that led there."""
-    store, (thread,) = view.store, view.who("thread_key")
-    runs = pieces.lazy().filter(pl.col("activity") == "cpu").select(thread, "start_ns", "end_ns").collect()
-    samples = view.events(pl.col("primary")).filter(
-        ~pl.col("idle"), thread.is_in(runs["thread_key"].unique().implode())
+    `leaf` is the innermost Python frame, else the innermost user frame with a name, else any. `own` is the innermost
+    frame of the user's own code, or null. `is_nearest` says that the code itself has no name, so `leaf` is a caller.
+    """
+    frames, stacks = _marked_frames(store), rows["stack_id"]
+    exact = (
+        rows["frame_id"].cast(KEY)
+        if "frame_id" in rows.columns
+        else pl.repeat(None, rows.height, dtype=KEY, eager=True)
     )
-    if (stride := samples.select(pl.len()).collect().item() // MOST_SAMPLES) > 1:
-        # By a hash, because every n-th event could be the same CPU's.
-        samples = samples.filter(pl.col("event_id").hash() % stride == 0).with_columns(
-            pl.col("cpu_ns", "weight") * stride
+
+    def innermost(mark: str) -> pl.Series:
+        """The sampled address counts as the stack's first frame, since a stack may be missing or begin further out."""
+        return exact.set(~frames[mark].gather(exact).fill_null(False), None).fill_null(
+            first_marked(store, stacks, frames[mark])
         )
-    rows = samples.select(thread, "time_ns", "stack_id", "frame_id", "cpu_ns", pl.col("weight").fill_null(1)).collect()
-    rows = rows.join_asof(runs, left_on="time_ns", right_on="start_ns", by="thread_key", check_sortedness=False)
-    rows = rows.filter(pl.col("time_ns") < pl.col("end_ns"))
-    in_kernel = looked_up(store.frame("frames")["kernel"], "frame_id").fill_null(False)
-    entered_from = pl.lit(user_frames(store, rows["stack_id"])).cast(KEY)
-    return rows.with_columns(in_kernel=in_kernel).with_columns(
-        user_frame=pl.when("in_kernel").then(pl.coalesce(entered_from, "frame_id")).otherwise("frame_id")
+
+    python, named, user = innermost("is_python"), innermost("is_named"), innermost("is_user")
+    return rows.with_columns(
+        leaf=python.fill_null(named).fill_null(user).fill_null(exact),
+        own=innermost("is_own_python").fill_null(innermost("is_own")),
+        is_nearest=(python.is_null() & (named != user)).fill_null(False),
     )
 
 
-def entered_like(store: Store, stack_ids: pl.Series) -> pl.Expr:
-    """For samples: whether they are in the kernel on behalf of the same instructions as these stacks."""
-    return pl.col("in_kernel") & pl.col("user_frame").is_in(
-        user_frames(store, stack_ids).drop_nulls().unique().implode()
+def places(store: Store, rows: pl.DataFrame, weight: str = "ns") -> list[Place]:
+    """The three heaviest places of rows with a `stack_id`. Rows that have no place at all count for nothing.
+
+    The user's own function leads where it accounts for much of the time, even if that is spent in a library.
+    """
+    frames = frames_with_modules(store)
+    rows = with_functions(store, rows).drop_nulls("leaf")
+    rows = rows.select(
+        "is_nearest",
+        share=pl.col(weight) / max(rows[weight].sum(), 1),
+        function=frames["function"].gather(rows["leaf"]),
+        module=frames["module"].gather(rows["leaf"]),
+        caller=frames["function"].gather(rows["own"]),
+        caller_module=frames["module"].gather(rows["own"]),
+    ).filter(pl.coalesce("function", "module").is_not_null())
+    is_weighty = (pl.col("share").sum().over("caller") >= _CALLER_SHARE) & pl.col("caller").is_not_null()
+    rows = rows.with_columns(
+        name=pl.when(is_weighty).then("caller").otherwise("function"),
+        module=pl.when(is_weighty).then("caller_module").otherwise("module"),
     )
+    totals = rows.group_by("name", "module").agg(pl.col("share").sum()).sort(-pl.col("share"), "name", "module")
+    return [_place(rows, *row) for row in totals.head(3).iter_rows()]
 
 
-def _frames(store: Store) -> pl.DataFrame:
-    frames = store.frame("frames")
-    return frames.with_columns(store.frame("modules")["module"].gather(frames["module_key"]))
+def _place(rows: pl.DataFrame, name: str | None, module: str | None, share: float) -> Place:
+    own = rows.filter(pl.col("name").eq_missing(name), pl.col("module").eq_missing(module))
+    inner = own.group_by("function", "is_nearest").agg(pl.col("share").sum()).sort(-pl.col("share"), "function")
+    function, is_nearest, inner_share = inner.row(0)
+    if 2 * inner_share <= share:
+        return Place(name, module, share)
+    return Place(name, module, share, function if function != name else None, is_nearest)
+
+
+def chief_place(store: Store, rows: pl.DataFrame) -> Place | None:
+    return next(iter(places(store, rows)), None)
+
+
+def _marked_frames(store: Store) -> pl.DataFrame:
+    def matches(column: str, pattern: str) -> pl.Expr:
+        return pl.col(column).str.contains(pattern).fill_null(False)
+
+    is_user = ~pl.col("kernel").fill_null(False)
+    is_named = is_user & STANDS_IN
+    in_python = is_named & is_python(store)
+    is_library = (
+        matches("module", _LIBRARY_MODULE) | matches("path", _LIBRARY_PATH) | matches("function", _LIBRARY_FUNCTION)
+    )
+    marks = {
+        "is_user": is_user,
+        "is_named": is_named,
+        "is_python": in_python,
+        "is_own": is_named & ~is_library,
+        "is_own_python": in_python & ~is_library,
+    }
+    return store.cached(
+        "marked_frames",
+        lambda: frames_with_modules(store).with_columns(known=pl.col("function").is_not_null()).select(**marks),
+    )

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from sysprof.errors import Error
-from sysprof.trace.view import View
+from sysprof.trace.ancestors import with_descendants
+from sysprof.trace.view import View, looked_up
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Subject:
     @property
     def is_machine(self) -> bool:
         return self.roots.is_empty()
+
+    def has(self, who_id: str = "who_id") -> pl.Expr:
+        """For rows with a column of identities, whether each is a member."""
+        return looked_up(self.members, who_id).fill_null(False)
 
 
 def subject_of(view: View, pid: int | None) -> Subject:
@@ -38,16 +42,14 @@ def subject_of(view: View, pid: int | None) -> Subject:
     if chosen.is_empty():
         return Subject(~others if view.chosen is None else view.chosen & ~others, chosen)
 
-    in_tree, has_chosen_ancestor = _descent(processes, chosen["process_key"])
-    members = (
-        identities.select(key.is_in(processes["process_key"].filter(in_tree).implode())).to_series().fill_null(False)
-    )
+    in_tree = with_descendants(processes, chosen["process_key"]).implode()
+    members = identities.select(key.is_in(in_tree)).to_series().fill_null(False)
     if pid is None and view.chosen is not None:
         # A choice of threads holds within the chosen processes.
         threads = pl.col("thread_key").is_in(identities["thread_key"].filter(view.chosen).implode())
         kept = threads | pl.lit(view.chosen) | ~key.is_in(chosen["process_key"].implode())
         members &= identities.select(kept).to_series().fill_null(False)
-    roots = chosen.filter(~key.is_in(processes["process_key"].filter(has_chosen_ancestor).implode()))
+    roots = chosen.filter(~pl.col("parent_key").is_in(in_tree).fill_null(False))
     return Subject(members & ~others, roots if roots.height else chosen)
 
 
@@ -56,14 +58,3 @@ def bystanders(view: View) -> pl.Series:
     recorders = view.store.frame("processes").filter(pl.col("role") == "recorder")["process_key"]
     ignored = pl.col("process_key").is_in(recorders.implode()) | (pl.col("tid") == 0)
     return view.store.frame("identities").select(ignored.fill_null(False)).to_series()
-
-
-def _descent(processes: pl.DataFrame, keys: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """For each process: whether it is one of `keys` or below one, and whether it is below one."""
-    none = processes.height
-    rows = processes["parent_key"].replace_strict(processes["process_key"], range(none), default=none).fill_null(none)
-    parents = above = np.append(rows.to_numpy(), none)
-    inside = np.append(processes["process_key"].is_in(keys.implode()).to_numpy(), False)
-    for _ in range(none.bit_length()):
-        inside, above = inside | inside[above], above[above]
-    return pl.Series(inside[:none]), pl.Series(inside[parents][:none])

@@ -12,19 +12,11 @@ from sysprof.cli.trace_arguments import Selection, select
 if TYPE_CHECKING:
     import polars as pl
 
+    from sysprof.analysis.diagnosis.explain import Diagnosis
     from sysprof.trace.trace import Trace
 
-_ACTIVITIES = {
-    "cpu": "working on a CPU",
-    "cpu_queue": "waiting for a CPU",
-    "disk": "waiting for a disk",
-    "paging": "waiting for memory pages",
-    "network": "waiting for the network",
-    "sleep": "sleeping on a timer",
-    "outside": "waiting for something outside the trace",
-    "unknown": "unknown: the trace cannot tell",
-}
 _BAR_CELLS = 20
+_MOST_STALLS = 5
 
 
 def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Symbols) -> None:
@@ -32,28 +24,39 @@ def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Sym
 
     The subject is --pid or --process with their descendants, else the recorded command, else the whole machine.
     """
-    import polars as pl
-
     from sysprof import analysis
+    from sysprof.analysis.diagnosis.explain import diagnose
 
     with terminal.progress_bar():
         selection = select(file, filters, symbols)
-        findings, path = analysis.explain(selection.trace), analysis.critical_path(selection.trace)
-    wall_ns = int(path["duration_ns"].sum())
-    parts = path.group_by("activity").agg(pl.col("duration_ns").sum()).sort(-pl.col("duration_ns"), "activity")
-    parts = parts.with_columns(share=pl.col("duration_ns") / max(wall_ns, 1))
+        diagnosis = diagnose(selection.trace)
+        findings = diagnosis.findings
     problems = selection.problems_so_far()
     if selection.event and selection.event not in analysis.event_counts(selection.trace).filter("primary")["name"]:
         terminal.warn(f"explain accounts for time, which {selection.event} does not measure: --event has no effect.")
     if as_json:
-        head = {"file": file, "selection": selection.as_json(), "wall_ns": wall_ns}
-        print_json({**head, "findings": findings, "activities": parts, "problems": problems})
+        print_json(
+            {
+                "file": file,
+                "selection": selection.as_json(),
+                "wall_ns": diagnosis.wall_ns,
+                "kind": diagnosis.kind,
+                "headline": diagnosis.headline,
+                "findings": findings,
+                "activities": diagnosis.activities,
+                "steps": diagnosis.steps,
+                "stalls": diagnosis.stalls,
+                "problems": problems,
+            }
+        )
     else:
         terminal.show(
             [
                 *heading_and_problems.title(selection),
+                *_account(diagnosis),
+                *_steps(diagnosis.steps),
+                *_stalls(diagnosis.stalls),
                 *_findings(findings),
-                *_activity_lines(parts, wall_ns),
                 *_next_step(selection, findings),
                 *heading_and_problems.problem_lines(problems),
             ]
@@ -80,19 +83,67 @@ def _findings(findings: "pl.DataFrame") -> list[Line]:
     return lines
 
 
-def _activity_lines(parts: "pl.DataFrame", wall_ns: int) -> list[Line]:
-    if not wall_ns:
-        return []
+def _account(diagnosis: "Diagnosis") -> list[Line]:
+    from sysprof.analysis.diagnosis.explain import ACTIVITY_WORDS
+
+    parts = diagnosis.activities
+    lines = layout.heading("Where the time went") + layout.paragraph(diagnosis.headline)
     if parts["activity"].to_list() == ["unknown"]:
         why = "The trace does not show what its threads did. `sysprof record` also records context switches."
-        return layout.heading("Wall-clock time", f"{text.duration(wall_ns)}, not split") + layout.paragraph(why)
+        return lines + layout.paragraph(why)
+    if parts.is_empty():
+        return lines
     bars = [terminal.showable("█" * round(share * _BAR_CELLS)) for share in parts["share"]]
-    return layout.heading("Wall-clock time", f"{text.duration(wall_ns)} along the critical path") + layout.table(
+    return lines + layout.table(
         layout.figures("Time", parts["duration_ns"], text.duration),
         layout.figures("Share", parts["share"], text.percent),
-        layout.names("Spent", (_ACTIVITIES.get(activity, activity) for activity in parts["activity"])),
+        layout.names("Spent", (ACTIVITY_WORDS[activity] for activity in parts["activity"])),
         layout.Column("", bars, optional=True, style="cyan"),
     )
+
+
+def _steps(steps: "pl.DataFrame") -> list[Line]:
+    """A solid bar is a step that had its range to itself. A shaded one took turns with others."""
+    if steps.height < 2:
+        return []
+    first_ns, last_ns = min(steps["start_ns"]), max(steps["end_ns"])
+    cell_ns = max(last_ns - first_ns, 1) / _BAR_CELLS
+    bars = []
+    for start_ns, end_ns, duration_ns in steps.select("start_ns", "end_ns", "duration_ns").iter_rows():
+        before = min(round((start_ns - first_ns) / cell_ns), _BAR_CELLS - 1)
+        cells = max(round((end_ns - first_ns) / cell_ns) - before, 1)
+        glyph = "█" if duration_ns >= 0.8 * (end_ns - start_ns) else "░"
+        bars.append(terminal.showable("·" * before + glyph * cells))
+    return layout.heading("The critical path") + layout.table(
+        layout.figures("Time", steps["duration_ns"], text.duration),
+        layout.figures("Share", steps["share"], text.percent),
+        layout.names("Step", steps["name"]),
+        layout.Column("When", bars, optional=True, style="cyan"),
+    )
+
+
+def _stalls(stalls: "pl.DataFrame") -> list[Line]:
+    if stalls.is_empty():
+        return []
+    stalls = stalls.head(_MOST_STALLS)
+    return layout.heading("The worst stalls") + layout.table(
+        layout.figures("Time", stalls["duration_ns"], text.duration),
+        layout.Column(
+            "Range",
+            [" ".join(_range(start, start + ns)) for start, ns in stalls.select("start_ns", "duration_ns").iter_rows()],
+        ),
+        layout.names("It was", stalls["filled_by"]),
+    )
+
+
+def _range(start_ns: int, end_ns: int, step_ns: int = 1_000_000) -> list[str]:
+    """Rounded outwards."""
+    return [
+        "--from",
+        text.moment(max(start_ns, 0) // step_ns * step_ns),
+        "--to",
+        text.moment(-(-end_ns // step_ns) * step_ns),
+    ]
 
 
 def _next_step(selection: Selection, findings: "pl.DataFrame") -> list[Line]:
@@ -102,6 +153,5 @@ def _next_step(selection: Selection, findings: "pl.DataFrame") -> list[Line]:
     if first["pid"] is not None:
         words += ["--pid", str(first["pid"])]
     if first["start_ns"] is not None and first["end_ns"] is not None and first["end_ns"] > max(first["start_ns"], 0):
-        words += ["--from", heading_and_problems.moment(max(first["start_ns"], 0) // 1000 * 1000)]
-        words += ["--to", heading_and_problems.moment(-(-first["end_ns"] // 1000) * 1000)]
+        words += _range(first["start_ns"], first["end_ns"], step_ns=1000)
     return [*layout.heading("See the evidence"), [("  " + terminal.command(*words), "")]]

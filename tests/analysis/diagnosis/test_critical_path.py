@@ -29,8 +29,7 @@ def chain():
 
 def test_waits_are_followed_to_their_end_even_outside_the_subject(chain):
     assert path(chain, "waiter_tid", "waiter_reason") == [
-        (10, "cpu", 1, None, None),
-        (10, "cpu", 2, 1, "child"),
+        (20, "cpu", 2, 1, "child"),
         (10, "cpu", 3, 2, "socket"),
         (40, "disk", 3, 2, "socket"),
         (10, "cpu", 3, 2, "socket"),
@@ -78,7 +77,7 @@ def test_polling_for_a_child_is_no_sleep(last):
         threads=[{"pid": 2, "end_ns": 99 * MS}],
         thread_states=life(1, *polls, last, run(1)) + life(2, run(99, cpu=1)),
     )
-    assert sum(ms for ms, activity, tid in path(trace) if (activity, tid) == ("cpu", 2)) == pytest.approx(98.1)
+    assert sum(ms for ms, activity, tid in path(trace) if (activity, tid) == ("cpu", 2)) == pytest.approx(99)
     assert explain(trace).select("cause", "pid", "confidence").rows() == [("cpu", 2, "medium")]
 
 

@@ -204,7 +204,7 @@ def test_growth_is_found_in_a_narrowed_trace_too():
 def test_very_many_samples_give_the_same_finding(monkeypatch):
     trace = tiny_trace(samples=[{"stack": "main;hot", "count": 3000}, {"stack": "main", "count": 1000}])
     exact = findings(trace, "function", "cost_ns")
-    for module in ("places", "timeline"):
+    for module in ("ledger", "timeline"):
         monkeypatch.setattr(f"sysprof.analysis.diagnosis.{module}.MOST_SAMPLES", 400)
     assert findings(trace, "function", "cost_ns") == exact
     assert 70 <= int(re.search(r"(\d+)% of it in hot", summary(trace))[1]) <= 80

@@ -3,7 +3,7 @@
 import polars as pl
 
 from sysprof.backends.thread_states.table import REASON
-from sysprof.trace.stack_walks import first_marked, least_marked
+from sysprof.trace.stack_walks import first_marked, first_pattern_of_each_frame, least_marked
 from sysprof.trace.store import Store
 
 _SYSCALL = r"(?:_*(?:[a-z0-9]+_)?(?:compat_)?sys|SyS|ksys)_"
@@ -87,11 +87,5 @@ def _innermost_rule(store: Store, stack_ids: pl.Series, rules: tuple[tuple[str |
 
 
 def _rule_of_each_frame(store: Store, rules: tuple[tuple[str | None, str], ...]) -> pl.Series:
-    frames = store.frame("frames")
-    rows = frames["kernel"].arg_true()
     # Compilers add such endings as .constprop.0 and .llvm.123.
-    tests = (
-        pl.when(pl.first().str.contains(rf"^(?:{names})(?:\..*)?$")).then(at) for at, (_, names) in enumerate(rules)
-    )
-    numbers = frames["function"].gather(rows).to_frame().select(pl.coalesce(tests)).to_series()
-    return pl.repeat(None, frames.height, dtype=numbers.dtype, eager=True).scatter(rows, numbers)
+    return first_pattern_of_each_frame(store, [rf"^(?:{names})(?:\..*)?$" for _, names in rules], kernel=True)

@@ -1,10 +1,13 @@
-"""The finding that a process's resident memory kept growing."""
+"""A process's resident memory kept growing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from sysprof import text
-from sysprof.analysis.diagnosis.finding import Finding, process_name
-from sysprof.analysis.diagnosis.places import calling_frames, entered_like, places, samples_in
+from sysprof.analysis.diagnosis.finding import Charge, Finding, process_name, process_row
+from sysprof.analysis.diagnosis.places import places
 from sysprof.analysis.diagnosis.subject import Subject
 from sysprof.trace.view import View, looked_up
 
@@ -20,18 +23,39 @@ _LEAST_SHARE_OF_TIME = 0.25
 _EXIT_SHARE = 0.05
 _LEAST_FUNCTION_SHARE = 0.05
 _MOST_FINDINGS = 3
+# A process that is younger than this may still be starting up: filling its caches, or growing its heap to size.
+_START_UP_NS = 30_000_000_000
+_GROWING_SHARE_OF_CPU = 0.15
+
+_IN_FAULT = ((pl.col("activity") == "cpu") & (pl.col("kernel_work") == "fault")).fill_null(False)
 
 
-def memory_growth(view: View, subject: Subject, wall_ns: int) -> list[Finding]:
-    """`view` is the range, for all threads."""
-    grown = _grown(view, subject, max(_SHORTEST_NS, int(_LEAST_SHARE_OF_TIME * wall_ns)))
-    names = view.store.frame("processes").select("process_key", "process")
-    grown = (
-        grown.join(names, "process_key", maintain_order="left")
-        .unique("process", keep="first", maintain_order=True)
-        .drop("process")
-    )
-    return [_finding(view, **row) for row in grown.head(_MOST_FINDINGS).iter_rows(named=True)]
+def find(left: Charge) -> Iterator[Finding]:
+    account = left.account
+    shortest_ns = max(_SHORTEST_NS, int(_LEAST_SHARE_OF_TIME * account.wall_ns))
+    programs = []
+    for growth in _grown(account.view, account.subject, shortest_ns).iter_rows(named=True):
+        who, own = process_row(left.view, growth["process_key"]), pl.col("process_key") == growth["process_key"]
+        age_ns = (
+            _START_UP_NS
+            if who["start_ns"] is None and who["end_ns"] is None
+            else growth["end_ns"] - (who["start_ns"] or 0)
+        )
+        if who["process"] in programs or (
+            age_ns < _START_UP_NS and _has_other_work(Charge(account, account.rows).where(own))
+        ):
+            continue
+        programs.append(who["process"])
+        yield _finding(left.where(own, _IN_FAULT), **growth)
+        if len(programs) == _MOST_FINDINGS:
+            return
+
+
+def _has_other_work(own: Charge) -> bool:
+    """A compiler or a compressor grows as it works, and a collected heap grows until it is full. Neither is a fault."""
+    sampled = own.where(pl.col("samples") > 0)
+    has_collector = (own.rows["runtime_work"] == "gc").any()
+    return has_collector or (sampled.cost_ns > 0 and sampled.share_of(_IN_FAULT) < _GROWING_SHARE_OF_CPU)
 
 
 def _grown(view: View, subject: Subject, shortest_ns: int) -> pl.DataFrame:
@@ -79,40 +103,26 @@ def _grown(view: View, subject: Subject, shortest_ns: int) -> pl.DataFrame:
     )
 
 
-def _finding(view: View, process_key: int, start_ns: int, end_ns: int, first_bytes: int, last_bytes: int) -> Finding:
-    store, own = view.store, view.who("process_key")[0] == process_key
-    who = store.frame("processes").filter(pl.col("process_key") == process_key).row(0, named=True)
+def _finding(
+    in_faults: Charge, process_key: int, start_ns: int, end_ns: int, first_bytes: int, last_bytes: int
+) -> Finding:
+    """Its cost is the CPU time of the page faults."""
+    view = in_faults.view
+    who, own = process_row(view, process_key), view.who("process_key")[0] == process_key
     span_ns = max(end_ns - start_ns, 1)
     summary = (
         f"{process_name(who)} kept growing, from {text.size(first_bytes)} to {text.size(last_bytes)} resident in "
         f"{text.duration(span_ns)} ({text.size((last_bytes - first_bytes) / span_ns * 1e9)}/s)"
     )
-    faults = view.scan("page_faults").filter(own, pl.col("hard").ne_missing(True)).drop_nulls("stack_id").collect()
-    touching = places(store, calling_frames(store, faults["stack_id"]), faults["weight"])
+    faults = view.scan("page_faults").filter(own, pl.col("hard").ne_missing(True)).drop_nulls("stack_id")
+    touching = places(view.store, faults.group_by("stack_id").agg(pl.col("weight").sum()).collect(), "weight")
     touching = [place for place in touching if place.share >= _LEAST_FUNCTION_SHARE]
     if touching:
-        names = ", ".join(f"{place} ({place.share:.0%})" for place in touching)
+        names = ", ".join(f"{replace(place, callee=None)} ({place.share:.0%})" for place in touching)
         summary += (
             f", and touched most of its new memory in {names}; touched is not leaked, so check which of it is kept."
         )
     else:
         summary += "; record page faults with stacks to see where new memory is touched."
-
-    threads = store.frame("identities").with_row_index("who_id").filter(pl.col("process_key") == process_key)
-    whole = threads.drop_nulls("thread_key").unique("thread_key")
-    samples = samples_in(
-        view, whole.select("who_id", activity=pl.lit("cpu"), start_ns=pl.lit(start_ns, pl.Int64), end_ns=end_ns)
-    )
-    in_faults = samples.filter(entered_like(store, faults["stack_id"]))
-    return Finding(
-        cause="memory_growth",
-        summary=summary,
-        cost_ns=min(int(in_faults["cpu_ns"].sum()), span_ns),
-        pid=who["pid"],
-        process=who["process"],
-        process_key=process_key,
-        function=touching[0].function if touching else None,
-        start_ns=start_ns,
-        end_ns=end_ns,
-        claimed_stacks=faults["stack_id"].unique(),
-    )
+    found = in_faults.finding("memory_growth", summary, touching[0] if touching else None, who)
+    return replace(found, start_ns=start_ns, end_ns=end_ns)
