@@ -38,13 +38,14 @@ class Place:
     module: str | None
     share: float
     callee: str | None = None
-    """The library's function that it was mostly in."""
+    """The library's function that it was mostly in; or, where there are no names, the library."""
     is_nearest: bool = False
     """The code itself has no name, and `function` is its nearest caller that has one."""
 
     def __str__(self) -> str:
         if not self.function:
-            return f"{shortened(self.module or '')} (no symbols)"
+            callee = f" and what it calls in {shortened(self.callee)}" if self.callee else ""
+            return f"{shortened(self.module or '')}{callee} (no symbols)"
         name = shortened(_plain(self.function))
         if self.callee:
             return f"{shortened(_plain(self.callee))} under {name}"
@@ -107,6 +108,8 @@ def places(store: Store, rows: pl.DataFrame, weight: str = "ns") -> list[Place]:
     rows = with_functions(store, rows).drop_nulls("leaf")
     rows = rows.select(
         "is_nearest",
+        "stack_id",
+        in_library=_marked_frames(store)["is_library"].gather(rows["leaf"]),
         share=pl.col(weight) / max(rows[weight].sum(), 1),
         function=frames["function"].gather(rows["leaf"]),
         module=frames["module"].gather(rows["leaf"]),
@@ -118,8 +121,25 @@ def places(store: Store, rows: pl.DataFrame, weight: str = "ns") -> list[Place]:
         name=pl.when(is_weighty).then("caller").otherwise("function"),
         module=pl.when(is_weighty).then("caller_module").otherwise("module"),
     )
+    rows = _under_calling_library(store, rows)
     totals = rows.group_by("name", "module").agg(pl.col("share").sum()).sort(-pl.col("share"), "name", "module")
     return [_place(rows, *row) for row in totals.head(3).iter_rows()]
+
+
+def _under_calling_library(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
+    """Where a library without names is called by another library, the caller is the one that the user knows."""
+    nameless = rows.filter(pl.col("name").is_null(), "in_library")
+    if nameless.is_empty():
+        return rows
+    callee = nameless.group_by("module").agg(pl.col("share").sum()).sort("share", "module")["module"][-1]
+    frames = frames_with_modules(store)
+    callers = first_marked(store, rows["stack_id"], ~frames["kernel"] & (frames["module"] != callee))
+    is_library = frames["path"].str.contains(_LIBRARY_PATH) & ~frames["module"].str.contains(_LIBRARY_MODULE)
+    moves = pl.col("name").is_null() & (pl.col("module") == callee) & pl.lit(is_library.gather(callers))
+    return rows.with_columns(
+        function=pl.when(moves).then("module").otherwise("function"),
+        module=pl.when(moves).then(pl.lit(frames["module"].gather(callers))).otherwise("module"),
+    )
 
 
 def _place(rows: pl.DataFrame, name: str | None, module: str | None, share: float) -> Place:
@@ -148,6 +168,7 @@ def _marked_frames(store: Store) -> pl.DataFrame:
     marks = {
         "is_user": is_user,
         "is_named": is_named,
+        "is_library": is_library,
         "is_python": in_python,
         "is_own": is_named & ~is_library,
         "is_own_python": in_python & ~is_library,

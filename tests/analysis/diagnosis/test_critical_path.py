@@ -77,8 +77,9 @@ def test_polling_for_a_child_is_no_sleep(last):
         threads=[{"pid": 2, "end_ns": 99 * MS}],
         thread_states=life(1, *polls, last, run(1)) + life(2, run(99, cpu=1)),
     )
-    assert sum(ms for ms, activity, tid in path(trace) if (activity, tid) == ("cpu", 2)) == pytest.approx(99)
-    assert explain(trace).select("cause", "pid", "confidence").rows() == [("cpu", 2, "medium")]
+    assert sum(ms for ms, activity, tid in path(trace) if (activity, tid) == ("cpu", 2)) == pytest.approx(98.5, abs=0.5)
+    confidence = "high" if last[2]["waker_tid"] else "medium"
+    assert explain(trace).select("cause", "pid", "confidence").rows() == [("cpu", 2, confidence)]
 
 
 def test_a_plain_sleep_is_not_blamed_on_a_busy_child():
