@@ -14,7 +14,6 @@ from sysprof.backends.recorder.checks import Check
 SUDO = "Record with sudo."
 _HOST = "Record on the host, or start the container with --privileged --pid=host --network=host."
 _CAP_IPC_LOCK, _CAP_SYS_ADMIN, _CAP_PERFMON = 14, 21, 38
-_FIRST_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}
 _USUAL_TRACEFS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")
 
 
@@ -25,19 +24,12 @@ def find_tracefs() -> Path | None:
     return next((Path(place) for place in places if procfs.read(f"{place}/events/header_page")), None)
 
 
-def _in_first_namespace(kind: str) -> bool:
-    try:
-        return Path(f"/proc/self/ns/{kind}").stat().st_ino == _FIRST_NAMESPACES[kind]
-    except OSError:
-        return True  # a kernel without such namespaces
-
-
 class Access:
     def __init__(self, perf: Perf) -> None:
         self._perf = perf
         self._paranoid = procfs.setting("perf_event_paranoid")
-        self.sees_all_pids = _in_first_namespace("pid")
-        own_users = not _in_first_namespace("user")
+        self.sees_all_pids = procfs.in_first_namespace("pid")
+        own_users = not procfs.in_first_namespace("user")
         self.in_container = own_users or not self.sees_all_pids
         self._capabilities = 0 if own_users else int((procfs.status_field("self", "CapEff") or ["0"])[0], 16)
         self._privileged = self._can(_CAP_PERFMON) or self._can(_CAP_SYS_ADMIN) or _has_capabilities(perf.path)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sysprof.backends.linux.recorder import procfs
@@ -62,9 +63,7 @@ def event_arguments(request: Request, scope: Scope, probes: Sequence[str], watch
 
 
 def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> Iterator[str]:
-    def format_of(name: str) -> bytes:
-        return procfs.read_whole(f"{tracefs}/events/{name.replace(':', '/')}/format")
-
+    exists = partial(format_of, tracefs)
     # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch.
     yield from tracepoint("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
     yield from tracepoint("sched:sched_switch", "none", "prev_pid == 0")
@@ -73,16 +72,21 @@ def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> It
         "sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp", f"!({_QUEUEING})"
     )
     yield from tracepoint("sched:sched_waking", "none", _QUEUEING)
-    if submission := next(filter(format_of, _SUBMISSIONS), None):
+    if submission := next(filter(exists, _SUBMISSIONS), None):
         yield from tracepoint(submission, request.stacks_of_waits)
     syncs = (f"syscalls:sys_{side}_{call}" for call in _SYNCS for side in ("enter", "exit"))
-    for name in filter(format_of, (*_PLAIN, *syncs)):
+    for name in filter(exists, (*_PLAIN, *syncs)):
         yield from tracepoint(name, "none")
     # Opens are worth their cost only where the kernel records the path.
-    if b"__filename_val" in format_of("syscalls:sys_enter_openat"):
+    if b"__filename_val" in format_of(tracefs, "syscalls:sys_enter_openat"):
         not_ours = f"common_pid != {watcher_tid}" if watcher_tid else None
         yield from tracepoint("syscalls:sys_enter_openat", "none", not_ours)
         yield from tracepoint("syscalls:sys_exit_openat", "none", not_ours)
+
+
+def format_of(tracefs: Path, name: str) -> bytes:
+    """Empty if the kernel lacks this tracepoint."""
+    return procfs.read_whole(f"{tracefs}/events/{name.replace(':', '/')}/format")
 
 
 def tracepoint(name: str, stacks: str, condition: str | None = None) -> list[str]:

@@ -68,6 +68,11 @@ class Usage(NamedTuple):
     disk_delay_ns: int
     tid: int
     peak_resident_kib: int
+    read_call_bytes: int
+    """This and the next three are rounded down to a multiple of 1,024."""
+    write_call_bytes: int
+    read_calls: int
+    write_calls: int
     read_bytes: int
     dirtied_bytes: int
 
@@ -90,7 +95,10 @@ _EVENTS: dict[int, tuple[type[Fork | Exec | Exit], struct.Struct]] = {
         Exit, _event(cn_proc.proc_event_exit, "timestamp_ns", "process_pid", "process_tgid", "exit_code")
     ),
 }  # fmt: skip
-_USAGE_FIELDS = ("cpu_delay_total", "blkio_delay_total", "ac_pid", "hiwater_rss", "read_bytes", "write_bytes")
+_USAGE_FIELDS = (
+    "cpu_delay_total", "blkio_delay_total", "ac_pid", "hiwater_rss", "read_char", "write_char", "read_syscalls",
+    "write_syscalls", "read_bytes", "write_bytes",
+)  # fmt: skip
 _USAGE = _layout(taskstats.TStatsBase.tstats_vB.fields, *_USAGE_FIELDS)
 _USAGE_V15 = _layout(taskstats.TStatsBase.tstats_v15.fields, *_USAGE_FIELDS)
 

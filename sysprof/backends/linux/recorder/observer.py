@@ -50,6 +50,8 @@ class Recording:
     helpers: Helpers
     watcher_tid: int | None = None
     """For a perf filter that leaves out the observers' own system calls."""
+    has_build_ids: bool = False
+    """Whether perf records the build id of each mapped file. Known from `start` on."""
 
 
 class Observer:
@@ -101,3 +103,6 @@ class Observer:
 
     def stop(self) -> None:
         """The recording is over: write the last notes, and let go of everything. Called once, even without `start`."""
+
+    def close(self) -> None:
+        """The command has ended too, so whatever it writes as it exits is there. Called once, after `stop`."""

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from sysprof.backends.linux.recorder.cgroups import Cgroups
 from sysprof.backends.linux.recorder.observer import Observer, Recording
+from sysprof.backends.linux.recorder.task_counters import TaskCounters
 
-OBSERVERS: list[type[Observer]] = []
+OBSERVERS: list[type[Observer]] = [TaskCounters, Cgroups]
 
 Answer = TypeVar("Answer")
 
@@ -14,6 +16,7 @@ class Observers:
     def __init__(self, recording: Recording) -> None:
         self._journal = recording.journal
         self._unstopped = [kind(recording) for kind in OBSERVERS]
+        self._unclosed = list(self._unstopped)
         self.working = list(self._unstopped)
 
     def call(self, observer: Observer, action: Callable[[Observer], Answer]) -> list[Answer]:
@@ -27,6 +30,10 @@ class Observers:
         while self._unstopped:
             self._guarded(self._unstopped.pop(), lambda observer: observer.stop())
         self.working = []
+
+    def close(self) -> None:
+        while self._unclosed:
+            self._guarded(self._unclosed.pop(), lambda observer: observer.close())
 
     def _guarded(self, observer: Observer, action: Callable[[Observer], Answer]) -> list[Answer]:
         try:

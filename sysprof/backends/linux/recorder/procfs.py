@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from sysprof.backends.recorder.request import command_line as joined
 
-_KERNEL_THREAD = 0x00200000
+_EXITING, _KERNEL_THREAD = 0x4, 0x00200000  # PF_EXITING and PF_KTHREAD
+_FIRST_NAMESPACES = {"cgroup": 0xEFFFFFFB, "pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}  # PROC_*_INIT_INO
 _MAX_COMMAND_LINE_BYTES = 32 << 10
 _FILE_MAPPING = re.compile(rb"(\w+)-(\w+) ..(.). \w+ (\S+ [1-9]\d*) +(/.*)")
 
@@ -20,6 +21,15 @@ class Status(NamedTuple):
     kernel_thread: bool
     cpu_ticks: int
     hard_faults: int
+
+
+class Calls(NamedTuple):
+    """The first lines of an `io` file."""
+
+    read_call_bytes: int
+    write_call_bytes: int
+    read_calls: int
+    write_calls: int
 
 
 class Mapping(NamedTuple):
@@ -73,14 +83,18 @@ def numbered(folder: str) -> list[int]:
         return []
 
 
-def status(pid: int) -> Status | None:
+def _stat(pid: int) -> tuple[str, list[bytes]]:
+    """The name, and the fields after it: number N of proc_pid_stat(5) is at N - 3."""
     head, _, tail = read(f"/proc/{pid}/stat").rpartition(b") ")
-    fields = tail.split()
+    return head.partition(b"(")[2].decode(errors="replace"), tail.split()
+
+
+def status(pid: int) -> Status | None:
+    name, fields = _stat(pid)
     if len(fields) < 18:
         return None
     # A main thread that has ended is a zombie while the other threads run on.
     ended = fields[0] in b"ZX" and int(fields[17]) <= 1
-    name = head.partition(b"(")[2].decode(errors="replace")
     cpu_ticks = int(fields[11]) + int(fields[12])
     return Status(name, int(fields[1]), ended, bool(int(fields[6]) & _KERNEL_THREAD), cpu_ticks, int(fields[9]))
 
@@ -93,6 +107,29 @@ def status_field(pid: int | str, name: str) -> list[str]:
 def is_running(pid: int) -> bool:
     found = status(pid)
     return found is not None and not found.ended
+
+
+def is_exiting(pid: int) -> bool:
+    """Or gone."""
+    fields = _stat(pid)[1]
+    return len(fields) < 7 or bool(int(fields[6]) & _EXITING)
+
+
+def is_main_thread(tid: int) -> bool:
+    """Every other thread has -1 as its exit signal."""
+    return _stat(tid)[1][35:36] not in ([], [b"-1"])
+
+
+def calls(path: str) -> Calls | None:
+    counts = read(path).split()[1:8:2]
+    return Calls(*map(int, counts)) if len(counts) == len(Calls._fields) else None
+
+
+def in_first_namespace(kind: str) -> bool:
+    try:
+        return os.stat(f"/proc/self/ns/{kind}").st_ino == _FIRST_NAMESPACES[kind]  # noqa: PTH116
+    except OSError:
+        return True  # a kernel without such namespaces
 
 
 def command_line(pid: int) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO, Access
 from sysprof.backends.linux.recorder.events import Scope, event_arguments
-from sysprof.backends.linux.recorder.netlink import ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.netlink import ProcConnector
 from sysprof.backends.linux.recorder.observer import Helpers, Recording
 from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.perf import INSTALL, Perf, PerfMissingError, PerfRun, buffer_sizes
@@ -50,7 +50,7 @@ class PerfRecorder:
         self._request, self._folder, self._journal = request, folder, journal
         self._data, self._ballast = folder / "perf.data", folder / "ballast"
         self._keepsakes = Keepsakes(folder, journal)
-        recording = Recording(request, folder, journal, self.access, Helpers(journal))
+        recording = self._recording = Recording(request, folder, journal, self.access, Helpers(journal))
         self._observers = Observers(recording)
         self._watcher = Watcher(recording, self._keepsakes, self._observers)
         recording.watcher_tid = self._watcher.tid
@@ -140,6 +140,7 @@ class PerfRecorder:
 
     def close(self) -> None:
         self.stop()
+        self._observers.close()
         self._keepsakes.keep(self._watcher.pids_seen)
 
     def _free_ballast_if_needed(self) -> None:
@@ -213,7 +214,7 @@ class PerfRecorder:
             with os.fdopen(create_private(self._data), "wb") as output:
                 run = self._run = PerfRun(self.perf, self._arguments, output.fileno())
             if run.began():
-                self._keepsakes.by_build_id = build_ids
+                self._keepsakes.by_build_id = self._recording.has_build_ids = build_ids
                 self._journal.write("recorder_tree", pid=run.pid, time_ns=time.monotonic_ns())
                 return None
             self._run = None
@@ -236,7 +237,7 @@ class PerfRecorder:
             yield f"--max-size={min(self._request.max_size_bytes + (64 << 20), 2**62):.0f}B"
 
     def _watch(self, roots: list[int], everyone: bool) -> None:
-        connector = taskstats = None
+        connector = None
         try:
             if self.access.in_container:
                 raise OSError(0, "it does not answer in a container")
@@ -244,12 +245,7 @@ class PerfRecorder:
             self.checks.append(self.access.connector(None))
         except OSError as error:
             self.checks.append(self.access.connector(error.strerror))
-        try:
-            taskstats = self._sockets.enter_context(closing(Taskstats()))
-            self.checks.append(self.access.taskstats(None))
-        except OSError as error:
-            self.checks.append(self.access.taskstats(error.strerror))
-        self._watcher.begin(set(roots), everyone, connector, taskstats)
+        self._watcher.begin(set(roots), everyone, connector)
 
     def _finish_perf(self) -> None:
         run, self._run = self._run, None

@@ -13,12 +13,11 @@ from operator import methodcaller
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.file_maps import FileMaps
-from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector
 from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.sweep_timer import Paced
 from sysprof.backends.linux.recorder.symbol_files import Keepsakes
-from sysprof.backends.linux.recorder.task_counters import Accounting
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
 _NEWBORN_NS = 20_000_000
@@ -57,7 +56,6 @@ class Watcher:
         self._roots: Collection[int] = ()
         self._everyone = False
         self._connector: ProcConnector | None = None
-        self._taskstats: Taskstats | None = None
         self._go, self._ready, self._stopping = (threading.Event() for _ in range(3))
         self._thread = threading.Thread(target=self._run, name="sysprof-watcher", daemon=True)
         self._thread.start()
@@ -66,11 +64,9 @@ class Watcher:
     def tid(self) -> int | None:
         return self._thread.native_id
 
-    def begin(
-        self, roots: Collection[int], everyone: bool, connector: ProcConnector | None, taskstats: Taskstats | None
-    ) -> None:
+    def begin(self, roots: Collection[int], everyone: bool, connector: ProcConnector | None) -> None:
         """The family is `roots` and our own children, with all that they start. Returns after a first full sweep."""
-        self._roots, self._everyone, self._connector, self._taskstats = roots, everyone, connector, taskstats
+        self._roots, self._everyone, self._connector = roots, everyone, connector
         self._go.set()
         self._ready.wait()
 
@@ -95,19 +91,16 @@ class Watcher:
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -15)
         self._discover()
-        accounting = Accounting(self._taskstats, self._journal, list(self._processes)) if self._taskstats else None
         self._sweep_others()
         self._sweep_family()
         self._observers.call_each(self._let_sweep)
         self._ready.set()
         sweeps = [Paced(self._sweep_family, _FAMILY_EVERY_NS), Paced(self._sweep_others, _OTHERS_EVERY_NS)]
-        if accounting:
-            sweeps.append(Paced(accounting.note_exits, _FAMILY_EVERY_NS))
         for observer in self._observers.working:
             if observer.sweep_every_ns:
                 sweeps.append(Paced(partial(self._observers.call, observer, self._let_sweep), observer.sweep_every_ns))
         self._serve(sweeps)
-        self._finish(accounting)
+        self._finish()
 
     def _serve(self, sweeps: list[Paced]) -> None:
         """Until the end: read whatever is ready, and run the sweeps that are due."""
@@ -128,15 +121,13 @@ class Watcher:
     def _let_sweep(self, observer: Observer) -> None:
         observer.sweep(self._family.keys(), self._processes.keys())
 
-    def _finish(self, accounting: Accounting | None) -> None:
+    def _finish(self) -> None:
         self._follow_events()
         for process in self._processes.values():
             process.next_look_ns = 0
         self._sweep_family()
         self._sweep_others()
         self._observers.call_each(self._let_sweep)
-        if accounting:
-            accounting.finish(list(self._processes))
         for pid in list(self._processes):
             self._forget(pid)
         self._journal.problem(

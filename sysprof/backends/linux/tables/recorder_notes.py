@@ -1,11 +1,16 @@
 """Adds the recorder's notes to the tables of a perf.data."""
 
+from functools import partial
+
 import polars as pl
 
 from sysprof import text
 from sysprof.backends.assembly.capture import ABSENT
 from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.backends.linux.tables.call_counts import with_call_counts
+from sysprof.backends.linux.tables.cgroups import control_groups
 from sysprof.backends.linux.tables.keyed_notes import KeyedNotes, keyed_notes
+from sysprof.backends.linux.tables.throttling import with_throttled_time
 from sysprof.backends.recorder.notes import Notes, apply_common, read_notes, with_roles
 from sysprof.trace.schema import INT, TEXT
 from sysprof.trace.store import Store
@@ -24,6 +29,10 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
     apply_common(notes, store)
     keyed = keyed_notes(recorded, notes)
     store.refine("processes", lambda processes: _processes(processes.collect(), keyed, recorded))
+    store.refine("processes", partial(with_call_counts, recorded))
+    store.refine("processes", lambda processes: control_groups(recorded).with_cgroups(processes))
+    store.provide("cgroups", lambda: control_groups(recorded).table())
+    store.refine("thread_states", partial(with_throttled_time, recorded))
     if not notes.of("resident").is_empty():
         # Whole sizes from /proc replace what the kernel's events tell, which may lack a kind of memory.
         store.refine("memory", lambda _partial_sizes: _memory(keyed.of("resident"), store))
@@ -55,6 +64,7 @@ def _processes(processes: pl.DataFrame, keyed: KeyedNotes, recorded: Recorded) -
         command_line=pl.coalesce(line, "command_line", "program"),
         exit_code=pl.coalesce(pl.when(pl.col("end_ns").is_not_null()).then("code"), "exit_code"),
     )
+    rows = rows.with_columns(signal=pl.when(pl.col("exit_code") < 0).then(-pl.col("exit_code")))
     _warn_of_distortion(store)
     return _with_written_bytes(rows, recorded) if recorded.format("block:block_rq_issue") else rows
 
