@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,8 @@ from sysprof.backends.recorder.request import Request
 from sysprof.errors import Error
 
 _GRACE_S = 3.0
+_UNREAPED_S = 0.02
+"""Its exact counters can be read from /proc only between its exit and our reaping it."""
 
 
 class Command:
@@ -88,6 +91,10 @@ class Command:
             self._failure = error
         self._started.set()
         if self._process:
+            if sys.platform == "linux":
+                with suppress(ChildProcessError):
+                    os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+                time.sleep(_UNREAPED_S)
             self._process.wait()
         self._ended.set()
         # perf would take this thread's exit for the end of its work.

@@ -163,7 +163,9 @@ class ControlGroups:
             memory_bytes=pl.coalesce(of_each(memory[:1], "value")),
             oom_kills=pl.coalesce(of_each(memory[:1], "oom_kills")),
         )
-        return rows.unique("time_ns", keep="last", maintain_order=True)
+        figures = pl.struct(pl.exclude("time_ns"))
+        is_news = figures.ne_missing(figures.shift(1)) | figures.ne_missing(figures.shift(-1))
+        return rows.unique("time_ns", keep="last", maintain_order=True).filter(is_news)
 
 
 def control_groups(recorded: Recorded) -> ControlGroups:
