@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,6 +41,10 @@ File = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Everything = Annotated[bool, typer.Option("--all", help="Show all processes, not only the recorded command.")]
+Native = Annotated[
+    bool, typer.Option("--native", help="Charge time to the native function that ran, not its Python or named caller.")
+]
 Top = Annotated[
     int | None,
     typer.Option(
@@ -54,12 +58,15 @@ class OptionGroup:
     """A command's parameter of such a type stands for all the options that are its fields."""
 
 
+def _repeatable(flag: str, metavar: str, help_text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{help_text} Repeatable.")
+
+
 @dataclass(frozen=True)
 class Filters(OptionGroup):
-    pid: Annotated[list[int] | None, typer.Option("--pid", metavar="PID", help="Only this process. Repeatable.")] = None
-    process: Annotated[
-        list[str] | None, typer.Option("--process", metavar="NAME", help="Only processes of this name. Repeatable.")
-    ] = None
+    pid: Annotated[list[int] | None, _repeatable("--pid", "PID", "Only this process.")] = None
+    process: Annotated[list[str] | None, _repeatable("--process", "NAME", "Only processes of this name.")] = None
+    cgroup: Annotated[list[str] | None, _repeatable("--cgroup", "NAME", "Only this cgroup, container or unit.")] = None
     event: Annotated[
         str | None, typer.Option("--event", metavar="NAME", help="Count this event in place of the CPU samples.")
     ] = None
@@ -67,14 +74,32 @@ class Filters(OptionGroup):
         int | None, typer.Option("--from", parser=time_ns, metavar="TIME", help="Start here: 1.5s, 200ms.")
     ] = None
     to_ns: Annotated[int | None, typer.Option("--to", parser=time_ns, metavar="TIME", help="End here.")] = None
+    region: Annotated[
+        str | None, typer.Option("--region", metavar="NAME", help="Only the time inside the regions of this name.")
+    ] = None
+    focus: Annotated[
+        list[str] | None, _repeatable("--focus", "REGEX", "Only stacks through such a function or module.")
+    ] = None
+    hide: Annotated[
+        list[str] | None, _repeatable("--hide", "REGEX", "Fold such functions or modules into their callers.")
+    ] = None
+    collapse_recursion: Annotated[
+        bool, typer.Option("--collapse-recursion", help="Show a function that calls itself once.")
+    ] = False
 
     def __post_init__(self) -> None:
         if self.to_ns is not None and self.to_ns <= (self.from_ns or 0):
             raise typer.BadParameter("the range is empty: --to must be later than --from.")
+        if "" in (self.focus or []) + (self.hide or []):
+            raise typer.BadParameter("the pattern of --focus or --hide is empty.")
 
     @property
     def chooses_processes(self) -> bool:
-        return bool(self.pid or self.process)
+        return bool(self.pid or self.process or self.cgroup)
+
+    @property
+    def filters_stacks(self) -> bool:
+        return bool(self.focus or self.hide or self.collapse_recursion)
 
 
 @dataclass(frozen=True)

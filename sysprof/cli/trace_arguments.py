@@ -1,9 +1,9 @@
 """From the command line's words to a narrowed Trace."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from sysprof import text
 from sysprof.cli.options import Filters, Symbols
 from sysprof.errors import Error
 
@@ -22,12 +22,32 @@ class Selection:
     filters: Filters
     event: str | None
     """The full name of `--event`."""
+    command_only: bool = False
+    """Whether it was narrowed to the recorded command without the user's asking."""
 
     @property
     def range_ns(self) -> tuple[int, int]:
         from sysprof.trace.trace import view_of
 
         return view_of(self.trace).start_ns, view_of(self.trace).end_ns
+
+    def on_command(self) -> "Selection":
+        """The recorded command alone, unless there is none or the user chose processes."""
+        if self.filters.chooses_processes or keys_in_role(self.trace, "command").is_empty():
+            return self
+        return replace(self, trace=self.trace.only(role="command"), command_only=True)
+
+    def charged(self, *, native: bool, as_json: bool) -> "Selection":
+        """With self time going to the code that a user can act on, unless they asked for the `native` function.
+
+        In JSON, code without a name has always had rows of its own. That changes only for a trace with Python frames.
+        """
+        from sysprof.trace.frame_names import PYTHON_KIND
+        from sysprof.trace.trace import view_of
+
+        if native or (as_json and PYTHON_KIND not in view_of(self.trace).store.frame("modules")["kind"]):
+            return self
+        return replace(self, trace=self.trace.filter_stacks(own_code=True))
 
     def problems_so_far(self) -> "pl.DataFrame":
         """Those of the tables that were used. `Trace.problems` would build all the others first."""
@@ -37,8 +57,15 @@ class Selection:
 
     def as_json(self) -> dict[str, Any]:
         start_ns, end_ns = self.range_ns
-        chosen = {"pids": self.filters.pid or [], "processes": self.filters.process or [], "event": self.event}
-        return {"start_ns": start_ns, "end_ns": end_ns, **chosen}
+        filters = self.filters
+        chosen = {"pids": filters.pid or [], "processes": filters.process or [], "event": self.event}
+        lists = {"cgroups": filters.cgroup, "region": filters.region, "focus": filters.focus, "hide": filters.hide}
+        return {
+            "start_ns": start_ns,
+            "end_ns": end_ns,
+            **chosen,
+            **{key: given for key, given in lists.items() if given},
+        }
 
 
 def open_trace(file: str, symbols: Symbols, *, stacks: bool = True) -> "Trace":
@@ -50,39 +77,32 @@ def open_trace(file: str, symbols: Symbols, *, stacks: bool = True) -> "Trace":
 
 
 def select(file: str, filters: Filters, symbols: Symbols, *, stacks: bool = True) -> Selection:
-    return narrow(file, open_trace(file, symbols, stacks=stacks), filters)
+    return narrow(file, open_trace(file, symbols, stacks=stacks or filters.filters_stacks), filters)
 
 
-def narrow(name: str, trace: "Trace", filters: Filters, fellow: "Trace | None" = None) -> Selection:
+def narrow(name: str, trace: "Trace", filters: Filters, fellows: Sequence["Trace"] = ()) -> Selection:
     """A filter that matches nothing is a slip, which an empty result would hide.
 
-    In a comparison it is enough that a process is in the `fellow` trace.
+    In a comparison it is enough that a process or a function is in one of the `fellows`.
     """
     from sysprof.trace import user_choices
 
-    fellows = [fellow] if fellow else []
     try:
-        user_choices.check_pids(trace, filters.pid or (), *fellows)
-        processes = user_choices.process_names(trace, filters.process, *fellows) if filters.process else None
+        trace = user_choices.in_range(trace, filters.from_ns, filters.to_ns)
+        trace = user_choices.of_processes(trace, filters.pid, filters.process, filters.cgroup, fellows)
+        trace = trace.only(region=filters.region)
+        trace = trace.filter_stacks(
+            focus=filters.focus, hide=filters.hide, collapse_recursion=filters.collapse_recursion
+        )
+        user_choices.check_patterns(trace, *fellows)
         event = None if filters.event is None else user_choices.event_name(trace, filters.event)
     except Error as error:
         raise Error(f"{name}: {error}") from error
-    if (filters.from_ns or 0) > trace.info.duration_ns:
-        raise Error(
-            f"{name} lasts {text.duration(trace.info.duration_ns)}, but --from is {text.duration(filters.from_ns)}. "
-            "Times count from the trace's start, and a bare number is seconds."
-        )
-    trace = trace.between(filters.from_ns, filters.to_ns).only(pid=filters.pid or None, process=processes)
     return Selection(name, trace, filters, event)
 
 
 def keys_in_role(trace: "Trace", role: str) -> "pl.Series":
+    from sysprof.trace import thread_choice
     from sysprof.trace.trace import view_of
 
-    return view_of(trace).store.frame("processes").filter(role=role)["process_key"]
-
-
-def recorded_command(trace: "Trace") -> "Trace | None":
-    """The part that belongs to the process tree that the recorder started, if it started one."""
-    keys = keys_in_role(trace, "command")
-    return trace.only(process_key=keys) if len(keys) else None
+    return thread_choice.keys_in_role(view_of(trace).store, role)

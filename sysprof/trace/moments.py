@@ -13,7 +13,7 @@ from sysprof.trace.info import TraceInfo
 
 Moment: TypeAlias = int | float | str | timedelta
 
-_FARTHEST_NS = 2**62
+FARTHEST_NS = 2**62
 _FORMS = "Give nanoseconds as a number, text such as '1.5s' or '200ms', or a timedelta."
 
 
@@ -45,4 +45,4 @@ def unit_slip(info: TraceInfo, *moments: Moment | None) -> str | None:
 
 
 def _within_reach(ns: float) -> int:
-    return int(min(max(ns, -_FARTHEST_NS), _FARTHEST_NS))
+    return int(min(max(ns, -FARTHEST_NS), FARTHEST_NS))

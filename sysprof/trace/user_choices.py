@@ -6,13 +6,52 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from sysprof import text
 from sysprof.errors import Error
 from sysprof.trace import thread_choice
 from sysprof.trace.cgroups import processes_in
+from sysprof.trace.moments import FARTHEST_NS
 from sysprof.trace.spelling import event_names, listed, offer
+from sysprof.trace.stack_filters import StackFilters, unmatched
 from sysprof.trace.trace import Trace, view_of
 
 _LINUX_NAME_BYTES = 15
+
+
+def in_range(trace: Trace, from_ns: int | None, to_ns: int | None) -> Trace:
+    if (from_ns or 0) > trace.info.duration_ns:
+        raise Error(
+            f"It lasts {text.duration(trace.info.duration_ns)}, but --from is {text.duration(from_ns)}. "
+            "Times count from the trace's start, and a bare number is seconds."
+        )
+    return Trace(view_of(trace).between(*(None if ns is None else min(ns, FARTHEST_NS) for ns in (from_ns, to_ns))))
+
+
+def of_processes(
+    trace: Trace,
+    pids: Sequence[int] | None,
+    names: Sequence[str] | None,
+    cgroups: Sequence[str] | None,
+    fellows: Sequence[Trace] = (),
+) -> Trace:
+    """Each of these must be in the trace or in one of its fellows."""
+    check_pids(trace, pids or (), *fellows)
+    _check_cgroups(cgroups or (), trace, *fellows)
+    processes = process_names(trace, names, *fellows) if names else None
+    choice = thread_choice.checked({"pid": pids or None, "process": processes, "cgroup": cgroups or None})
+    return Trace(thread_choice.only(view_of(trace), choice))
+
+
+def check_patterns(trace: Trace, *fellows: Trace) -> None:
+    filters = view_of(trace).stack_filters
+    slips = [*filters.focus, *filters.hide]
+    for other in (trace, *fellows):
+        # Inlined functions need the debug information read, so they are looked at only as a last resort.
+        for inlined in (False, True):
+            if slips:
+                slips = unmatched(view_of(other).store, StackFilters(tuple(slips)), inlined=inlined)
+    if slips:
+        raise Error(f"No function or module matches {slips[0]!r}. `sysprof report --top 0` lists them.")
 
 
 def check_pids(trace: Trace, pids: Sequence[int], *fellows: Trace) -> None:
@@ -55,10 +94,17 @@ def event_name(trace: Trace, typed: str) -> str:
 
 def cgroup_keys(trace: Trace, typed: Iterable[str]) -> pl.Series:
     """The keys of the processes in these cgroups, containers or units."""
-    store, names = view_of(trace).store, list(typed)
-    if slip := thread_choice.first_slip(store, thread_choice.checked({"cgroup": names})):
-        raise Error(slip)
-    return processes_in(store, names)
+    names = list(typed)
+    _check_cgroups(names, trace)
+    return processes_in(view_of(trace).store, names)
+
+
+def _check_cgroups(names: Sequence[str], *traces: Trace) -> None:
+    for name in names:
+        choice = thread_choice.checked({"cgroup": name})
+        slips = [thread_choice.first_slip(view_of(trace).store, choice) for trace in traces]
+        if all(slips):
+            raise Error(slips[0])
 
 
 def _known(column: str, *traces: Trace) -> pl.Series:

@@ -67,6 +67,8 @@ def test_version_and_help():
         ("report t --pid 99999999999999999999", 1, "t: No process has the pid"),
         ("explain t --process biuld", 1, "Did you mean 'build'"),
         ("export t -f svg --event nope", 1, "The trace has 'cpu-clock'"),
+        ("report t --focus nothing", 1, "No function or module matches 'nothing'"),
+        ("import t --hide hot", 2, "keeps all stacks"),
         ("report t --from 200", 1, "a bare number is seconds"),
         ("import t -o nowhere/out", 1, "no folder"),
         ("query t nonsense", 1, "The query failed"),

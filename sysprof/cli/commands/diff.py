@@ -11,7 +11,7 @@ from sysprof.cli.options import Filters, Json, Symbols, Top, percentage
 from sysprof.cli.output import heading_and_problems, terminal
 from sysprof.cli.output.diff_text import MEASURES, diff_lines
 from sysprof.cli.output.json_output import print_json
-from sysprof.cli.trace_arguments import Selection, narrow, open_trace, recorded_command
+from sysprof.cli.trace_arguments import Selection, narrow, open_trace
 from sysprof.errors import Error
 
 if TYPE_CHECKING:
@@ -85,16 +85,14 @@ def _both(
     traces = [open_trace(file, symbols) for file in (before, after)]
     sides = []
     for name, trace, other in zip((before, after), traces, reversed(traces), strict=True):
-        sides.append(narrow(name, trace, filters, fellow=other))
+        sides.append(narrow(name, trace, filters, [other]))
     old, new = sides
     if old.event != new.event:
         raise Error(f"--event matches {old.event} in {before} but {new.event} in {after}, which cannot be compared.")
-    if everything or filters.chooses_processes:
+    commands = old.on_command(), new.on_command()
+    if everything or not all(side.command_only for side in commands):
         return old, new, False
-    old_command, new_command = recorded_command(old.trace), recorded_command(new.trace)
-    if old_command is None or new_command is None:
-        return old, new, False
-    return replace(old, trace=old_command), replace(new, trace=new_command), True
+    return replace(old, trace=commands[0].trace), replace(new, trace=commands[1].trace), True
 
 
 def _changes(old: Selection, new: Selection) -> dict[str, "pl.DataFrame"]:

@@ -34,6 +34,8 @@ def import_(
 
     if filters.event is not None:
         raise typer.BadParameter("a saved trace keeps all events. Choose one when you read it.", param_hint="--event")
+    if filters.filters_stacks:
+        raise typer.BadParameter("a saved trace keeps all stacks. Use --focus and --hide when you read it.")
     if output == "-":
         raise typer.BadParameter("a saved trace is a folder, so it cannot go to stdout.", param_hint="--output")
     output = _default_output(file) if output is None else output

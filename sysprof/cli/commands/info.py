@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from sysprof.trace.info import TraceInfo
-    from sysprof.trace.trace import Trace
 
 CPU_TIME_SOURCES = {"switches": "exact, from context switches", "samples": "estimated from samples"}
 
@@ -24,11 +23,12 @@ _USUAL_EVENT_ROWS = 25
 def info(file: File, top: Top = None, as_json: Json = False, *, filters: Filters, symbols: Symbols) -> None:
     """Show what a trace holds, and what is wrong with it."""
     from sysprof import analysis
+    from sysprof.analysis.overview import row_counts
 
     with terminal.progress_bar():
         selection = select(file, filters, symbols)
         trace = selection.trace
-        events, tables, problems = analysis.event_counts(trace), _row_counts(trace), trace.problems.collect()
+        events, tables, problems = analysis.event_counts(trace), row_counts(trace), trace.problems.collect()
     if selection.event:
         events = events.filter(name=selection.event)
     if as_json:
@@ -57,16 +57,6 @@ def event_lines(events: "pl.DataFrame", most: int) -> list[Line]:
         layout.figures("Count", shown["count"]), layout.names("Kind", kinds), layout.names("Event", shown["name"])
     )
     return lines + layout.more(events.height - most)
-
-
-def _row_counts(trace: "Trace") -> dict[str, int]:
-    """`stacks` is left out, because its inlined frames would need every binary's debug information read."""
-    import polars as pl
-
-    from sysprof.trace.schema import PUBLIC
-
-    tables = (table for table in PUBLIC if table not in ("stacks", "problems"))
-    return {table: getattr(trace, table).select(pl.len()).collect().item() for table in tables}
 
 
 def _fact_lines(info: "TraceInfo") -> list[Line]:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from sysprof.cli.options import File, Filters, Json, Symbols, Top
+from sysprof.cli.options import Everything, File, Filters, Json, Native, Symbols, Top
 from sysprof.cli.output import heading_and_problems, terminal
 from sysprof.cli.output.json_output import print_json
 from sysprof.cli.trace_arguments import Selection, select
 
-SECTIONS = ("cpu", "processes", "modules", "functions", "waits", "disk", "tree", "memory", "calls")
+SECTIONS = ("cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "tree", "memory", "calls")
 
 
 def report(
@@ -24,25 +24,36 @@ def report(
         bool, typer.Option("--no-totals", help="Give self time only, which needs no stacks and is quicker.")
     ] = False,
     inlined: Annotated[bool, typer.Option("--inlined", help="Give inlined functions rows of their own.")] = False,
+    native: Native = False,
+    everything: Everything = False,
     top: Top = None,
     as_json: Json = False,
     *,
     filters: Filters,
     symbols: Symbols,
 ) -> None:
-    """Summarise a trace: CPU, waits, disk, processes, memory and calls."""
+    """Summarise a trace: CPU, waits, disk, network, processes, memory and more.
+
+    The text is about the recorded command, if there is one. JSON is about all processes.
+    """
     asked = [name.strip().lower() for names in section or () for name in names.split(",")]
     if unknown := [name for name in asked if name not in SECTIONS]:
         raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(SECTIONS)}.", param_hint="--section")
     stacks = not (no_totals and asked and set(asked) <= {"functions", "modules"})
-    print_report(lambda: select(file, filters, symbols, stacks=stacks), asked, not no_totals, inlined, top, as_json)
+    print_report(
+        lambda: select(file, filters, symbols, stacks=stacks), asked, totals=not no_totals, inlined=inlined,
+        native=native or no_totals, everything=everything, top=top, as_json=as_json,
+    )  # fmt: skip
 
 
 def print_report(
     load: Callable[[], Selection],
     asked: Sequence[str] = (),
+    *,
     totals: bool = True,
     inlined: bool = False,
+    native: bool = False,
+    everything: bool = False,
     top: int | None = None,
     as_json: bool = False,
 ) -> None:
@@ -51,8 +62,10 @@ def print_report(
 
     chosen = {name: sections.BY_NAME[name] for name in SECTIONS if name in asked or not asked}
     with terminal.progress_bar():
-        selection = load()
-        request = sections.Request(selection, bool(asked), totals, inlined, top, as_json)
+        selection = load().charged(native=native, as_json=as_json)
+        if not everything and not as_json:
+            selection = selection.on_command()
+        request = sections.Request(selection, bool(asked), totals, inlined, top, as_json, everything)
         results = {}
         for index, (name, section) in enumerate(chosen.items()):
             progress.report("Analysing", index / len(chosen))

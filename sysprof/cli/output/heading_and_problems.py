@@ -28,21 +28,35 @@ def wait_name(state: str, reason: str | None) -> str:
 
 
 def title(selection: Selection, label: str = "") -> list[Line]:
-    info, filters = selection.trace.info, selection.filters
+    info = selection.trace.info
     facts = [
         selection.name,
         system(info),
         info.cpus and text.counted(info.cpus, "CPU"),
         text.duration(info.duration_ns),
     ]
+    lines = layout.paragraph(" · ".join(fact for fact in facts if fact), "bold", prefix=label)
+    if chosen := _choices(selection):
+        lines += layout.paragraph(f"Only {', '.join(chosen)}", prefix=" " * len(label))
+    return lines
+
+
+def _choices(selection: Selection) -> list[str]:
+    from sysprof.trace.trace import view_of
+
+    filters, view = selection.filters, view_of(selection.trace)
     chosen = [f"pid {pid}" for pid in filters.pid or ()] + (filters.process or [])
-    start_ns, end_ns = selection.range_ns
-    if end_ns - start_ns < info.duration_ns:
-        chosen.append(f"{moment(start_ns)} to {moment(end_ns)}")
+    chosen += [f"cgroup {name}" for name in filters.cgroup or ()]
+    if selection.command_only:
+        chosen.append("the recorded command (--all shows every process)")
+    if view.end_ns - view.start_ns < selection.trace.info.duration_ns:
+        chosen.append(f"{moment(view.start_ns)} to {moment(view.end_ns)}")
+    if filters.region:
+        chosen.append(f"the {text.duration(view.covered_ns)} inside {filters.region}")
     if selection.event:
         chosen.append(selection.event)
-    lines = layout.paragraph(" · ".join(fact for fact in facts if fact), "bold", prefix=label)
-    return lines + (layout.paragraph(f"Only {', '.join(chosen)}", prefix=" " * len(label)) if chosen else [])
+    chosen += [f"stacks through {pattern}" for pattern in filters.focus or ()]
+    return chosen + [f"frames other than {pattern}" for pattern in filters.hide or ()]
 
 
 def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line]:

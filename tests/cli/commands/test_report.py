@@ -69,9 +69,38 @@ def test_filters_narrow_every_figure(traces):
     assert len(sysprof_command("report", "t", "--json", "-s", "functions", "-n", 1).json["functions"]) == 1
 
 
+def test_text_opens_on_the_recorded_command_and_json_on_everything(traces):
+    traces["t"] = tiny_trace(
+        processes=[{"pid": 1, "role": "command"}, {"pid": 2, "process": "cron"}],
+        samples=[{"stack": "main;work"}, {"stack": "tick", "pid": 2}],
+    )
+    shown = sysprof_command("report", "t").out
+    assert "--all shows every process" in shown
+    assert "cron" not in shown
+    assert all("tick" in sysprof_command("report", "t", *more).out for more in (["--all"], ["--pid", 2], ["--json"]))
+
+
+def test_groups_and_filters_by_cgroup(traces):
+    traces["t"] = tiny_trace(
+        processes=[{"pid": 1, "cgroup": "/docker/abc"}, {"pid": 2, "cgroup": "/init.scope"}],
+        samples=[{"stack": "serve", "count": 3}, {"stack": "tick", "pid": 2}],
+        cgroups=[{"time_ns": 0, "cgroup": "/docker/abc", "container": "web"}],
+    )
+    assert sysprof_command("report", "t", "-s", "cgroups").line("web") == "3.00 ms 75.0% web /docker/abc"
+    assert [row["pid"] for row in sysprof_command("report", "t", "--cgroup", "web", "--json").json["processes"]] == [1]
+    assert "Did you mean 'web'" in sysprof_command("report", "t", "--cgroup", "we").err
+
+
+def test_a_region_narrows_the_report(traces):
+    regions = [{"kind": "activity", "name": "load", "start_ns": start * MS, "duration_ns": MS} for start in (1, 5)]
+    traces["t"] = tiny_trace(samples=[{"stack": "work", "count": 9}], regions=regions)
+    assert sysprof_command("report", "t", "--region", "load").line("Only").endswith("the 2.00 ms inside load")
+    assert sysprof_command("report", "t", "--region", "load", "--json").json["cpu"]["samples"] == 2
+
+
 def test_top_functions_alone_build_no_other_table(traces):
     traces["t"] = trace = full_trace()
-    for table in KEYED.keys() - {"events", "event_types", "frames", "modules", "identities"}:
+    for table in KEYED.keys() - {"events", "event_types", "frames", "modules", "identities", "processes"}:
         view_of(trace).store.refine(table, lambda _rows, table=table: pytest.fail(f"built {table}"))
     report = sysprof_command("report", "t", "--section", "functions", "--no-totals")
     assert report.line("hot") == "75.0% 6.00 ms app hot"

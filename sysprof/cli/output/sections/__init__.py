@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sysprof.cli.output.sections import calls, cpu, disk, memory, tree, waits
+from sysprof.cli.output.sections import calls, cgroups, cpu, disk, memory, tree, waits
 from sysprof.cli.output.sections.empty_sections import holdings_lines, lacking_lines
 from sysprof.cli.output.sections.section import Request, Section
 from sysprof.cli.output.terminal import Line
@@ -12,6 +12,7 @@ __all__ = ["BY_NAME", "Request", "all_lines"]
 BY_NAME = {
     "cpu": Section(cpu.measure_use, cpu.use_lines),
     "processes": Section(cpu.measure_processes, cpu.process_lines),
+    "cgroups": Section(cgroups.measure, cgroups.lines),
     "modules": Section(cpu.measure_modules, cpu.module_lines),
     "functions": Section(cpu.measure_functions, cpu.function_lines),
     "waits": Section(waits.measure, waits.lines),

@@ -3,6 +3,7 @@
 import polars as pl
 
 from sysprof import analysis, text
+from sysprof.analysis import overview
 from sysprof.cli.output import layout
 from sysprof.cli.output.layout import figures, names
 from sysprof.cli.output.sections.section import Request, Tables, sizes, spaced, timeline, times, who
@@ -32,12 +33,10 @@ def lines(request: Request, tables: Tables) -> list[Line]:
     resident = layout.table(
         *sizes(processes, Peak="peak_bytes", Last="last_bytes", Growth="growth_bytes"), who("Resident in", processes)
     )
-    # One reading of each process, as in the rundown at the end of an ETL, would look like sudden growth.
-    changed = ((processes["first_bytes"] != processes["peak_bytes"]) | (processes["growth_bytes"] != 0)).any()
     course = timeline(request, tables["over_time"]["resident_bytes"], lambda peak: f"{text.size(peak)} resident")
     return [
         *layout.heading("Memory", detail if count else ""),
-        *(course if changed else []),
+        *(course if overview.memory_moved(processes) else []),
         *spaced(resident),
         *spaced(layout.table(figures("Faults", faults["faults"]), *_hard(faults), who("Process", faults))),
         *spaced(layout.table(*_hard(files), names("File", files["path"]))),

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from sysprof import text
+from sysprof.analysis.overview import bucket_ns as bucket_ns
 from sysprof.cli.output import layout, terminal
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import Selection
@@ -26,6 +27,7 @@ class Request:
     inlined: bool
     top: int | None
     as_json: bool
+    everything: bool
 
     @property
     def trace(self) -> Trace:
@@ -49,10 +51,6 @@ class Section:
     """Gives the section's JSON: a table, or an object with several."""
     lines: Callable[[Request, Any], list[Line]]
     """Draws that, or gives nothing if the trace has no such data."""
-
-
-def bucket_ns(over_time: pl.DataFrame) -> pl.Series:
-    return (over_time["end_ns"] - over_time["start_ns"]).clip(1)
 
 
 def timeline(request: Request, values: pl.Series, spell: Callable[[Any], str]) -> list[Line]:

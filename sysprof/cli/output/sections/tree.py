@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from sysprof import analysis, text
+from sysprof.analysis import overview
 from sysprof.cli.output import layout
 from sysprof.cli.output.layout import figures, names
 from sysprof.cli.output.sections.section import Request, sizes, times
@@ -16,24 +17,9 @@ _PROGRAM_FOLDER = re.compile(r'^[^"\s]*[\\/]|(?<=^")[^"]*[\\/]')
 
 
 def measure(request: Request) -> dict[str, Any]:
-    """Where rows must go, those that stay are the command's, those that failed, and then the busiest."""
     tree = analysis.process_tree(request.trace)
-    ranked = tree.with_row_index("place").sort(
-        pl.col("role").eq_missing("command"),
-        (pl.col("exit_code") != 0).fill_null(False) & ((pl.col("exit_code") != 0).sum() <= 5),
-        pl.col("start_ns").is_not_null() | pl.col("end_ns").is_not_null() | (pl.col("tree_cpu_ns") > 0),
-        pl.col("tree_cpu_ns").fill_null(0),
-        descending=True,
-        nulls_last=True,
-        maintain_order=True,
-    )
-    return {
-        "count": tree.height,
-        "started": tree["start_ns"].count(),
-        "ended": tree["end_ns"].count(),
-        "failed": (tree["exit_code"] != 0).sum(),
-        "processes": request.first(ranked, 15).sort("place").drop("place", "thread_key", "tid", "thread"),
-    }
+    shown = request.first(overview.most_telling_first(tree), 15).sort("place")
+    return {**overview.process_counts(tree), "processes": shown.drop("place", "thread_key", "tid", "thread")}
 
 
 def lines(_request: Request, result: dict[str, Any]) -> list[Line]:
