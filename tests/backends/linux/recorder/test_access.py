@@ -23,7 +23,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(procfs, "setting", {"perf_event_paranoid": paranoid}.get)
         monkeypatch.setattr(procfs, "status_field", lambda *_: [capabilities])
         monkeypatch.setattr(access, "find_tracefs", lambda: tracefs)
-        monkeypatch.setattr(access, "_in_first_namespace", lambda kind: not (container and kind == "pid"))
+        monkeypatch.setattr(procfs, "in_first_namespace", lambda kind: not (container and kind == "pid"))
         return access.Access(SimpleNamespace(path="/no/perf", knows_tracepoints=lambda: tracepoints))
 
     return make
