@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from sysprof_parsers.columns.arrays import Bools
+import numpy as np
+
+from sysprof_parsers.columns.arrays import Bools, Int64s
 from sysprof_parsers.columns.symbol_table import Hits
 
-UNVERIFIED, REUSED = "unverified_symbols", "reused_jit_addresses"
 _PERF_ID_DIGITS = 40
 
 
@@ -61,6 +62,8 @@ class Lack:
 
     reason: str
     remedy: str
+    place: str | None = None
+    """What to call the code, if not by its module's name. Lacks that are alike in all three make one problem."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,16 @@ class Naming:
     lack: Lack
     """Explains whichever addresses got no name."""
     doubt: Doubt | None = None
+    function_offsets: Int64s | None = None
+    """For each address, the module offset at which its function begins, named or not; -1 where that is unknown."""
+
+
+def enclosing_starts(begins: Int64s, ends: Int64s, addresses: Int64s, starts: Int64s | None = None) -> Int64s:
+    """For each address, where the range around it begins, or -1. `starts` are answers to give instead of `begins`."""
+    order = np.argsort(begins)
+    nearest = np.searchsorted(begins[order], addresses, "right") - 1
+    answers = np.append((begins if starts is None else starts)[order], -1)
+    return np.where(addresses < np.append(ends[order], 0)[nearest], answers[nearest], -1)
 
 
 @lru_cache(maxsize=16)

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from sysprof import progress
 from sysprof.symbols.options import SymbolOptions
-from sysprof.symbols.problems import MISSING_SYMBOLS
+from sysprof.symbols.problems import MISSING_SYMBOLS, UNMAPPED, samples_per_frame
 from sysprof.symbols.search.servers import SERVER_FAILED
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Rows, Store
-from sysprof_parsers.columns.arrays import Int64s
+from sysprof.trace.view import View
 
 
 def with_more_symbols(store: Store, options: SymbolOptions) -> Store:
@@ -22,11 +21,11 @@ def with_more_symbols(store: Store, options: SymbolOptions) -> Store:
     progress.report("Reading symbols")
     problems = Problems()
     for code, count, message in store.problems.table().iter_rows():
-        if code not in (MISSING_SYMBOLS, SERVER_FAILED):
+        if code not in (MISSING_SYMBOLS, UNMAPPED, SERVER_FAILED):
             problems.add(code, count, message)
     symbolizer = Symbolizer(store.frame("modules"), store.info, options, problems, store.raw_folder)
     frames, saved_lines = store.frame("frames"), store.scan("source_lines")
-    frames = frames.with_columns(function=symbolizer.functions(frames, _sample_counts(store, frames.height)))
+    frames = symbolizer.named(frames, samples_per_frame(View(store)).to_numpy())
 
     def lines() -> pl.DataFrame:
         from sysprof.symbols.names.source_lines import source_lines
@@ -46,12 +45,3 @@ def with_more_symbols(store: Store, options: SymbolOptions) -> Store:
     for table in KEYED:
         named.provide(table, changed.get(table, partial(store.scan, table)))
     return named
-
-
-def _sample_counts(store: Store, frames: int) -> Int64s:
-    primary = store.frame("event_types")["primary"].arg_true().to_list()
-    is_counted = pl.col("type_id").is_in(primary) & ~pl.col("idle").fill_null(False) & pl.col("frame_id").is_not_null()
-    counted = store.scan("events").filter(is_counted).group_by("frame_id").len().collect()
-    counts = np.zeros(frames, np.int64)
-    counts[counted["frame_id"].to_numpy()] = counted["len"].to_numpy()
-    return counts

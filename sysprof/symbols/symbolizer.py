@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from sysprof import progress
+from sysprof.symbols.frame_names import FrameNames
 from sysprof.symbols.modules import Lack, Module, Naming
-from sysprof.symbols.names.demangling import demangled
 from sysprof.symbols.names.elf import link_addresses, name_from_elf
 from sysprof.symbols.names.jit import jit_code, name_from_perf_map
 from sysprof.symbols.names.kernel import KernelNames
 from sysprof.symbols.names.pe import WindowsNames
 from sysprof.symbols.options import SymbolOptions
-from sysprof.symbols.problems import Shortfalls
+from sysprof.symbols.problems import report_flaws
 from sysprof.symbols.search.elf_files import ElfMatch, ElfSearch
 from sysprof.symbols.search.folders import Places
 from sysprof.symbols.search.same_machine import Machine
@@ -27,7 +27,7 @@ from sysprof_parsers.columns.symbol_table import Hits, no_hits
 from sysprof_parsers.elf.file import ElfFile
 
 _ELF_KINDS = ("elf", "vdso", "kernel", "kernel_module")
-_UNMAPPED_KERNEL = -1
+_UNMAPPED_KERNEL, _UNMAPPED = -1, -2  # in place of a module's key
 _MODULES_PER_REPORT = 16
 _RECORDS_OF_LONG_TRACE = 200_000
 
@@ -74,51 +74,51 @@ class Symbolizer:
         return jit_code(self._module(module_key), self._places, self._machine)
 
     def functions(self, frames: pl.DataFrame, sample_counts: Array) -> pl.Series:
-        """The `function` column for keyed `frames`, keeping the names that it has. Reports what stays unnamed."""
+        return self.named(frames, sample_counts)["function"]
+
+    def named(self, frames: pl.DataFrame, sample_counts: Array) -> pl.DataFrame:
+        """The keyed `frames` with the names that they lacked, or else with the reason. Reports what stays unnamed."""
         pending = self._pending(frames)
         rows, keys = pending["row"].to_numpy(), pending["key"].to_numpy()
         # A call can be a function's last instruction, so its return address may lie in the next function.
         back = pending["is_return"].fill_null(False).to_numpy()
         addresses, offsets = pending["address"].to_numpy() - back, pending["module_offset"].to_numpy() - back
-        samples = np.asarray(sample_counts)[rows]
-        shortfalls = Shortfalls(int(np.sum(sample_counts)), frames.height)
-        names: list[str] = []
-        indexes = np.full(frames.height, -1, np.int64)
-        edges = [*np.flatnonzero(np.diff(keys, prepend=_UNMAPPED_KERNEL - 1)).tolist(), len(keys)]
-        for number, (begin, end) in enumerate(pairwise(edges)):
+        found = FrameNames(frames.height)
+        _, firsts = np.unique(keys, return_index=True)
+        for number, (begin, end) in enumerate(pairwise([*firsts.tolist(), len(keys)])):
             if number % _MODULES_PER_REPORT == 0:
-                progress.report("Reading symbols", number / len(edges))
+                progress.report("Reading symbols", number / len(firsts))
             part, key = slice(begin, end), int(keys[begin])
+            if key == _UNMAPPED:
+                found.add_unmapped(rows[part])
+                continue
             module = Module("the kernel") if key == _UNMAPPED_KERNEL else self._module(key)
             try:
                 naming = self._name(key, module, offsets[part], addresses[part])
             except MemoryError:
                 naming = Naming(no_hits(end - begin), Lack("its symbols do not fit in memory", "Free some"))
-            if naming.hits.names:
-                named = naming.hits.indexes >= 0
-                indexes[rows[part][named]] = naming.hits.indexes[named] + len(names)
-                names += naming.hits.names
-            shortfalls.add(module, naming, samples[part])
-        shortfalls.report(self.problems)
-        chosen = pl.Series(indexes)
-        found = pl.Series(demangled(names), dtype=pl.String).gather(chosen.set(chosen < 0, None))
-        return frames["function"].cast(pl.String).fill_null(found)
+            found.add(rows[part], module, naming)
+        columns = found.columns()
+        report_flaws(columns.with_columns(samples=np.asarray(sample_counts)), self.problems)
+        was_nameless = frames["function"].is_null()
+        return frames.with_columns(
+            pl.when(was_nameless).then(column).otherwise(column.name).alias(column.name) for column in columns
+        )
 
     def _pending(self, frames: pl.DataFrame) -> pl.DataFrame:
         """The frames that lack a name, in order of `key`: the module whose symbols they share."""
+        unmapped = pl.when(pl.col("kernel") & self._is_linux).then(_UNMAPPED_KERNEL).otherwise(_UNMAPPED)
         return (
             frames.with_row_index("row")
             .with_columns(key=self._leaders.gather(frames["module_key"]))
+            .filter(pl.col("function").is_null())
             .select(
                 "row",
                 "is_return",
                 pl.col("address").fill_null(0),
                 pl.col("module_offset").fill_null(-1),
-                key=pl.when(pl.col("function").is_null()).then(
-                    pl.coalesce("key", pl.when(pl.col("kernel") & self._is_linux).then(_UNMAPPED_KERNEL))
-                ),
+                key=pl.coalesce("key", unmapped),
             )
-            .drop_nulls("key")
             .sort("key")
         )
 

@@ -104,6 +104,7 @@ class Named:
     functions: list
     problems: list
     symbolizer: Symbolizer
+    function_offsets: list
 
     def message(self, code="missing_symbols"):
         [message] = [message for found, _, message in self.problems if found == code]
@@ -127,8 +128,8 @@ def name(modules, offsets, *, info=ELSEWHERE, symbols=(), kallsyms=None, servers
     ]
     problems, options = Problems(), SymbolOptions(tuple(symbols), kallsyms, servers)
     symbolizer = Symbolizer(pl.DataFrame(rows, KEYED["modules"]), info, options, problems, **source)
-    functions = symbolizer.functions(pl.DataFrame(frames, KEYED["frames"]), np.ones(len(frames), np.int64))
-    return Named(functions.to_list(), problems.table().rows(), symbolizer)
+    named = symbolizer.named(pl.DataFrame(frames, KEYED["frames"]), np.ones(len(frames), np.int64))
+    return Named(named["function"].to_list(), problems.table().rows(), symbolizer, named["function_offset"].to_list())
 
 
 def mutations(content, count, seed=0):

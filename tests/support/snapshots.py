@@ -113,7 +113,7 @@ class Snapshots:
             orient="row",
         )
         frames = conform(frames.lazy(), KEYED["frames"]).collect()
-        return self.symbolizer.functions(frames, np.zeros(frames.height, np.int64)).to_list()
+        return self.symbolizer.named(frames, np.zeros(frames.height, np.int64))["function"].to_list()
 
     def _module(self, name):
         if name == "anonymous":

@@ -5,13 +5,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from sysprof.symbols.modules import UNVERIFIED, Doubt, Lack, Module, Naming
+from sysprof.symbols.modules import Doubt, Lack, Module, Naming, enclosing_starts
+from sysprof.symbols.problems import UNVERIFIED
 from sysprof.symbols.search.elf_files import ElfMatch
 from sysprof_parsers.columns.arrays import Int64s, UInt64s
 from sysprof_parsers.columns.symbol_table import Hits, no_hits
 from sysprof_parsers.elf import layouts as elf
 from sysprof_parsers.elf import plt
 from sysprof_parsers.elf.debug_links import mini_debug_info
+from sysprof_parsers.elf.dwarf.call_frames import function_bounds
 from sysprof_parsers.elf.file import NO_ADDRESS, ElfFile
 from sysprof_parsers.elf.symbols import Symbols, function_table, read_symbols, unwind_table_starts
 from sysprof_parsers.errors import FormatError
@@ -29,7 +31,11 @@ def name_from_elf(module: Module, match: ElfMatch, offsets: Int64s) -> Naming:
         reason = match.objection or f"{module.path}{wanted} is not on this machine"
         return Naming(no_hits(len(offsets)), Lack(reason, _SUPPLY))
     reader = _Reader(match.files)
-    hits = reader.look_up(link_addresses(module, match.files, offsets))
+    addresses = link_addresses(module, match.files, offsets)
+    hits, function_offsets = reader.look_up(addresses), None
+    if (hits.indexes < 0).any():
+        depths = reader.bytes_into_functions(addresses)
+        function_offsets = np.where(depths >= 0, offsets - depths, -1)
     if reader.damage:
         lack = Lack(reader.damage, "Give an intact copy with --symbols")
     elif any(table.complete for table in reader.tables):
@@ -39,12 +45,12 @@ def name_from_elf(module: Module, match: ElfMatch, offsets: Int64s) -> Naming:
     else:
         lack = Lack("it is stripped" + (f", and {match.objection}" if match.objection else ""), _INSTALL)
     if not match.on_trust:
-        return Naming(hits, lack)
+        return Naming(hits, lack, None, function_offsets)
     message = (
         f"whose names come from {match.on_trust}. The trace has no build id to check that file against: "
         "if it is another build, the names are wrong."
     )
-    return Naming(hits, lack, Doubt(UNVERIFIED, message))
+    return Naming(hits, lack, Doubt(UNVERIFIED, message), function_offsets)
 
 
 def link_addresses(module: Module, files: list[ElfFile], offsets: Int64s) -> UInt64s:
@@ -86,6 +92,13 @@ class _Reader:
             return hits
         stubs = self._attempt(binary, lambda: plt.plt_table(binary, functions))
         return stubs.look_up(addresses).or_else(hits) if stubs else hits
+
+    def bytes_into_functions(self, addresses: UInt64s) -> Int64s:
+        """How far each address lies behind the start of its function, by the unwind tables; or -1."""
+        binary, signed = self._binary, addresses.view(np.int64)
+        bounds = self._attempt(binary, lambda: function_bounds(binary))
+        starts = enclosing_starts(*bounds, signed) if bounds else np.full(len(signed), -1)
+        return np.where(starts >= 0, signed - starts, -1)
 
     def _add_table(self, file: ElfFile, section_type: int) -> None:
         if table := self._attempt(file, lambda: read_symbols(file, section_type)):

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from sysprof import text
-from sysprof.symbols.modules import REUSED, Doubt, Lack, Module, Naming, base_name
+from sysprof.symbols.modules import Doubt, Lack, Module, Naming, base_name
 from sysprof.symbols.options import SymbolOptions
+from sysprof.symbols.problems import REUSED
 from sysprof.symbols.search.folders import Places
 from sysprof.symbols.search.same_machine import Machine
 from sysprof.trace.info import TraceInfo
@@ -22,9 +23,10 @@ from sysprof_parsers.jit.jitdump import Jitdump, read_jitdump
 from sysprof_parsers.jit.perf_map import PerfMap, read_perf_map
 
 JITDUMP_NAME = r"/jit-\d+(-\w+)?\.dump$"
-_ASK_RUNTIME = (
-    "Have the runtime write its names (python -X perf, node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions "
-    "-XX:+DumpPerfMapAtExit), or give its perf-PID.map with --symbols"
+_NO_MAP = Lack(
+    "its runtime left no perf map",
+    "Record with `sysprof record --runtimes`, which makes Java, Node and .NET write one, or give it with --symbols",
+    place="code compiled at run time",
 )
 _LAST_NAMED = (
     "at addresses that held several functions in turn. A perf map has no times, so the last one is named: record "
@@ -34,12 +36,11 @@ _LATEST_NS = 2**62
 
 
 def name_from_perf_map(module: Module, addresses: UInt64s, places: Places, machine: Machine) -> Naming:
-    name, methods = f"perf-{module.pid}.map", _perf_map(module, places, machine)
+    methods = _perf_map(module, places, machine)
     if methods is None:
-        reason = f"it is code made at run time, and there is no readable {name} from the recorded machine"
-        return Naming(no_hits(len(addresses)), Lack(reason, _ASK_RUNTIME))
+        return Naming(no_hits(len(addresses)), _NO_MAP)
     hits, reused = methods.look_up(addresses)
-    lack = Lack(f"{name} does not cover these addresses", "Have the runtime write it after the work is done")
+    lack = Lack("the map does not cover these addresses", "Have the runtime write it after the work is done")
     return Naming(hits, lack, Doubt(REUSED, _LAST_NAMED, reused))
 
 

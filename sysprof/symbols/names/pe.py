@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sysprof.symbols.modules import UNVERIFIED, Doubt, Lack, Module, Naming, base_name
+from sysprof.symbols.modules import Doubt, Lack, Module, Naming, base_name
+from sysprof.symbols.problems import UNVERIFIED
 from sysprof.symbols.search.folders import Places, is_file
 from sysprof.symbols.search.servers import Servers
 from sysprof_parsers.binary.blobs import FileBlob

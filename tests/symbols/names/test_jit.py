@@ -50,4 +50,4 @@ def test_a_perf_map_from_the_recording_or_from_the_user(tmp_path):
         named = name(module, [0x1000, 0x1008, 0x1010, 0x1018], **source)
         assert named.functions == ["early", "late", "late", None]
         assert "25.0% of the samples" in named.message("reused_jit_addresses")
-    assert "python -X perf" in name(module, [0x1000]).message()
+    assert "--runtimes" in name(module, [0x1000]).message()

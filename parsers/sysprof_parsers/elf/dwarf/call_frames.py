@@ -1,4 +1,8 @@
-"""A binary's .eh_frame and .debug_frame as one table of unwinding rules, by link-time address."""
+"""A binary's .eh_frame and .debug_frame as one table of unwinding rules, by link-time address.
+
+Each function has an entry (FDE) whose instructions state the rules, address by address. What many functions have in
+common is in an entry of its own (CIE). See DWARF 5, section 6.4, and "Exception Frames" in the Linux Standard Base.
+"""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -24,20 +28,35 @@ MAX_CIE_BYTES, MAX_FDE_BYTES = 256, 1 << 19
 _BATCH_BYTES = 1 << 17
 _PT_GNU_EH_FRAME = 0x6474E550
 _POINTER_BYTES = {0x0: 8, 0x2: 2, 0x3: 4, 0x4: 8}  # by the low three bits of a DW_EH_PE encoding
+_NO_SECTION = np.zeros(0, np.uint8), 0
 _SIGNED, _BASE_BITS, _RELATIVE, _OMITTED = 0x08, 0x70, 0x10, 0xFF
 
 
 def eh_frame_rules(elf: ElfFile) -> RuleTable:
     """For a 64-bit, little-endian file."""
+    return read_rules(*_eh_frame(elf), lowest_code_address(elf))
+
+
+def function_bounds(elf: ElfFile) -> tuple[Int64s, Int64s]:
+    """Where each function of .eh_frame begins and ends. Stripping leaves that section alone."""
+    data, section_address = _eh_frame(elf) if elf.little_endian else _NO_SECTION
+    fdes, cies = _entries(data, is_eh_frame=True)
+    begins, ends = np.zeros((2, len(fdes)), np.int64)
+    loop.read_bounds(data, fdes, cies, section_address, begins, ends)
+    return begins, ends
+
+
+def _eh_frame(elf: ElfFile) -> tuple[Bytes, int]:
+    """The content and its address. In a file without section headers, the index of the section points to it."""
     if section := elf.section(".eh_frame"):
-        return read_rules(section.read(), wrapped(section.address), lowest_code_address(elf))
+        return section.read(), wrapped(section.address)
     for segment in elf.segments:
         if segment.type == _PT_GNU_EH_FRAME and not elf.sections:
             header = Cursor(elf.blob.read(segment.offset, min(segment.file_bytes, 12)), 1)
             size_bytes, is_signed, is_relative = _pointer_form(header.take(3)[0])
             address = header.fixed(size_bytes, signed=is_signed) + (segment.address + 4 if is_relative else 0)
-            return read_rules(elf.read_at_address(address, MAX_READ_BYTES), wrapped(address), lowest_code_address(elf))
-    return rules.EMPTY
+            return elf.read_at_address(address, MAX_READ_BYTES), wrapped(address)
+    return _NO_SECTION
 
 
 def debug_frame_rules(elf: ElfFile) -> RuleTable:
@@ -54,15 +73,7 @@ def lowest_code_address(elf: ElfFile) -> int:
 
 def read_rules(data: Bytes, eh_frame_address: int | None, lowest_address: int) -> RuleTable:
     """Damage costs the rules of one function, or of those that share a CIE or follow a wrong length."""
-    is_eh_frame = eh_frame_address is not None
-    fdes = np.empty((len(data) // 8 + 1, 3), np.int64)
-    fdes = fdes[: loop.find_fdes(data, is_eh_frame, fdes)]
-    cie_offsets, fdes[:, 0] = np.unique(fdes[:, 0], return_inverse=True)
-    cies = np.zeros(len(cie_offsets), loop.CIE)
-    for index, offset in enumerate(cie_offsets[:MAX_CIES].tolist()):
-        with suppress(FormatError):
-            cies[index] = _read_cie(Cursor(data, offset), is_eh_frame)
-    fdes = fdes[(cies["pointer_bytes"][fdes[:, 0]] > 0) & (fdes[:, 2] - fdes[:, 1] <= MAX_FDE_BYTES)]
+    fdes, cies = _entries(data, is_eh_frame=eh_frame_address is not None)
     if not len(fdes):
         return rules.EMPTY
 
@@ -76,6 +87,18 @@ def read_rules(data: Bytes, eh_frame_address: int | None, lowest_address: int) -
     words, starts = distinct.words_of(np.arange(distinct.count))
     positions = np.append(np.where(np.diff(starts) > 1, starts[:-1], rules.DAMAGED), rules.NO_RULE)
     return RuleTable.of_rows(addresses, positions[rule_ids], _with_expressions(words.view(np.int64), data))
+
+
+def _entries(data: Bytes, is_eh_frame: bool) -> tuple[Int64s, Array]:
+    """The usable FDEs (rows of: its CIE's number, where its own fields start, and its end), and the CIEs."""
+    fdes = np.empty((len(data) // 8 + 1, 3), np.int64)
+    fdes = fdes[: loop.find_fdes(data, is_eh_frame, fdes)]
+    cie_offsets, fdes[:, 0] = np.unique(fdes[:, 0], return_inverse=True)
+    cies = np.zeros(len(cie_offsets), loop.CIE)
+    for index, offset in enumerate(cie_offsets[:MAX_CIES].tolist()):
+        with suppress(FormatError):
+            cies[index] = _read_cie(Cursor(data, offset), is_eh_frame)
+    return fdes[(cies["pointer_bytes"][fdes[:, 0]] > 0) & (fdes[:, 2] - fdes[:, 1] <= MAX_FDE_BYTES)], cies
 
 
 def _run(

@@ -91,6 +91,14 @@ def _address(data: Bytes, at: int, cie: Any, section_address: int) -> tuple[int,
     return (value << unused_bits >> unused_bits) + (section_address + at if cie.is_relative else 0), after
 
 
+@compiled
+def read_bounds(data: Bytes, fdes: Int64s, cies: Array, section_address: int, begins: Int64s, ends: Int64s) -> None:
+    for row in range(len(fdes)):
+        cie = cies[fdes[row, 0]]
+        begins[row], at = _address(data, fdes[row, 1], cie, section_address)
+        ends[row] = begins[row] + fixed(data, at, cie.pointer_bytes)[0]
+
+
 @helper
 def _copy_state(states: Int64s, source: int, target: int) -> None:
     for column in range(STATE_WORDS):
