@@ -62,8 +62,8 @@ def test_a_goroutine_is_named_and_whole(samples):
         for row in hot.select("function", "inlined").rows()
     }
     assert {(names[:2], names[-1]) for names in compiled} == {(("main.hot", "main.work"), "runtime.goexit")}
-    line = 1 + SOURCE.read_text().splitlines().index("func add(x int) { sink += square(x) }")
-    assert ("main.add", str(SOURCE), line) in hot.select(pl.col("function", "file", "line").explode()).rows()
+    line = 1 + SOURCE.read_text().splitlines().index("\t\thot()")
+    assert ("main.work", str(SOURCE), line) in hot.select(pl.col("function", "file", "line").explode()).rows()
     assert "missing_symbols" not in samples[1]
 
 

@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sysprof import text
@@ -18,7 +19,9 @@ from sysprof.errors import Error
 from sysprof.files import AnyPath
 from sysprof.symbols.options import SymbolOptions
 from sysprof.trace.store import Store
-from sysprof.trace.trace import Trace
+from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.forks import check_not_forked
+from sysprof.trace.pickling import allow_pickling
 from sysprof.trace.view import View
 from sysprof_parsers.errors import FormatError
 
@@ -48,6 +51,7 @@ def symbol_options(symbols: AnyPath | Iterable[AnyPath], kallsyms: AnyPath | Non
 
 def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> Trace:
     """Without `stacks` the Trace may lack them, so it is only for a caller that knows all the questions."""
+    check_not_forked()
     given = os.fsdecode(path)
     name = "The piped input" if given == STDIN else text.printable(given)
     if not given or "\0" in given:
@@ -58,7 +62,8 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     unpacker = Unpacker(name)
     try:
         with bulk_work():
-            view = _read(find(given, name, unpacker), name, options, stacks)
+            found = find(given, name, unpacker)
+            view = _read(found, name, options, stacks)
     except BaseException as error:
         unpacker.clean_up()
         if cause := _explained(error, name, given):
@@ -69,7 +74,13 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     weakref.finalize(view.store, unpacker.clean_up)
     if view.store.info.records > _LARGE_RECORDS:
         _large_stores.add(view.store)
+    if found.content == "saved" and given != STDIN:
+        allow_pickling(view.store, name, partial(_reopened, Path(given).absolute(), options))
     return Trace(view)
+
+
+def _reopened(path: AnyPath, options: SymbolOptions) -> View:
+    return view_of(open_for(path, options))
 
 
 def _existing(path: AnyPath) -> Path:
