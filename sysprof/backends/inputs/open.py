@@ -18,10 +18,10 @@ from sysprof.bulk import bulk_work
 from sysprof.errors import Error
 from sysprof.files import AnyPath
 from sysprof.symbols.options import SymbolOptions
-from sysprof.trace.store import Store
-from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.forks import check_not_forked
 from sysprof.trace.pickling import allow_pickling
+from sysprof.trace.store import Store
+from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 from sysprof_parsers.errors import FormatError
 
