@@ -5,32 +5,9 @@ from typing import SupportsInt
 import numpy as np
 
 from sysprof_parsers.columns.arrays import Array, Bytes
-from sysprof_parsers.machine_code.decorators import helper, primitive
-
-
-@primitive
-def load16(data: Bytes, offset: int) -> int:
-    return int.from_bytes(data[offset : offset + 2].tobytes(), "little")
-
-
-@primitive
-def load32(data: Bytes, offset: int) -> int:
-    return int.from_bytes(data[offset : offset + 4].tobytes(), "little")
-
-
-@primitive
-def load64(data: Bytes, offset: int) -> int:
-    return int.from_bytes(data[offset : offset + 8].tobytes(), "little", signed=True)
-
-
-@primitive
-def move(target: Array, at: int, source: Array, begin: int, count: int) -> None:
-    target[at : at + count] = source[begin : begin + count]
-
-
-@primitive
-def prefetch(values: Array, index: int) -> None:
-    """Ask the CPU for an element that will soon be needed. Any index is harmless."""
+from sysprof_parsers.machine_code.decorators import helper
+from sysprof_parsers.machine_code.primitives import load16, load32, load64, move
+from sysprof_parsers.machine_code.primitives import prefetch as prefetch
 
 
 @helper

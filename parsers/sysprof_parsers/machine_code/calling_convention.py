@@ -12,6 +12,9 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+ARRAY_FIELDS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
+"""An array as `flatten` passes it, which is ArrayModel in numba/core/datamodel/models.py."""
+
 _WORD_MASK = 2**64 - 1
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # ctypes lets go of the GIL for the call
 _RESULT_TYPES = {"int": int, "bool": bool}
@@ -36,7 +39,8 @@ def flatten(arguments: Iterable[Any], words: list[int]) -> tuple[Hashable, ...]:
             # The first two would keep the array alive. The caller does that.
             words += (0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape)
             words += [stride & _WORD_MASK for stride in value.strides]
-            types.append((value.dtype, value.ndim, flags.c_contiguous or -flags.f_contiguous, flags.writeable))
+            layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
+            types.append((value.dtype, value.ndim, layout, flags.writeable))
         elif isinstance(value, tuple):
             types.append((getattr(value, "_fields", None), flatten(value, words)))
         elif isinstance(value, float):

@@ -9,9 +9,10 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import callconv
 from numba.extending import overload
 
-from sysprof_parsers.machine_code.calling_convention import MachineCode, target_machine
+from sysprof_parsers.machine_code.calling_convention import ARRAY_FIELDS, MachineCode, flatten, target_machine
 from sysprof_parsers.machine_code.intrinsics import define_primitives
 
 define_primitives()
@@ -44,6 +45,7 @@ def machine_code(function: Callable[..., object], arguments: Sequence[object], e
     if not all(isinstance(kind, types.Integer | types.Boolean) for kind in result_types):
         raise TypeError(f"{function.__name__} returns {returned}; compiled functions return integers or flags")
 
+    _check_calling_layout(result, arguments)
     module = llvm.parse_assembly(dispatcher.inspect_llvm(signature))
     needed = {f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")} - _C_LIBRARY
     if foreign := needed - set(_UNUSED_WITHOUT_OWNERS):
@@ -56,8 +58,32 @@ def machine_code(function: Callable[..., object], arguments: Sequence[object], e
     return MachineCode(entry_name, target_machine().emit_object(module), names, returns_tuple)
 
 
+def _check_calling_layout(result: Any, arguments: Sequence[object]) -> None:
+    """The layout is private to numba. If a release changes it, the code would run on wrong bytes without a word."""
+    context, words = result.target_context, list[int]()
+    flatten(arguments, words)
+    parameters = context.get_arg_packer(result.signature.args).argument_types
+    array = context.data_model_manager[types.uint8[::1]]
+    pickled, pickle_size, *_ = callconv.excinfo_t.elements
+    holds = {
+        "the fields of an array": tuple(array._fields) == ARRAY_FIELDS,
+        "the number of arguments": len(parameters) == len(words),
+        "the types of arguments": all(map(_fits_a_word, parameters)),
+        "the form of an exception": pickled.is_pointer and isinstance(pickle_size, ir.IntType),
+    }
+    if changed := [part for part, is_as_expected in holds.items() if not is_as_expected]:
+        raise ImportError(
+            f"numba {numba.__version__} calls compiled code in a way that sysprof does not know: it differs in "
+            f"{' and '.join(changed)}. Install sysprof again, so that it gets a numba that it was tested with."
+        )
+
+
+def _fits_a_word(kind: Any) -> bool:
+    return bool(kind.is_pointer or kind == ir.DoubleType() or (isinstance(kind, ir.IntType) and kind.width <= 64))
+
+
 def _entry_module(result: Any, result_types: list[Any], entry_name: str, stubs: set[str]) -> Any:
-    """`int entry(words)`, which is the other side of `calling.Entry`."""
+    """`int entry(words)`, which is the other side of `calling_convention.Entry`."""
     context, signature = result.target_context, result.signature
     module = context.create_module("entry")
     for name in stubs:

@@ -41,13 +41,8 @@ def compiled(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """For a function that only compiled code calls."""
-    _unregistered.append(primitive(function))
-    return function
-
-
-def primitive(function: Function) -> Function:
-    """For a function whose compiled form is written out in `native.intrinsics`."""
     setattr(function, COMPILED_MARK, True)
+    _unregistered.append(function)
     return function
 
 

@@ -1,4 +1,4 @@
-"""The compiled forms of the primitives in `reads`."""
+"""The compiled forms of `primitives`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from sysprof_parsers.binary import reads
+from sysprof_parsers.machine_code import primitives
 
 _WORD, _BYTE_POINTER, _INT = ir.IntType(64), ir.IntType(8).as_pointer(), ir.IntType(32)
 
@@ -47,8 +47,8 @@ def _define_move() -> None:
         cgutils.raw_memmove(builder, target, source, count, signature.args[0].dtype.bitwidth // 8)
         return context.get_dummy_value()
 
-    type_callable(reads.move)(lambda _context: typer)
-    lower_builtin(reads.move, types.Array, types.Integer, types.Array, types.Integer, types.Integer)(lower)
+    type_callable(primitives.move)(lambda _context: typer)
+    lower_builtin(primitives.move, types.Array, types.Integer, types.Array, types.Integer, types.Integer)(lower)
 
 
 def _define_prefetch() -> None:
@@ -63,12 +63,12 @@ def _define_prefetch() -> None:
         builder.call(function, [pointer, for_reading, keep_close, of_data])
         return context.get_dummy_value()
 
-    type_callable(reads.prefetch)(lambda _context: typer)
-    lower_builtin(reads.prefetch, types.Array, types.Integer)(lower)
+    type_callable(primitives.prefetch)(lambda _context: typer)
+    lower_builtin(primitives.prefetch, types.Array, types.Integer)(lower)
 
 
 def define_primitives() -> None:
-    for primitive, bits in ((reads.load16, 16), (reads.load32, 32), (reads.load64, 64)):
+    for primitive, bits in ((primitives.load16, 16), (primitives.load32, 32), (primitives.load64, 64)):
         _define_load(primitive, bits)
     _define_move()
     _define_prefetch()

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 LOOP = """
@@ -51,3 +52,11 @@ def test_the_users_cache_serves_an_install_that_cannot_be_written(run, tmp_path)
     (tmp_path / "__pycache__").write_text("in the way, even of root")
     run()
     assert run() == "(-5, True) checked False"
+
+
+def test_a_numba_that_lays_arrays_out_differently_is_refused(monkeypatch):
+    from sysprof_parsers.machine_code import compiler
+
+    monkeypatch.setattr(compiler, "ARRAY_FIELDS", compiler.ARRAY_FIELDS[::-1])
+    with pytest.raises(ImportError, match=r"numba .* the fields of an array"):
+        compiler.machine_code(lambda values: values[0], [np.arange(3)], "entry")
