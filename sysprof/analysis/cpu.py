@@ -61,7 +61,7 @@ def cpu_by_identity(view: View, event: str | None = None) -> pl.DataFrame:
         sampled = busy_samples(view, event).group_by("who_id")
         rows = sampled.agg(pl.col("weight").sum(), samples=pl.len().cast(pl.Int64), cpu_ns=pl.col("cpu_ns").sum())
         rows = rows.with_columns(sampled_ns="cpu_ns", estimated_ns="cpu_ns")
-        if _is_exact(view, event):
+        if _is_switched(view, event):
             ran = runs(view).group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
             estimates = rows.with_columns(unless_switched(view), estimated_ns=unless_switched(view))
             rows = pl.concat([estimates, ran], how="diagonal").group_by("who_id").agg(pl.all().sum())
@@ -76,13 +76,13 @@ def _cells(view: View, event: str | None, parts: Buckets) -> pl.DataFrame:
     """`cpu_ns` and `weight` by `who_id`, `cpu` and `bucket`. A cell may have two rows."""
     sampled = busy_samples(view, event).group_by("who_id", "cpu", parts.of(pl.col("time_ns")))
     cells = sampled.agg(pl.col("cpu_ns", "weight").sum()).collect()
-    if not _is_exact(view, event):
+    if not _is_switched(view, event):
         return cells
     ran = parts.overlaps(runs(view), ["who_id", "cpu"]).rename({"ns": "cpu_ns"})
     return pl.concat([cells.with_columns(unless_switched(view)), ran], how="diagonal")
 
 
-def _is_exact(view: View, event: str | None) -> bool:
+def _is_switched(view: View, event: str | None) -> bool:
     return event is None and view.store.info.cpu_time_from == "switches"
 
 

@@ -13,7 +13,7 @@ class TraceInfo:
     records: int = 0
     """Records in the file, of every type."""
     duration_ns: int = 0
-    """From time zero to the last event."""
+    """From time zero to the last event, or to the end of the recording where the file tells it."""
     clock_origin_ns: int | None = None
     """Time zero on the recorder's own clock."""
     start: datetime | None = None
@@ -30,4 +30,4 @@ class TraceInfo:
     """The recorded command, or else the recorder's own command line."""
     system_wide: bool | None = None
     cpu_time_from: str | None = None
-    """`switches` where CPU times are exact, `samples` where they are estimates."""
+    """`switches` where CPU times are measured, and exact unless events were lost; `samples` where estimated."""

@@ -1,4 +1,8 @@
-"""The numbers of perf's formats."""
+"""The numbers of perf's formats.
+
+The kernel's are in Linux's include/uapi/linux/perf_event.h. Those of the perf tool, from record type 64 up and the
+features, are in tools/perf/Documentation/perf.data-file-format.txt.
+"""
 
 from enum import IntEnum, IntFlag
 
@@ -35,6 +39,7 @@ class Record(IntEnum):
     BUILD_ID = 67
     FINISHED_ROUND = 68
     AUXTRACE = 71
+    STAT = 76
     EVENT_UPDATE = 78
     FEATURE = 80
     COMPRESSED = 81

@@ -1,4 +1,8 @@
-"""Every binary layout of perf.data, in either byte order."""
+"""Every binary layout of perf.data, in either byte order.
+
+The attr and the kernel's records follow `perf_event_attr` and the comments of `enum perf_event_type` in Linux's
+include/uapi/linux/perf_event.h. The header and the features follow tools/perf/Documentation/perf.data-file-format.txt.
+"""
 
 from functools import cache
 from typing import Any, TypeAlias

@@ -33,6 +33,8 @@ class Metadata:
     memory_bytes: int | None = None
     branch_depth: int | None = None
     wall_minus_clock_ns: int | None = None
+    started_ns: int | None = None
+    """When perf set out to record, on the clock of the events. Only with `-k` does the file say."""
     is_directory: bool = False
     build_ids: dict[str, str] = field(default_factory=dict)
     formats: dict[int, EventFormat] = field(default_factory=dict)
@@ -94,7 +96,8 @@ class Metadata:
             self.is_directory = True
         elif feature == Feature.CLOCK_DATA:
             clock = layouts.clock_data.parse(body)
-            self.wall_minus_clock_ns = clock.wall_ns - clock.clock_ns
+            self.wall_minus_clock_ns = clock.wall_ns - clock.clock_ns if clock.wall_ns else None
+            self.started_ns = clock.clock_ns or None
         elif feature == Feature.CPU_CAPABILITIES:
             values = {until_nul(entry.name): until_nul(entry.value) for entry in layouts.capabilities.parse(body)}
             depth = values.get("branches", "")[:4]

@@ -24,7 +24,10 @@ DECODED = np.dtype(
 UNKNOWN_ID, MALFORMED, NOT_AN_EVENT = -1, -2, -3
 """In place of an attr's index."""
 
+COMPRESSED2_HEAD_BYTES = 16
+
 _HEADER_BYTES = 8
+_LENGTH_MASK = (1 << 48) - 1  # keeps a damaged length from overflowing a position
 _HIGHEST_TYPE = 0xFFFF
 _BAD = 1 << 40  # a position past the end of every block
 
@@ -57,21 +60,37 @@ def _count(data: Bytes, at: int, end: int, swap: bool) -> int:
     return value if 0 <= value <= 0xFFFF else 0x10000
 
 
+@helper
+def has_wrapped(stated_bytes: Any, whole_bytes: Any) -> Any:
+    """Whether a COMPRESSED2 record's 16-bit size overflowed. It takes numbers or arrays.
+
+    perf does that from 6.16 until commit ad40a000ea59, when one flush packs to more than 64 KiB. The stated size is
+    then what is left of the size padded to 8 bytes, and the record in the file has no padding.
+    """
+    return (whole_bytes > stated_bytes) & ((whole_bytes + 7) & 0xFFF8 == stated_bytes)
+
+
 @compiled
 def find_records(
     data: Bytes, swap: bool, size_at: int, appendages: tuple[int, ...], offsets: Int32s
 ) -> tuple[int, int]:
     """The number of whole records, and where the next one starts. That can lie beyond `data`."""
-    auxtrace, tracing_data, longest_tracing_record = appendages
+    auxtrace, tracing_data, longest_tracing_record, compressed2 = appendages
     count, at = 0, wide(0)
     while at + _HEADER_BYTES <= len(data):
         kind, size = _half(data, at, swap), _short(data, at + size_at, swap)
+        if kind == compressed2 and at + COMPRESSED2_HEAD_BYTES <= len(data):
+            whole = COMPRESSED2_HEAD_BYTES + (_word(data, at + _HEADER_BYTES, swap) & _LENGTH_MASK)
+            if has_wrapped(size, whole):
+                offsets[count] = at
+                count, at = count + 1, at + whole
+                continue
         if size < _HEADER_BYTES or kind > _HIGHEST_TYPE or at + size > len(data):
             break
         offsets[count] = at
         count += 1
         if kind == auxtrace and size >= 16:
-            size += _word(data, at + _HEADER_BYTES, swap) & ((1 << 48) - 1)
+            size += _word(data, at + _HEADER_BYTES, swap) & _LENGTH_MASK
         elif kind == tracing_data and 12 <= size <= longest_tracing_record:
             size += _half(data, at + _HEADER_BYTES, swap)
         at += size

@@ -13,7 +13,7 @@ from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
 from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import MAX_METADATA_BYTES, METADATA_RECORDS, Metadata
-from sysprof_parsers.perf.records import find_records
+from sysprof_parsers.perf.records import COMPRESSED2_HEAD_BYTES, find_records, has_wrapped
 from sysprof_parsers.perf.zstd_stream import SPARE_BYTES, Unzstd
 
 BLOCK_BYTES = 8 << 20
@@ -55,9 +55,10 @@ class RecordStream:
             if not used:
                 self._metadata.flaws["unread_bytes"] += self._end - self.position
                 break
+            compressed = self._compressed_pieces(block)
             self.position += used
             yield block
-            yield from self._unpack(block)
+            yield from self._unpack(compressed)
         yield from self._unpacked_block()
         self._metadata.flaws["unread_bytes"] += self._filled + max(self.position - self._end, 0)
         self._metadata.flaws["undecompressed_bytes"] += self._unzstd.lost_bytes
@@ -70,7 +71,12 @@ class RecordStream:
         """The whole records at the start of `data`, and the bytes that they and their appendages take."""
         order, header_at = self._metadata.layouts.order, offsets_in(self._header)
         offsets = self._offset_buffers.empty(len(data) // self._header.sizeof() + 1, np.int32)
-        appendages = (int(Record.AUXTRACE), int(Record.TRACING_DATA), _PIPE_TRACING_RECORD_BYTES)
+        appendages = (
+            int(Record.AUXTRACE),
+            int(Record.TRACING_DATA),
+            _PIPE_TRACING_RECORD_BYTES,
+            int(Record.COMPRESSED2),
+        )
         count, used = find_records(data, order == ">", header_at["size"], appendages, offsets)
         block = Block(data, offsets[:count], numbers_at(data, offsets[:count], order + "u4"))
         for offset in block.offsets[np.isin(block.types, METADATA_RECORDS, kind="table")].tolist():
@@ -83,9 +89,9 @@ class RecordStream:
         self._block_bytes = BLOCK_BYTES * (LARGE_BLOCK_FACTOR if is_large else 1)
         return block, used
 
-    def _unpack(self, block: Block) -> Iterator[Block]:
+    def _unpack(self, compressed: Bytes) -> Iterator[Block]:
         """All compressed records are pieces of one zstd stream, and an inner record can straddle two."""
-        if not len(compressed := self._compressed_pieces(block)):
+        if not len(compressed):
             return
         self._unzstd.feed(compressed)
         while not self._unzstd.failed:
@@ -103,12 +109,29 @@ class RecordStream:
         offsets = block.offsets[chosen].astype(np.int64)
         if not len(offsets):
             return block.data[:0]
-        begins = offsets + self._header.sizeof()
-        lengths = offsets + numbers_at(block.data, offsets + offsets_in(self._header)["size"], order + "u2") - begins
-        counted = (block.types[chosen] == Record.COMPRESSED2) & (lengths >= 8)
-        lengths[counted] = numbers_at(block.data, begins[counted], order + "i8").clip(0, lengths[counted] - 8)
-        begins[counted] += 8
-        return joined(block.data, begins, lengths)
+        sizes = numbers_at(block.data, offsets + offsets_in(self._header)["size"], order + "u2").astype(np.int64)
+        begins, lengths = offsets + self._header.sizeof(), sizes - self._header.sizeof()
+        is_counted = (block.types[chosen] == Record.COMPRESSED2) & (offsets + COMPRESSED2_HEAD_BYTES <= len(block.data))
+        counted = np.flatnonzero(is_counted)
+        stated = numbers_at(block.data, begins[counted], order + "i8").clip(0, self._end)
+        begins[counted] = offsets[counted] + COMPRESSED2_HEAD_BYTES
+        lengths[counted] = np.minimum(stated, sizes[counted] - COMPRESSED2_HEAD_BYTES).clip(0)
+        wrapped = has_wrapped(sizes[counted], stated + COMPRESSED2_HEAD_BYTES)
+        pieces, first = [], 0
+        for record, length in zip(counted[wrapped].tolist(), stated[wrapped].tolist(), strict=True):
+            pieces.append(joined(block.data, begins[first:record], lengths[first:record]))
+            pieces += self._pieces_of_wrapped(self._read_following(int(begins[record]), length))
+            first = record + 1
+        return np.concatenate([*pieces, joined(block.data, begins[first:], lengths[first:])])
+
+    def _pieces_of_wrapped(self, payload: bytes) -> Iterator[Bytes]:
+        """It began as several records. All but the first still have their heads, with a true size and no length."""
+        content, at = np.frombuffer(payload, np.uint8), _MAX_RECORD_BYTES - 1 - COMPRESSED2_HEAD_BYTES
+        yield content[:at]
+        while at + COMPRESSED2_HEAD_BYTES <= len(payload):
+            size = max(self._header.parse(payload[at : at + self._header.sizeof()]).size, COMPRESSED2_HEAD_BYTES)
+            yield content[at + COMPRESSED2_HEAD_BYTES : at + size]
+            at += size
 
     def _unpacked_block(self) -> Iterator[Block]:
         """The whole records among what is unpacked, if there are any."""

@@ -73,7 +73,7 @@ def assemble(
     capture.events.clear()
     resolver.count_problems(capture.info.os)
 
-    store = Store(replace(capture.info, duration_ns=max(resolver.last_ns, 0)), capture.problems)
+    store = Store(replace(capture.info, duration_ns=max(resolver.last_ns, capture.end_ns)), capture.problems)
     types = [(event_type.name, event_type.kind, event_type.primary) for event_type in capture.event_types]
     store.provide("event_types", pl.DataFrame(types, schema=KEYED["event_types"], orient="row"))
     store.provide("events", events)

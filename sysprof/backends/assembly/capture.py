@@ -46,6 +46,7 @@ LIFECYCLE: Schema = {
     # process_alive, thread_alive: a rundown saw it at this time; it began earlier.
     # process_seen, thread_seen: an event of it came at this time. The assembly adds these.
     # process_name, thread_name: is called `name` from now on.
+    # process_exec: it runs a new program, which ends all its threads but the main one.
     "action": TEXT,
     "pid": INT,
     "tid": INT,
@@ -90,6 +91,8 @@ class Capture:
     problems: Problems
     origin_ns: int = 0
     """Time zero on the clock of the spooled events, for a source that knows it only at the file's end."""
+    end_ns: int = 0
+    """The recording is known to have lasted until then, even if its events end sooner."""
     finish_chunk: Callable[[Columns], Columns] | None = None
     """Applied to each chunk as it leaves the spool, for what is known only at the file's end. Keeps rows and times."""
     embedded_kallsyms: bytes | None = None

@@ -53,7 +53,7 @@ class Process(Life):
     parent_pid: int | None = None
     command_line: str | None = None
     exit_code: int | None = None
-    living_threads: int = 0
+    living_threads: set["Thread"] = field(default_factory=set)
 
 
 @dataclass(slots=True, eq=False)
@@ -73,10 +73,20 @@ class Lives:
         for row in lifecycle.select(*LIFECYCLE).sort("time_ns", maintain_order=True).iter_rows():
             change = Change(*row)
             subject, _, verb = change.action.partition("_")
-            if subject == "process" and change.pid is not None:
+            if change.action == "process_exec":
+                self._exec(change)
+            elif subject == "process" and change.pid is not None:
                 self._change_process(verb, change.pid, change)
             elif subject == "thread" and change.tid is not None:
                 self._change_thread(verb, change.tid, change)
+
+    def _exec(self, change: Change) -> None:
+        """A thread that calls exec takes over the id of the main thread, and its own id never exits."""
+        if change.pid is None or (process := self._process_of.get(change.pid)) is None:
+            return
+        for thread in [thread for thread in process.living_threads if thread.id != process.id]:
+            thread.end_ns = change.time_ns
+            process.living_threads.remove(thread)
 
     def _change_process(self, verb: str, pid: int, change: Change) -> None:
         known = self._process_of.get(pid)
@@ -109,17 +119,18 @@ class Lives:
             self.threads.append(known)
         if known.process is None and (process := self._process(change.pid)):
             known.process = process
-            process.living_threads += known.end_ns is None
+            if known.end_ns is None:
+                process.living_threads.add(known)
         self._name(known, verb, change)
         if self._unix and known.process and known.process.id == tid:
             known.process.name_if_nameless(known.name)
         self._thread_of[tid] = known
-        if verb == "start":
+        if verb == "start" or reborn:
             known.start_ns = change.time_ns
         elif verb == "exit" and known.end_ns is None:
             known.end_ns = change.time_ns
             if known.process:
-                known.process.living_threads -= 1
+                known.process.living_threads.discard(known)
                 if self._unix and not known.process.living_threads and self._main_thread_ended(known.process):
                     known.process.end_ns = change.time_ns
 

@@ -7,6 +7,7 @@ from sysprof_parsers.perf.codes import Record
 from sysprof_parsers.perf.reader import Batch
 
 _LATEST_REAL_NS = 2**62
+_LONGEST_START_UP_NS = 10**10
 _FIRST_OFF_CPU_TOTAL_NS = -(2**32)  # perf stamps the totals that it writes at the end from 0xffffffff00000000 up
 
 
@@ -16,11 +17,18 @@ class Clock:
     def __init__(self) -> None:
         self.first_ns: int | None = None
         self.impossible_times = self.untimed_samples = 0
+        self.knows_edges = False
+        """Whether the span is that of the recording, and not just that of its events."""
         self._last_ns = self._previous_ns = 0
 
     @property
     def span_ns(self) -> int:
         return max(self._last_ns - (self.first_ns or 0), 0)
+
+    def widen(self, start_ns: int, end_ns: int) -> None:
+        """To a span that is known to have been recorded, unless the events are plainly on another clock."""
+        if end_ns < _LATEST_REAL_NS and start_ns <= (self.first_ns or start_ns) <= end_ns + _LONGEST_START_UP_NS:
+            self.first_ns, self._last_ns, self.knows_edges = start_ns, max(self._last_ns, end_ns), True
 
     def times(self, batch: Batch) -> Int64s:
         rows, plans = batch.rows, batch.plans.per_attr

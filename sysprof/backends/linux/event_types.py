@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sysprof.backends.assembly.capture import EventType
 from sysprof_parsers.perf.attrs import TRACEPOINT, Attr
-from sysprof_parsers.perf.codes import AttrFlag, Record, Sample
+from sysprof_parsers.perf.codes import AttrFlag, Record
 from sysprof_parsers.perf.metadata import Metadata
 from sysprof_parsers.perf.record_parts import Parts, record_parts, sample_parts
 from sysprof_parsers.perf.record_plans import OFF_CPU_EVENT
@@ -69,20 +69,8 @@ class EventTypes:
         return sample_parts(self._metadata, attr) if attr else record_parts(self._metadata, origin.record)
 
     def described(self) -> list[EventType]:
-        primary = self._primary_ids()
+        primary = self.primary_ids()
         return [EventType(*self._name_and_kind(origin), type_id in primary) for origin, type_id in self.ids.items()]
-
-    def cpu_ns_per_weight(self) -> dict[int, float]:
-        """For the primary types whose weight can be turned into time."""
-        rates = {}
-        for type_id, attr in self._primary_ids().items():
-            tally, has_period = self.tallies[type_id], attr.sample_type & (Sample.PERIOD | Sample.READ)
-            frequency_hz = attr.period if attr.flags & AttrFlag.FREQUENCY else 0
-            if _is_clock(attr) and (has_period or not frequency_hz):
-                rates[type_id] = 1.0
-            elif (_is_clock(attr) or self._is_cycles(attr)) and frequency_hz and tally.weight:
-                rates[type_id] = tally.events / frequency_hz * 1e9 / tally.weight
-        return rates
 
     def _name_and_kind(self, origin: Origin) -> tuple[str, str]:
         if attr := self.attr_of(origin):
@@ -91,7 +79,7 @@ class EventTypes:
         record = Record.SWITCH if origin.record == Record.SWITCH_CPU_WIDE else Record(origin.record)
         return record.name, _RECORD_KINDS.get(record, "other").format("process" if origin.of_process else "thread")
 
-    def _primary_ids(self) -> dict[int, Attr]:
+    def primary_ids(self) -> dict[int, Attr]:
         """A clock, else cycles on every core type, else the first counter."""
         counters = {
             type_id: attr
@@ -104,17 +92,17 @@ class EventTypes:
         fired = {type_id: attr for type_id, attr in counters.items() if self.tallies[type_id].events}
         # A clock that never fired still says that no CPU time was used; page faults must not stand in for it.
         for candidates in (fired, counters):
-            for is_wanted in (_is_clock, self._is_cycles):
+            for is_wanted in (is_clock, self.is_cycles):
                 if any(map(is_wanted, candidates.values())):
                     alike = {**candidates, **counters}.items()
                     return _without_overlap({type_id: attr for type_id, attr in alike if is_wanted(attr)})
         return dict(list((fired or counters).items())[:1])
 
-    def _is_cycles(self, attr: Attr) -> bool:
+    def is_cycles(self, attr: Attr) -> bool:
         return attr.generic_name == "cycles" or bool(_CYCLES.search(self._metadata.name_of(attr)))
 
 
-def _is_clock(attr: Attr) -> bool:
+def is_clock(attr: Attr) -> bool:
     return attr.generic_name in ("cpu-clock", "task-clock")
 
 

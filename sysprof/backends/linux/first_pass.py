@@ -11,6 +11,7 @@ from sysprof.backends.linux.clock import Clock
 from sysprof.backends.linux.event_columns import event_columns, split_records
 from sysprof.backends.linux.event_fields import Payloads
 from sysprof.backends.linux.event_types import EventTypes, Origin
+from sysprof.backends.linux.perf_command import PerfCommand
 from sysprof.backends.linux.user_stacks import UserStacks
 from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s, groups
 from sysprof_parsers.columns.chains import Chains
@@ -46,6 +47,10 @@ class Collection:
                 self._add(batch)
         self.types.add_silent_attrs()
         self.record_counts = reader.record_counts
+        self.perf_command = PerfCommand.of(self.metadata.command_line)
+        started_ns, sleep_ns = self.metadata.started_ns, self.perf_command.sleep_ns
+        if self.perf_command.is_attached and started_ns and sleep_ns:
+            self.clock.widen(started_ns, started_ns + sleep_ns)
 
     def _add(self, batch: Batch) -> None:
         rows, times = batch.rows, self.clock.times(batch)

@@ -2,18 +2,18 @@
 
 from functools import partial
 
-import numpy as np
-
 from sysprof.backends.assembly.assemble import assemble
-from sysprof.backends.assembly.capture import ABSENT, Capture
+from sysprof.backends.assembly.capture import Capture
 from sysprof.backends.inputs.source import Source
 from sysprof.backends.linux import tables, tasks
 from sysprof.backends.linux.first_pass import Collection
 from sysprof.backends.linux.mappings import modules_and_mappings
 from sysprof.backends.linux.problems import count_flaws
 from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.backends.linux.sample_weights import cpu_ns_per_weight, with_cpu_time
 from sysprof.backends.linux.side_band import records_of
 from sysprof.backends.linux.trace_info import trace_info
+from sysprof.errors import Error
 from sysprof.symbols.names.jit import jit_mappings
 from sysprof.trace.problems import Problems
 from sysprof.trace.store import Store
@@ -24,6 +24,11 @@ from sysprof_parsers.perf.reader import PerfReader
 
 def read(source: Source) -> Store:
     collection = Collection(PerfReader(source.files, all_chains=source.wants_stacks))
+    if collection.record_counts[Record.STAT] and not collection.record_counts[Record.SAMPLE]:
+        raise Error(
+            f"No events are in {source.name}: it comes from `perf stat record`, which keeps only totals of counters. "
+            "Print them with `perf stat report -i FILE`, or make a trace with `sysprof record`."
+        )
     capture = _capture(collection, source)
     user_stacks = collection.user_stacks
     make_unwind = partial(user_stacks.unwinding, arch=capture.info.arch, problems=capture.problems)
@@ -33,6 +38,14 @@ def read(source: Source) -> Store:
     tallied = zip(capture.event_types, collection.types.tallies, strict=True)
     has_idle_samples = any(tally.in_idle_thread and event_type.kind == "sample" for event_type, tally in tallied)
     tables.provide(recorded, source.folder, has_idle_samples=has_idle_samples)
+    if collection.perf_command.is_attached and not collection.clock.knows_edges and not assembly.store.raw_folder:
+        capture.problems.add(
+            "unseen_edges",
+            1,
+            "The file does not say when the recording began and ended, so the trace runs from its first event to its "
+            "last. Quiet time before and after is missing, and the attached tasks look busier than they were. "
+            "Record with `sysprof record -p`, or with `perf record -k mono -p PID -- sleep SECONDS`.",
+        )
     return assembly.store
 
 
@@ -40,7 +53,8 @@ def _capture(collection: Collection, source: Source) -> Capture:
     problems = Problems()
     count_flaws(collection, problems)
     forked, names = tasks.forks(collection), records_of(collection, Record.COMM)
-    info = trace_info(collection, names)
+    rates = cpu_ns_per_weight(collection)
+    info = trace_info(collection, names, has_sampled_time=bool(rates))
     modules, mappings = modules_and_mappings(collection, forked, names)
     modules, mappings = jit_mappings(modules, mappings, info, source.folder, source.symbols, problems)
     return Capture(
@@ -53,17 +67,12 @@ def _capture(collection: Collection, source: Source) -> Capture:
         modules=modules,
         problems=problems,
         origin_ns=collection.clock.first_ns or 0,
-        finish_chunk=partial(_finished, collection, collection.types.cpu_ns_per_weight()),
+        end_ns=collection.clock.span_ns if collection.clock.knows_edges else 0,
+        finish_chunk=partial(_finished, collection, rates),
         embedded_kallsyms=collection.metadata.kallsyms or None,
     )
 
 
-def _finished(collection: Collection, cpu_ns_per_weight: dict[int, float], chunk: Columns) -> Columns:
+def _finished(collection: Collection, rates: dict[int, float], chunk: Columns) -> Columns:
     collection.user_stacks.join_deferred(chunk)
-    if "weight" in chunk and cpu_ns_per_weight:
-        cpu_ns = np.full(len(chunk["weight"]), ABSENT, np.int64)
-        for type_id, rate in cpu_ns_per_weight.items():
-            scaled = chunk["weight"] if rate == 1 else np.rint(np.minimum(chunk["weight"].clip(0) * rate, 2.0**62))
-            np.copyto(cpu_ns, scaled, casting="unsafe", where=chunk["type_id"] == type_id)
-        chunk["cpu_ns"] = cpu_ns
-    return chunk
+    return with_cpu_time(chunk, rates)

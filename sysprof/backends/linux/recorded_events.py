@@ -26,6 +26,7 @@ class Recorded:
         self.device_names: dict[int, str] = {}
         """By the kernel's dev_t. Only the recorder's notes know them."""
         self._metadata, self._types, self._payloads = collection.metadata, collection.types, collection.payloads
+        self.perf_command = collection.perf_command
         self._event_count = collection.event_count
         self._origins: dict[str, dict[int, Origin]] = {}
         self.names: set[str] = set()

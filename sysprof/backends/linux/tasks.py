@@ -10,7 +10,7 @@ from sysprof.backends.linux.event_fields import only_fields
 from sysprof.backends.linux.first_pass import Collection
 from sysprof.backends.linux.side_band import has_misc, made_up, records_of
 from sysprof.trace.schema import INT, conform
-from sysprof_parsers.perf.codes import MISC_ALREADY_RUNNING, Record
+from sysprof_parsers.perf.codes import MISC_ALREADY_RUNNING, MISC_EXEC, Record
 
 IDLE_NAME = "swapper"
 _PID_LIMIT = 1 << 22
@@ -33,6 +33,7 @@ def lifecycle(collection: Collection, forked: pl.DataFrame, names: pl.DataFrame)
     stated = [
         forked.filter(is_main).with_columns(action="process_" + verb),
         forked.with_columns(action="thread_" + verb),
+        names.filter(has_misc(MISC_EXEC), ~made_up()).with_columns(action=pl.lit("process_exec")),
         names.filter(is_main).with_columns(action=pl.lit("process_name")),
         names.with_columns(action=pl.lit("thread_name")),
         records_of(collection, Record.EXIT).with_columns(action=pl.lit("thread_exit")),

@@ -1,10 +1,8 @@
 """What a perf.data says about the recording as a whole."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import takewhile
 
 import polars as pl
 
@@ -15,17 +13,15 @@ from sysprof.backends.linux.side_band import made_up
 from sysprof.trace.info import TraceInfo
 from sysprof_parsers.perf.codes import Feature, Record
 
-_SOME_CPUS = re.compile(r"-[agd]*C.*|--cpu(=.*)?")
-_SOME_TASKS = re.compile(r"-[gd]*[put]\d*|--(pid|tid|uid)(=.*)?")
 
-
-def trace_info(collection: Collection, names: pl.DataFrame) -> TraceInfo:
+def trace_info(collection: Collection, names: pl.DataFrame, *, has_sampled_time: bool) -> TraceInfo:
     """`names` are the COMM records."""
     metadata, texts = collection.metadata, collection.metadata.texts
     origin_ns = None if collection.clock.untimed_samples else collection.clock.first_ns
     words = metadata.command_line
     program = "simpleperf" if words and "simpleperf" in words[0] else "perf"
     system_wide = _is_system_wide(collection, names)
+    names_workload = "--" in words[:-1] and not collection.perf_command.is_attached
     fired = {described.name for described, tally in _described(collection) if tally.events}
     has_switches = "SWITCH" in fired or (system_wide and "sched:sched_switch" in fired)
     return TraceInfo(
@@ -41,21 +37,15 @@ def trace_info(collection: Collection, names: pl.DataFrame) -> TraceInfo:
         memory_bytes=metadata.memory_bytes,
         hostname=texts.get(Feature.HOSTNAME) or None,
         recorder=f"{program} {texts.get(Feature.VERSION, '')}".strip(),
-        command_line=shlex.join(words[words.index("--") + 1 :] if "--" in words[:-1] else words) or None,
+        command_line=shlex.join(words[words.index("--") + 1 :] if names_workload else words) or None,
         system_wide=system_wide,
-        cpu_time_from="switches" if has_switches else "samples" if collection.types.cpu_ns_per_weight() else None,
+        cpu_time_from="switches" if has_switches else "samples" if has_sampled_time else None,
     )
 
 
 def _is_system_wide(collection: Collection, names: pl.DataFrame) -> bool:
     """The file does not say. It shows in the idle thread's events, and in perf's list of the tasks that it found."""
-    options = list(takewhile(lambda word: word != "--", collection.metadata.command_line))
-    if "record" in options:
-        options = options[options.index("record") + 1 :]
-    # What follows a word that is no option, nor an option's value, is the recorded command.
-    ends = (at for at, word in enumerate(options) if word[:1] != "-" and (not at or options[at - 1][:1] != "-"))
-    options = options[: next(ends, len(options))]
-    if any(map(_SOME_CPUS.fullmatch, options)):
+    if collection.perf_command.has_some_cpus:
         return False
     if Record.SWITCH_CPU_WIDE in collection.record_counts:
         return True
@@ -64,7 +54,7 @@ def _is_system_wide(collection: Collection, names: pl.DataFrame) -> bool:
     ):
         return True
     found = names.filter(made_up())["pid"].unique()
-    return 1 in found and len(found) > 2 and not any(map(_SOME_TASKS.fullmatch, options))
+    return 1 in found and len(found) > 2 and not collection.perf_command.is_attached
 
 
 def _described(collection: Collection) -> Iterator[tuple[EventType, Tally]]:

@@ -1,10 +1,13 @@
 """Cases that no real file of the corpus shows."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 
 import sysprof
 from sysprof.backends.assembly import spool, time_order
+from sysprof.trace.problem_codes import LOSSES
 from sysprof_parsers.perf import stream
 from sysprof_parsers.perf.attrs import HARDWARE
 from sysprof_parsers.perf.codes import (
@@ -17,7 +20,7 @@ from sysprof_parsers.perf.codes import (
     Record,
     Sample,
 )
-from tests.support.perf_builder import USUAL, PerfBuilder, chain
+from tests.support.perf_builder import ORIGIN_NS, USUAL, PerfBuilder, chain
 
 KERNEL = 0xFFFF_FFFF_8100_0000
 
@@ -199,8 +202,79 @@ def test_cycles_at_a_frequency_share_out_the_time_by_weight(opened):
     cycles = builder.add_attr(type=HARDWARE, period=1000, flags=AttrFlag.SAMPLE_ID_ALL | AttrFlag.FREQUENCY)
     builder.sample(0, 5, 1)
     builder.sample(1, 5, 1, attr=cycles, period=100)
-    builder.sample(2, 5, 1, attr=cycles, period=300)
+    builder.sample(2_000_000, 5, 1, attr=cycles, period=300)
     assert rows(opened(builder).samples, "primary", "cpu_ns") == [(False, None), (True, 500_000), (True, 1_500_000)]
+
+
+def test_the_tiny_first_periods_of_cycles_at_a_frequency_add_no_time(opened):
+    builder = PerfBuilder(type=HARDWARE, period=1, flags=AttrFlag.SAMPLE_ID_ALL | AttrFlag.FREQUENCY)
+    time_ns = 0
+    for cycles in (2, 200, 20_000, 2_000_000, 2_000_000):
+        time_ns += cycles // 2
+        builder.sample(time_ns, 5, 1, period=cycles)
+    assert rows(opened(builder).threads, "cpu_ns") == [(time_ns,)]
+
+
+def test_a_process_that_execs_from_a_second_thread_ends(opened):
+    builder = PerfBuilder()
+    builder.fork(0, 1, 5)
+    builder.fork(10, 5, 5, tid=6)
+    builder.exit(20, 5)
+    builder.name(30, 5, "next", is_exec=True)
+    builder.exit(40, 5)
+    trace = opened(builder)
+    assert rows(trace.processes.filter(pid=5), "process", "start_ns", "end_ns") == [("next", 0, 40)]
+    assert rows(trace.threads.filter(pid=5), "tid", "start_ns", "end_ns") == [(5, 0, 20), (6, 10, 30), (5, 30, 40)]
+
+
+def attached(command_line):
+    builder = PerfBuilder()
+    words = [word.encode() + b"\0" for word in command_line.split()]
+    builder.features[Feature.COMMAND_LINE] = builder.layouts.texts.build(words)
+    for pid, name in ((5, "server"), (9, "perf-exec")):
+        builder.name(None, pid, name)
+    builder.name(None, 5, "worker", tid=6)
+    builder.sample(800, 5, 1, tid=6)
+    builder.fork(900, 5, 7)
+    return builder
+
+
+@pytest.mark.parametrize("options", ["-p 5 -- sleep 2", "-gp5 sleep 2", "--pid=4,5 -g ./load -p 9", "-F 99 -t 6"])
+def test_the_subject_of_an_attached_perf_is_not_its_timer(opened, options):
+    trace = opened(attached(f"perf record {options}"))
+    assert dict(rows(trace.processes, "pid", "role")) == {5: "command", 7: "command", 9: "recorder"}
+    assert trace.info.command_line.startswith("perf record")
+    assert "unseen_edges" in problems(trace)
+
+
+def test_an_option_of_the_workload_is_not_one_of_perf(opened):
+    trace = opened(attached("perf record -g mkdir -p 5"))
+    assert rows(trace.processes.filter(role="command"), "pid") == [(9,)]
+    assert "unseen_edges" not in problems(trace)
+
+
+def test_an_attached_recording_lasts_as_long_as_its_timer_where_its_start_is_stated(opened):
+    builder = attached("perf record -k mono -p 5 -- sleep 2")
+    clock = {"version": 1, "clock_id": 1, "wall_ns": 10**18, "clock_ns": ORIGIN_NS}
+    builder.features[Feature.CLOCK_DATA] = builder.layouts.clock_data.build(clock)
+    trace = opened(builder)
+    assert (trace.info.duration_ns, rows(trace.samples, "time_ns")) == (2 * 10**9, [(800,)])
+    assert "unseen_edges" not in problems(trace)
+
+
+def test_a_perf_stat_file_is_called_what_it_is(opened):
+    builder = PerfBuilder()
+    builder.raw(Record.STAT, bytes(40))
+    with pytest.raises(sysprof.Error, match="perf stat report"):
+        opened(builder)
+
+
+@pytest.mark.parametrize("block_bytes", [1000, stream.BLOCK_BYTES])
+def test_compressed_records_whose_size_has_wrapped_are_read_whole(monkeypatch, block_bytes):
+    monkeypatch.setattr(stream, "BLOCK_BYTES", block_bytes)
+    trace = sysprof.open(Path(__file__).parents[3] / "fixtures" / "zstd-size-overflow.data")
+    assert trace.events.filter(pl.col("kind").is_in(["switch", "wakeup"])).collect().height == 59_828
+    assert not problems(trace).keys() & set(LOSSES)
 
 
 def test_the_idle_thread_is_busy_while_it_serves_an_interrupt(tmp_path):

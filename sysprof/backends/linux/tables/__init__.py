@@ -30,7 +30,7 @@ def provide(recorded: Recorded, folder: Path | None, *, has_idle_samples: bool) 
     provide_calls(recorded)
     if has_idle_samples:
         store.refine("events", partial(with_interrupts_as_busy, store))
-    store.refine("processes", partial(with_roles, recorded.assembly), partial(with_exit_codes, recorded))
+    store.refine("processes", partial(with_roles, recorded), partial(with_exit_codes, recorded))
     if folder:
         from sysprof.backends.linux.tables.recorder_notes import apply_notes, read_notes
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from sysprof.trace.ancestors import marked_or_below
 from sysprof.trace.store import Store
 
 _INTERRUPT_WORK = (
@@ -17,11 +18,7 @@ def with_interrupts_as_busy(store: Store, events: pl.LazyFrame) -> pl.LazyFrame:
     if not is_interrupt.any():
         return events
     nodes = store.frame("nodes")
-    parents, inside = nodes["parent"].to_numpy(), is_interrupt[nodes["frame_id"].to_numpy()]
-    # Each round doubles how far up a node has looked.
-    while (parents >= 0).any():
-        inside = inside | (inside[parents] & (parents >= 0))
-        parents = np.where(parents >= 0, parents[parents], -1)
+    inside = marked_or_below(nodes["parent"].to_numpy(), is_interrupt[nodes["frame_id"].to_numpy()])
     serving = [
         pl.col(key).is_in(pl.Series(np.flatnonzero(flags), dtype=pl.Int32).implode()).fill_null(False)
         for key, flags in (("stack_id", inside & nodes["is_stack"].to_numpy()), ("frame_id", is_interrupt))

@@ -1,33 +1,33 @@
-"""Which processes of a plain `perf record` were the recorded command, and which was perf."""
+"""Which processes of a plain `perf record` were its subject, and which only served the recording."""
 
-import numpy as np
 import polars as pl
 
-from sysprof.backends.assembly.assemble import Assembly
+from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.trace.ancestors import with_descendants
 
 # perf's child has this name while it waits to become the command.
 _WAITING_NAME = "perf-exec"
 
 
-def with_roles(assembly: Assembly, without_roles: pl.LazyFrame) -> pl.DataFrame:
-    processes, identities = without_roles.collect(), assembly.identities.table
-    waiting = identities.filter(pl.col("process") == _WAITING_NAME)["process_key"]
-    # One that was born inside the trace belongs to some other perf.
-    roots = processes.filter(pl.col("process_key").is_in(waiting.implode()), pl.col("start_ns").is_null())
-    if roots.height != 1:
-        return processes
-    root = roots.row(0, named=True)
-    parents = processes["parent_key"].fill_null(-1).to_numpy()
-    in_command = np.arange(processes.height) == root["process_key"]
+def with_roles(recorded: Recorded, without_roles: pl.LazyFrame) -> pl.DataFrame:
+    processes, identities, perf = without_roles.collect(), recorded.assembly.identities.table, recorded.perf_command
+    # What was born inside the trace belongs to some other perf, or has only inherited an id.
+    elders = processes.filter(pl.col("start_ns").is_null())
+
+    def elders_with(identity: pl.Expr) -> pl.DataFrame:
+        return elders.join(identities.filter(identity), "process_key", "semi")
+
+    child = elders_with(pl.col("process") == _WAITING_NAME)
+    child = child if child.height == 1 else child.clear()
+    subjects, helpers = child["process_key"], child["parent_key"]
     # `perf record -a sleep 5` is about the machine: sleep only sets the length.
-    if assembly.store.info.system_wide and root["process"] in ("sleep", _WAITING_NAME):
-        return processes.with_columns(role=pl.when(pl.Series(in_command) | _is_perf(root)).then(pl.lit("recorder")))
-    for _ in range(processes.height.bit_length()):
-        in_command = in_command | (in_command[parents] & (parents >= 0))
-        parents = np.where(parents >= 0, parents[parents], -1)
-    role = pl.when(pl.Series(in_command)).then(pl.lit("command")).when(_is_perf(root)).then(pl.lit("recorder"))
+    is_machine = recorded.store.info.system_wide or perf.has_some_cpus
+    if perf.is_attached or (is_machine and child["process"].is_in(["sleep", _WAITING_NAME]).any()):
+        subjects = elders_with(pl.col("tid").is_in(perf.attached_ids))["process_key"]
+        helpers = pl.concat([helpers, child["process_key"]])
+    key = pl.col("process_key")
+    role = (
+        pl.when(key.is_in(with_descendants(processes, subjects).implode())).then(pl.lit("command"))
+        .when(key.is_in(helpers.implode())).then(pl.lit("recorder"))
+    )  # fmt: skip
     return processes.with_columns(role=role)
-
-
-def _is_perf(root: dict[str, object]) -> pl.Expr:
-    return pl.col("process_key").eq_missing(pl.lit(root["parent_key"]))

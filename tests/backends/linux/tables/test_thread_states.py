@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sysprof.trace.cpu_time import cpu_time_source
+from sysprof.trace.trace import view_of
 from sysprof_parsers.perf.codes import MISC_PREEMPTED, MISC_SWITCH_OUT, Record
 from tests.support.tracepoints import BLOCKED, DEAD, RUNNABLE, SLEEPING, US, Tracepoints, problem_counts, rows
 
@@ -46,6 +48,7 @@ def test_a_life_is_told_by_switches_and_wake_ups(tmp_path):
     ]
     assert rows(trace.thread_states.filter(tid=20, state="runnable"), "reason") == [("preempted",)]
     assert "missing_switches" not in problem_counts(trace)
+    assert cpu_time_source(view_of(trace).store).startswith("exact")
 
 
 OLD = '{ 1, "S"} , { 2, "D" }, { 16, "Z" }, { 32, "X" }, { 64, "x" }, { 128, "K" }, { 1024, "N" }'
@@ -132,6 +135,7 @@ def test_a_loss_makes_runs_on_that_cpu_and_all_waits_unknown(tmp_path):
     assert life(trace, 10)[1:] == [(100, "running"), (200, "unknown"), (900, "sleeping")]
     assert life(trace, 20)[1:] == [(100, "running"), (950, "sleeping")]
     assert life(trace, 30)[1:] == [(100, "sleeping"), (200, "unknown"), (900, "running")]
+    assert cpu_time_source(view_of(trace).store).startswith("too low")
 
 
 def test_a_run_whose_start_is_missing_counts_from_its_first_sample(tmp_path):
