@@ -3,12 +3,13 @@
 from sysprof.analysis.calls import call_summary
 from sysprof.analysis.cpu import cpu_over_time, top_processes
 from sysprof.analysis.diagnosis.critical_path import critical_path
-from sysprof.analysis.diagnosis.explain import explain
+from sysprof.analysis.diagnosis.explain import critical_steps, explain, stalls
 from sysprof.analysis.diff.stacks import diff_call_tree, diff_functions
 from sysprof.analysis.diff.tables import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
 from sysprof.analysis.disk import disk_over_time, disk_summary
 from sysprof.analysis.events import event_counts
 from sysprof.analysis.latencies import latency_heat_map, slowest
+from sysprof.analysis.limits import cgroup_summary
 from sysprof.analysis.memory import fault_summary, memory_over_time, memory_summary
 from sysprof.analysis.processes import process_tree
 from sysprof.analysis.profile.flames import call_tree
@@ -20,8 +21,10 @@ __all__ = [
     "call_tree",
     "callees",
     "callers",
+    "cgroup_summary",
     "cpu_over_time",
     "critical_path",
+    "critical_steps",
     "diff_call_tree",
     "diff_calls",
     "diff_disk",
@@ -41,6 +44,7 @@ __all__ = [
     "scheduling_delays",
     "slowest",
     "stack",
+    "stalls",
     "state_times",
     "states_over_time",
     "top_functions",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sysprof.cli.output.sections import calls, cgroups, cpu, disk, memory, tree, waits
+from sysprof.cli.output.sections import calls, cgroups, cpu, disk, limits, memory, tree, waits
 from sysprof.cli.output.sections.empty_sections import holdings_lines, lacking_lines
 from sysprof.cli.output.sections.section import Request, Section
 from sysprof.cli.output.terminal import Line
@@ -19,6 +19,7 @@ BY_NAME = {
     "disk": Section(disk.measure, disk.lines),
     "tree": Section(tree.measure, tree.lines),
     "memory": Section(memory.measure, memory.lines),
+    "limits": Section(limits.measure, limits.lines),
     "calls": Section(calls.measure, calls.lines),
 }
 
