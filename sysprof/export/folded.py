@@ -11,8 +11,6 @@ from sysprof.export.request import Request
 from sysprof.export.stack_text import frame_names, joined, pieces
 from sysprof.text import counted
 
-_UNITS = {"off_cpu": "nanoseconds", "disk_io": "nanoseconds", "page_faults": "faults", "calls": "calls"}
-
 
 def write(request: Request, file: BinaryIO) -> str:
     stacks = request.stacks()
@@ -33,11 +31,13 @@ def _values(request: Request, figures: Figures) -> tuple[Array, str]:
     """Other tools expect counts of samples, but plain counts give wrong shares where the periods differ."""
     samples, weights, sizes = (figures[column] for column in ("samples", "weight", "size"))
     if request.measure.of != "cpu":
-        return sizes, _UNITS[request.measure.of]
+        return sizes, request.unit_of_sizes(figures)
     periods = periods_of(request.view.store, request.measure.event)
     period = 1 if (weights % periods.least_weight).any() else periods.least_weight
     values = weights // period if weights.any() else samples
-    unit = "samples" if np.array_equal(values, samples) else f"periods of {period:,}" if period > 1 else "event counts"
+    unit = f"periods of {period:,}" if period > 1 else "event counts"
+    if np.array_equal(values, samples):
+        unit = "samples"
     if (unsampled := samples == 0).any():
         per_ns = periods.mean_weight / period / periods.mean_ns
         values = np.where(unsampled, np.rint(sizes * per_ns).astype(np.int64), values)

@@ -18,15 +18,6 @@ _Names = list[tuple[str, str | None]]
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
 _TIME_NS, _DURATION_NS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14
 
-# For each measure: the figures that it has, with their type and unit. The last one is shown unless asked otherwise.
-_TYPES = {
-    "cpu": {"samples": ("samples", "count"), "weight": ("events", "count"), "ns": ("cpu", "nanoseconds")},
-    "off_cpu": {"samples": ("waits", "count"), "ns": ("off_cpu", "nanoseconds")},
-    "page_faults": {"weight": ("faults", "count")},
-    "calls": {"ns": ("time", "nanoseconds"), "samples": ("calls", "count")},
-    "disk_io": {"samples": ("requests", "count"), "weight": ("size", "bytes"), "ns": ("latency", "nanoseconds")},
-}
-
 
 class _Strings(dict[str, int]):
     def __missing__(self, text: str) -> int:
@@ -37,7 +28,7 @@ class _Strings(dict[str, int]):
 def write(request: Request, file: BinaryIO) -> str:
     stacks = request.stacks()
     names, strings = frame_names(stacks), _Strings({"": 0})
-    types = {column: kind for column, kind in _TYPES[request.measure.of].items() if column in stacks.figures}
+    types = {column: kind for column, kind in request.measure.kind.figures.items() if column in stacks.figures}
     if "ns" in types and request.measure.of == "cpu" and np.array_equal(stacks.figures["weight"], stacks.figures["ns"]):
         del types["weight"]
     with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:

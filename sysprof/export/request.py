@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from sysprof.analysis.profile.distinct_stacks import DistinctStacks
 from sysprof.analysis.profile.measures import Measure, tally
+from sysprof.analysis.profile.stack_profile import Figures
 from sysprof.errors import Error
 from sysprof.text import printable
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
-
-_SUBJECTS = {"cpu": "CPU", "off_cpu": "off-CPU", "page_faults": "page faults", "calls": "calls", "disk_io": "disk"}
-_NOUNS = {"cpu": "sample", "off_cpu": "wait", "page_faults": "page fault", "calls": "call", "disk_io": "disk request"}
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,32 @@ class Request:
     @property
     def subject(self) -> str:
         """A word or two for what is counted."""
-        return printable(self.measure.event or _SUBJECTS[self.measure.of])
+        return printable(self.measure.event or self.measure.kind.subject)
 
     @property
     def noun(self) -> str:
         """The word for one of the rows that are counted."""
-        return _NOUNS[self.measure.of]
+        return self.measure.kind.noun
+
+    def unit_of_sizes(self, figures: Figures) -> str:
+        """What the figure `size` counts, such as `bytes` or `calls`."""
+        meanings = self.measure.kind.figures
+        sized = [meanings[column] for column in meanings if np.array_equal(figures.get(column, ()), figures["size"])]
+        name, unit = sized[-1] if sized else (f"{self.noun}s", "count")
+        return name if unit == "count" else unit
 
     def stacks(self) -> DistinctStacks:
         self.check_not_empty()
         return DistinctStacks(self.view, self.measure, self.inlined)
 
     def check_not_empty(self) -> None:
-        if tally(self.view, self.measure, by_process=True).is_empty():
+        if tally(self.view, self.measure, by_process=True, inlined=self.inlined).is_empty():
             raise self.nothing(f"{self.measure.event!r} events" if self.measure.event else f"{self.noun}s")
 
     def nothing(self, rows: str) -> Error:
         view = self.view
+        if view.stack_filters.focus:
+            return Error(f"Nothing to export: no {rows} of the chosen range and processes pass the focus. Widen it.")
         if view.from_ns is None and view.to_ns is None and view.chosen is None:
             advice = "`sysprof info` lists its events, and `sysprof record` records these."
             return Error(f"Nothing to export: the trace has no {rows}. {advice}")

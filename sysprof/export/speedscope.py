@@ -3,8 +3,6 @@
 import json
 from typing import BinaryIO
 
-import numpy as np
-
 from sysprof._version import __version__
 from sysprof.export.request import Request
 from sysprof.export.stack_text import frame_names, joined, pieces
@@ -17,6 +15,7 @@ _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 def write(request: Request, file: BinaryIO) -> str:
     stacks = request.stacks()
     names, sizes = frame_names(stacks), stacks.figures["size"]
+    unit = request.unit_of_sizes(stacks.figures)
     outer = {
         "$schema": _SCHEMA,
         "name": request.title,
@@ -29,17 +28,19 @@ def write(request: Request, file: BinaryIO) -> str:
     inner = {
         "type": "sampled",
         "name": f"{request.title} ({request.subject})",
-        "unit": "nanoseconds" if np.array_equal(sizes, stacks.figures.get("ns", ())) else "none",
+        "unit": unit if unit in ("nanoseconds", "bytes") else "none",
         "startValue": 0,
         "endValue": int(sizes.sum()),
         "weights": sizes.tolist(),
     }
     file.write(_left_open(outer) + b',"profiles":[' + _left_open(inner) + b',"samples":[[')
     count = len(names)
+    # Each frame has three spellings: within a stack, at the end of one, and at the end of the last.
     texts = pieces([pattern % number for pattern in (b"%d,", b"%d],\n[", b"%d]") for number in range(count)])
     for batch, numbers, ends in stacks.batches():
         numbers[ends - 1] += count
-        numbers[-1] += count * (batch.stop == len(sizes))
+        if batch.stop == len(sizes):
+            numbers[-1] += count
         file.write(joined(texts[numbers]))
     file.write(b"]}]}\n")
     return counted(len(sizes), "stack")

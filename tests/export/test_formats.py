@@ -219,7 +219,7 @@ def test_names_stay_text():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_nothing_to_export_is_an_error_before_any_byte(format, trace):
-    for empty, advice in ((tiny_trace(), "`sysprof record`"), (trace.only(pid=99), "Widen the choice")):
+    for empty, advice in ((tiny_trace(), "`sysprof record`"), (trace.between(10**12), "Widen the choice")):
         file = io.BytesIO()
         with pytest.raises(sysprof.Error, match=f"Nothing to export.*{advice}"):
             export(empty, file, format)

@@ -1,6 +1,15 @@
 """Trees of labelled nodes in depth-first order, where every subtree is a range of node numbers.
 
 That order turns the sum over a subtree into a difference of two running sums, so no query walks a stack.
+
+    node  label          end
+    0     [all]          5
+    1       main         5      main's subtree is nodes 1 to 4
+    2         parse      4
+    3           read     4
+    4         write      5
+
+Where two 32-bit numbers are sorted or looked up together, they are packed into one 64-bit key by `paired`.
 """
 
 from collections.abc import Iterator
@@ -16,6 +25,19 @@ Array: TypeAlias = NDArray[Any]
 
 ROOT = 0
 _CHUNK_NODES = 1 << 20
+
+
+def paired(high: Array, low: Array) -> Array:
+    """Keys that sort by `high` and then by `low`, which is never negative."""
+    return np.asarray(high.astype(np.int64) << 32 | low)
+
+
+def high_of(keys: Array) -> Array:
+    return keys >> 32
+
+
+def low_of(keys: Array) -> Array:
+    return keys & 0xFFFFFFFF
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +59,19 @@ class Tree:
         return self.outermost(np.arange(1, len(self), dtype=np.int32), self.labels[1:])
 
     def outermost(self, nodes: Array, keys: Array) -> Array:
-        """Those of the ascending `nodes` that lie below no other one with the same key."""
+        """Those of the ascending `nodes` that lie below no other one with the same key.
+
+        Among nodes of one key, a node lies below an earlier one exactly if some earlier subtree ends after it. So a
+        running maximum of the ends decides. `reach` carries that maximum from one chunk to the next.
+        """
         reach = np.zeros(int(keys.max(initial=0)) + 1, np.int32)
         kept = np.zeros(len(nodes), np.bool_)
         for part in chunks(len(nodes)):
             order = _stable_order(keys[part])
-            node, key = nodes[part][order], keys[part][order].astype(np.int64)
+            node, key = nodes[part][order], keys[part][order]
             # The key in the high bits restarts the running maximum for each key.
-            covered = np.maximum.accumulate(key << 32 | self.ends[node])
-            kept[part][order] = ((key << 32 | node) >= np.append(0, covered[:-1])) & (node >= reach[key])
+            covered = np.maximum.accumulate(paired(key, self.ends[node]))
+            kept[part][order] = (paired(key, node) >= np.append(0, covered[:-1])) & (node >= reach[key])
             np.maximum.at(reach, key, self.ends[node])
         return nodes[kept]
 
@@ -85,14 +111,20 @@ class Tree:
         return labels, ends
 
     def part(self, leaves: Array, tops: Array | None = None) -> tuple["Tree", Array]:
-        """Only the paths to `leaves`, and the leaves' new numbers. `tops` puts one more label above each path."""
+        """Only the paths to `leaves`, and the leaves' new numbers. `tops` puts one more label above each path.
+
+        All leaves climb together, and each stops where it meets the path of the leaf before it, so that every node
+        is collected once. Sorting what was collected restores the depth-first order.
+        """
         # A key names a node in the copy for one top. The root's key is -1, and a top takes the place of the old root.
-        wanted = leaves.astype(np.int64) if tops is None else tops.astype(np.int64) << 32 | leaves
+        wanted = leaves.astype(np.int64) if tops is None else paired(tops, leaves)
         keys = distinct(wanted)
-        found, earlier = [np.full(int(tops is not None or not len(keys)), -1)], np.append(-1, keys[:-1])[: len(keys)]
+        climbs_to_the_root = tops is None and len(keys) > 0
+        found = [] if climbs_to_the_root else [np.array([-1])]
+        earlier = np.append(-1, keys)[:-1]
         while len(keys):
             found.append(keys)
-            nodes = keys & 0xFFFFFFFF
+            nodes = low_of(keys)
             keys = keys - nodes + self.parents[nodes]
             # An ancestor that is not after the previous leaf is on that leaf's path too.
             new = (nodes != ROOT) & (keys > earlier)
@@ -103,14 +135,14 @@ class Tree:
         parents, labels, depths, ends = (np.empty(len(keys), np.int32) for _ in range(4))
         for part in chunks(len(keys)):
             own = keys[part]
-            nodes = np.where(own < 0, ROOT, own & 0xFFFFFFFF)
+            nodes = np.where(own < 0, ROOT, low_of(own))
             parents[part] = np.searchsorted(keys, own - nodes + self.parents[nodes])
             ends[part] = np.searchsorted(keys, own - nodes + self.ends[nodes])
             labels[part], depths[part] = self.labels[nodes], self.depths[nodes]
         if tops is not None:
-            top_keys = distinct(tops).astype(np.int64) << 32
-            places = np.searchsorted(keys, top_keys)
-            parents[places], labels[places] = ROOT, top_keys >> 32
+            top_labels = distinct(tops)
+            places = np.searchsorted(keys, paired(top_labels, np.array(ROOT)))
+            parents[places], labels[places] = ROOT, top_labels
             depths[1:] += 1
         parents[ROOT], ends[ROOT] = -1, len(keys)
         return Tree(parents, labels, depths, ends), np.searchsorted(keys, wanted)
@@ -127,7 +159,10 @@ def merged(parents: Array, labels: Array) -> tuple[Tree, Array]:
 
 
 def _merged_levels(parents: Array, labels: Array) -> tuple[Array, Array, Array, list[int]]:
-    """Each node's new number, and the arguments of `from_levels`."""
+    """Each node's new number, and the arguments of `from_levels`.
+
+    Goes down one depth at a time: nodes with the same merged parent and the same label become one.
+    """
     depths = _depths(parents)
     bounds, by_depth = np.cumsum(np.bincount(depths, minlength=1)), _stable_order(depths).astype(np.int32)
     del depths
@@ -135,10 +170,10 @@ def _merged_levels(parents: Array, labels: Array) -> tuple[Array, Array, Array, 
     starts = [0, 1]
     for first, last in pairwise(bounds):
         level = by_depth[first:last]
-        keys, new = np.unique(new_of[parents[level]].astype(np.int64) << 32 | labels[level], return_inverse=True)
+        keys, new = np.unique(paired(new_of[parents[level]], labels[level]), return_inverse=True)
         new_of[level] = new + starts[-1]
         places = slice(starts[-1], starts[-1] + len(keys))
-        new_parents[places], new_labels[places] = keys >> 32, keys & 0xFFFFFFFF
+        new_parents[places], new_labels[places] = high_of(keys), low_of(keys)
         starts.append(places.stop)
     return new_of, new_parents[: starts[-1]], new_labels[: starts[-1]], starts
 
@@ -146,7 +181,8 @@ def _merged_levels(parents: Array, labels: Array) -> tuple[Array, Array, Array, 
 def from_levels(parents: Array, labels: Array, starts: list[int]) -> tuple[Tree, Array]:
     """The Tree of nodes that are in order of depth, parent and label, and their new numbers.
 
-    The nodes of depth `d` are `range(starts[d], starts[d + 1])`.
+    The nodes of depth `d` are `range(starts[d], starts[d + 1])`. A pass upwards sums the size of each subtree.
+    A pass downwards then places each node after its parent and after the subtrees of its earlier siblings.
     """
     levels = [slice(first, last) for first, last in pairwise(starts)][1:]
     sizes, places = np.ones(len(parents), np.int32), np.zeros(len(parents), np.int32)
@@ -164,6 +200,16 @@ def from_levels(parents: Array, labels: Array, starts: list[int]) -> tuple[Tree,
         tree.depths[own], tree.ends[own] = depth, own + sizes[level]
     tree.parents[ROOT], tree.ends[ROOT] = -1, len(parents)
     return tree, places
+
+
+def nearest_marked(parents: Array, marked: Array) -> Array:
+    """For each node of a Tree, itself if it is marked, else its nearest marked ancestor, else the root."""
+    found = np.where(marked, np.arange(len(parents), dtype=np.int32), parents)
+    found[ROOT] = ROOT
+    # A marked node points to itself, so each round doubles how far the others have looked.
+    while not np.array_equal(further := found[found], found):
+        found = further
+    return found
 
 
 def chunks(count: int) -> Iterator[slice]:

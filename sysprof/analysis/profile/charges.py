@@ -6,8 +6,11 @@
 4. Else the leaf, which goes by its place.
 """
 
+import numpy as np
 import polars as pl
 
+from sysprof.analysis.profile.call_tree import ROOT, Array, Tree, nearest_marked
+from sysprof.analysis.profile.labels import Labels
 from sysprof.trace.frame_names import frame_names, is_python
 from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
@@ -17,7 +20,7 @@ _START_UP = (
     r"|RtlUserThreadStart|_+RtlUserThreadStart|BaseThreadInitThunk)(?:@.*)?$"
 )
 
-STANDS_IN = pl.col("known") & ~pl.col("function").str.contains(_START_UP)
+_STANDS_IN = pl.col("known") & pl.col("module").is_not_null() & ~pl.col("function").str.contains(_START_UP)
 """For rows of names: whether the function may be charged for a callee that has no name."""
 
 
@@ -28,7 +31,7 @@ def charged_frames(store: Store, stack_ids: pl.Series) -> pl.DataFrame:
     """
     names = frame_names(store)
     leaves = store.frame("nodes")["frame_id"].gather(stack_ids)
-    marks = names.select(python=is_python(store), stands_in=STANDS_IN)
+    marks = names.select(python=is_python(store), stands_in=_STANDS_IN)
     with_python = stack_ids if marks["python"].any() else stack_ids.clear(len(stack_ids))
     with_nameless_leaf = stack_ids.set(names["known"].gather(leaves).fill_null(True), None)
     found = pl.DataFrame(
@@ -43,3 +46,21 @@ def charged_frames(store: Store, stack_ids: pl.Series) -> pl.DataFrame:
         for_unnamed=pl.col("python").is_null() & pl.col("caller").is_not_null(),
     )
     return found.hstack(names.select(pl.col("function", "module").gather(found["frame_id"])))
+
+
+def charged_nodes(store: Store, labels: Labels, tree: Tree, leaves: Array) -> tuple[Array, Array]:
+    """The same for a tree of functions: the node that each leaf is charged to, and `for_unnamed`.
+
+    A leaf that stands for no code, such as `[runnable]`, keeps its time.
+    """
+    charged, leaf_labels = leaves, tree.labels[leaves]
+    for_unnamed = labels.marks(~pl.col("known"))[leaf_labels]
+    if for_unnamed.any():
+        callers = nearest_marked(tree.parents, labels.marks(_STANDS_IN)[tree.labels])[leaves]
+        for_unnamed &= callers != ROOT
+        charged = np.where(for_unnamed, callers, charged)
+    if (python := labels.marks(is_python(store))).any():
+        functions = nearest_marked(tree.parents, python[tree.labels])[leaves]
+        in_python = (functions != ROOT) & labels.marks(pl.col("module").is_not_null())[leaf_labels]
+        charged, for_unnamed = np.where(in_python, functions, charged), for_unnamed & ~in_python
+    return charged, for_unnamed

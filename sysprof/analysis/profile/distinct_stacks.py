@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sysprof.analysis.profile.call_tree import ROOT, Array
+from sysprof.analysis.profile.call_tree import ROOT, Array, high_of, low_of, paired
 from sysprof.analysis.profile.labels import labels_of
 from sysprof.analysis.profile.measures import Measure, tally
 from sysprof.analysis.profile.stack_profile import figures_of, placed, sums, with_processes
@@ -18,11 +18,11 @@ class DistinctStacks:
     """In order of their names. A frame is a row number of `frames`."""
 
     def __init__(self, view: View, measure: Measure, inlined: bool) -> None:
-        rows = tally(view, measure, by_process=True)
-        self._tree, nodes = placed(view.store, rows, inlined)
+        rows = tally(view, measure, by_process=True, inlined=inlined)
+        self._tree, nodes = placed(view, rows, inlined)
         names, processes = with_processes(view.store, labels_of(view.store, inlined).names, rows)
-        keys, stacks = np.unique(processes.astype(np.int64) << 32 | nodes, return_inverse=True)
-        self._processes, self._nodes = keys >> 32, keys & 0xFFFFFFFF
+        keys, stacks = np.unique(paired(processes, nodes), return_inverse=True)
+        self._processes, self._nodes = high_of(keys), low_of(keys)
         self.figures = sums(figures_of(rows), stacks, len(keys))
         """For each stack."""
 

@@ -7,10 +7,12 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from sysprof.analysis.profile.call_tree import ROOT, Array, chunks, from_levels, run_starts
+from sysprof.analysis.profile.call_tree import ROOT, Array, chunks, from_levels, high_of, low_of, paired, run_starts
 from sysprof.analysis.profile.labels import NAME_COLUMNS
 from sysprof.analysis.profile.measures import Measure
 from sysprof.analysis.profile.stack_profile import Profile, figure_columns, profile_of
+from sysprof.trace.measure_kinds import Of
+from sysprof.trace.stack_filters import text_matches
 from sysprof.trace.trace import Trace, view_of
 
 Step: TypeAlias = str | tuple[str, str | None] | tuple[str, str | None, bool]
@@ -20,7 +22,7 @@ Step: TypeAlias = str | tuple[str, str | None] | tuple[str, str | None, bool]
 def call_tree(
     trace: Trace,
     *,
-    of: str = "cpu",
+    of: Of = "cpu",
     event: str | None = None,
     inverted: bool = False,
     inlined: bool = False,
@@ -29,7 +31,24 @@ def call_tree(
     min_share: float = 0.0,
     search: str | None = None,
 ) -> pl.DataFrame:
-    """The tree of calls, depth first from `[all]`, with what a flame graph needs to place each box."""
+    """The tree of calls, depth first from `[all]`, with each node's self and total figures.
+
+    `offset_share` places each box of a flame graph. Row 0's `matched_share` is the share that `search` matches.
+
+    Example:
+        >>> sysprof.analysis.call_tree(trace, min_share=0.01).select("depth", "function", "total_share")
+
+    Args:
+        trace: The trace, or a part of one. Its stack filters apply.
+        of: What to count for each stack.
+        event: A sampled event to count in place of the primary one.
+        inverted: Bottom-up: begin with the leaves, and show their callers below them.
+        inlined: Give inlined functions nodes of their own.
+        by_process: Put each stack under the name of its process.
+        under: A path of function names from the root. Only this path and what lies below its end are given.
+        min_share: Leave out nodes smaller than this share of the path's end.
+        search: Mark the functions that contain this text or match this regular expression, in any case.
+    """
     view = view_of(trace)
     profile = profile_of(view, Measure.checked(view, of, event), inlined=inlined, by_process=by_process)
     boxes = flame(profile, inverted=inverted, under=under, min_share=min_share, search=search)
@@ -75,10 +94,11 @@ class Boxes:
     def layout(self) -> pl.DataFrame:
         profile, whole = self.profile, self.profile.whole or 1
         firsts, ends = profile.extents(self.nodes)
-        matched = profile.between(firsts, ends, "matched")["matched"] if "matched" in profile.figures else 0 * firsts
+        zeros = np.zeros_like(firsts)
+        matched = profile.between(firsts, ends, "matched")["matched"] if "matched" in profile.figures else zeros
         return pl.DataFrame(
             {
-                "offset_share": profile.between(0 * firsts, firsts, "size")["size"] / whole,
+                "offset_share": profile.between(zeros, firsts, "size")["size"] / whole,
                 "matches": self.label_matches[profile.tree.labels[self.nodes]],
                 "matched_share": matched / whole,
             }
@@ -88,9 +108,9 @@ class Boxes:
 def flame(profile: Profile, *, inverted: bool, under: Sequence[Step], min_share: float, search: str | None) -> Boxes:
     matches = np.zeros(profile.names.height, np.bool_)
     if search:
-        matches[1:] = profile.names["function"][1:].str.to_lowercase().str.contains(search.lower(), literal=True)
+        matches[1:] = profile.names[1:].select(text_matches(pl.col("function"), search, any_case=True)).to_series()
         matched = profile.tree.below_any(profile.leaves, np.flatnonzero(matches[profile.tree.labels]))
-        profile = replace(profile, figures=profile.figures | {"matched": profile.figures["size"] * matched})
+        profile = replace(profile, figures=profile.figures | {"matched": np.where(matched, profile.figures["size"], 0)})
     steps = _labels_of_steps(profile.names, [under] if isinstance(under, str) else under)
     if inverted:
         profile = _inverted(profile, steps, min_share)
@@ -127,21 +147,25 @@ def _shown(profile: Profile, steps: list[list[int]], min_share: float) -> Array:
 
 
 def _inverted(profile: Profile, steps: list[list[int]], min_share: float) -> Profile:
-    """The stacks read from their leaves. One is followed only as far as `_shown` will show it."""
+    """The stacks read from their leaves. One is followed only as far as `_shown` will show it.
+
+    Builds one depth at a time. Each stack (a row) has a place in the `old` tree, which climbs from its leaf, and a
+    place in the `new` one, which descends. Rows with the same new parent and the same label share a new node.
+    """
     tree, sizes = profile.tree, profile.figures["size"]
     rows, old, new = np.arange(len(sizes)), profile.leaves, np.full(len(sizes), ROOT, np.int64)
     last_new = new.copy()
     parents, labels, starts = [np.array([-1])], [np.array([0])], [0, 1]
     least, steps = min_share * profile.whole, list(steps)
     while len(rows):
-        keys = new << 32 | tree.labels[old]
+        keys = paired(new, tree.labels[old])
         order = np.argsort(keys, kind="stable")
         keys, rows, old = keys[order], rows[order], tree.parents[old[order]]
         is_first = run_starts(keys)
         groups, group_keys = np.cumsum(is_first) - 1, keys[is_first]
         group_sizes = np.add.reduceat(sizes[rows], np.flatnonzero(is_first))
-        parents.append(group_keys >> 32)
-        labels.append(group_keys & 0xFFFFFFFF)
+        parents.append(high_of(group_keys))
+        labels.append(low_of(group_keys))
         new = last_new[rows] = groups + starts[-1]
         starts.append(starts[-1] + len(group_keys))
 

@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.profile.call_tree import Array
-from sysprof.trace.frame_names import frame_names
+from sysprof.trace.frame_names import frame_names, is_python
+from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
 
 NAME_COLUMNS = ("function", "module", "kernel", "inlined")
 ALL = "[all]"
 
 # Frames that stand for no code. They follow the real ones in every array, so their ids count back from the end.
-NO_STACK, TRUNCATED, RUNNABLE, SLEEPING, BLOCKED, NOT_SAMPLED = range(-1, -7, -1)
-_MADE_UP = ("[kernel, not sampled]", "[blocked]", "[sleeping]", "[runnable]", "[truncated]", "[no stack]")
+HIDDEN, NOT_SAMPLED, BLOCKED, SLEEPING, RUNNABLE, TRUNCATED, NO_STACK = range(-7, 0)
+_MADE_UP = ("[hidden]", "[kernel, not sampled]", "[blocked]", "[sleeping]", "[runnable]", "[truncated]", "[no stack]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,11 @@ class Labels:
     _levels: Array
     """For each frame in turn, its own function and then those inlined there, outermost first."""
     _bounds: Array
+    """Those of `frame_id` are `_levels[_bounds[frame_id] : _bounds[frame_id + 1]]`."""
+
+    def marks(self, condition: pl.Expr) -> Array:
+        """For each label, whether its row of `names` meets the condition."""
+        return self.names.select(condition.fill_null(False)).to_series().to_numpy()
 
     def own(self, frame_ids: Array) -> Array:
         return np.asarray(self._levels[self._bounds[:-1]][frame_ids])
@@ -65,24 +71,20 @@ def numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
 class StackFunctions:
     """Names one function of each stack. It holds its look-ups, so it may run inside a query."""
 
-    def __init__(self, store: Store) -> None:
-        self._nodes, self._names = store.frame("nodes"), frame_names(store)
+    def __init__(self, store: Store, own_code: bool = False) -> None:
+        self._store, self._nodes, self._names = store, store.frame("nodes"), frame_names(store)
+        self._python = self._names.select(is_python(store)).to_series() if own_code else None
 
     def outside_the_kernel(self, stack_ids: pl.Series) -> pl.Series:
-        """The innermost function that is not the kernel's."""
-        parents, frame_ids = self._nodes["parent"].to_numpy(), self._nodes["frame_id"].to_numpy()
-        in_kernel, found = self._names["kernel"].to_numpy(), stack_ids.fill_null(-1).to_numpy().copy()
-        rising = np.flatnonzero(found >= 0)
-        while len(rising := rising[in_kernel[frame_ids[found[rising]]]]):
-            found[rising] = parents[found[rising]]
-            rising = rising[found[rising] >= 0]
-        return self._at(pl.Series(found))
+        """The innermost function that is not the kernel's, or with `own_code` the innermost Python function."""
+        frame_ids = first_marked(self._store, stack_ids, ~self._names["kernel"])
+        if self._python is not None:
+            frame_ids = first_marked(self._store, stack_ids, self._python).fill_null(frame_ids)
+        return self._names["function"].gather(frame_ids)
 
     def callers(self, stack_ids: pl.Series) -> pl.Series:
         """The function above the leaf."""
-        return self._at(self._nodes["parent"].gather(stack_ids).fill_null(-1))
-
-    def _at(self, nodes: pl.Series) -> pl.Series:
+        nodes = self._nodes["parent"].gather(stack_ids).fill_null(-1)
         return self._names["function"].gather(self._nodes["frame_id"].gather(nodes.set(nodes < 0, None)))
 
 

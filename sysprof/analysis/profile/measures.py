@@ -12,10 +12,10 @@ from sysprof.analysis.query.owners import names_at_the_time
 from sysprof.analysis.query.view_cache import recent
 from sysprof.analysis.waits import wait_totals
 from sysprof.errors import Error
+from sysprof.trace.measure_kinds import MEASURE_KINDS, MeasureKind
 from sysprof.trace.schema import TABLES
+from sysprof.trace.stack_filters import focused
 from sysprof.trace.view import View, looked_up
-
-MEASURES = ("cpu", "off_cpu", "page_faults", "calls", "disk_io")
 
 # perf's modifiers, as in `cpu-clock:u` and `cpu_core/cycles/Pu`, with `u` for user mode and no `k` for the kernel.
 _USER_ONLY = r"[:/][hIGHpPSDWebR]*u[hIGHpPSDWebR]*$"
@@ -29,25 +29,35 @@ class Measure:
 
     @classmethod
     def checked(cls, view: View, of: str, event: str | None) -> "Measure":
-        check_choice("of", of, MEASURES)
+        check_choice("of", of, MEASURE_KINDS)
         if event is not None and of != "cpu":
             raise Error(f"An event chooses among the samples, so it cannot go with of={of!r}. Leave one out.")
         return cls(of, other_event(view.store, event))
 
+    @property
+    def kind(self) -> MeasureKind:
+        return MEASURE_KINDS[self.of]
 
-def tally(view: View, measure: Measure, *, stacks: bool = True, by_process: bool = False) -> pl.DataFrame:
+
+def tally(
+    view: View, measure: Measure, *, stacks: bool = True, by_process: bool = False, inlined: bool = False
+) -> pl.DataFrame:
     """`samples`, `weight`, `size` (what shares are of) and `ns` where there is a time, by `stack_id` and `frame_id`.
 
     `frame_id` is where the rows were, which the stack may or may not end in. NO_STACK there means the stack's leaf.
     A `stack_id` of -1 is none; without `stacks`, only rows with no frame keep theirs. `by_process` adds `name_id`.
+    Only rows that pass the View's focus are given. With `inlined`, an inlined function can meet it.
     """
-    return recent(view, "tally", (measure, stacks, by_process), lambda: _tally(view, measure, stacks, by_process))
+    filters = view.stack_filters
+    stacks = stacks or bool(filters.focus)
+    rows = recent(view, "tally", (measure, stacks, by_process), lambda: _tally(view, measure, stacks, by_process))
+    return focused(rows.lazy(), view.store, filters, inlined=inlined).collect() if filters.focus else rows
 
 
 def _tally(view: View, measure: Measure, stacks: bool, by_process: bool) -> pl.DataFrame:
     stack_id = pl.col("stack_id") if stacks else pl.when(pl.col("frame_id").is_null()).then("stack_id")
     frame_id = pl.col("frame_id").fill_null(NO_STACK).cast(pl.Int64)
-    # One wide key groups faster than two narrow ones.
+    # One wide key groups faster than two narrow ones. The frame_id is shifted, since it can be negative.
     keys = [(stack_id.fill_null(-1).cast(pl.Int64) * 2**32 + (frame_id + 2**31)).alias("place")]
     if by_process:
         keys.append(looked_up(names_at_the_time(view.store)[1], "who_id"))
@@ -55,12 +65,12 @@ def _tally(view: View, measure: Measure, stacks: bool, by_process: bool) -> pl.D
     if measure == Measure("cpu", None) and _misses_the_kernel(view):
         parts.append(_not_sampled(view).lazy())
     rows = pl.concat(_summed(part, keys) for part in parts)
-    if measure.of == "page_faults" or not rows["ns"].sum():
+    if not measure.kind.is_timed or not rows["ns"].sum():
         rows = rows.drop("ns")
-    sizes = ("weight",) if measure.of == "calls" else ("ns", "weight")
+    sizes = [column for column in measure.kind.figures if column in rows and rows[column].sum()]
     return rows.select(
         pl.exclude("place"),
-        size=next((column for column in sizes if column in rows and rows[column].sum()), "samples"),
+        size=sizes[-1] if sizes else "samples",
         stack_id=(pl.col("place") // 2**32).cast(pl.Int32),
         frame_id=(pl.col("place") % 2**32 - 2**31).cast(pl.Int32),
     ).rechunk()
@@ -80,9 +90,9 @@ def _rows(view: View, measure: Measure) -> pl.LazyFrame:
         stackless = pl.when(state == "blocked").then(BLOCKED).otherwise(SLEEPING)
         frame_id = pl.when(state == "runnable").then(RUNNABLE).when(pl.col("stack_id").is_null()).then(stackless)
         return wait_totals(view).lazy().with_columns(frame_id=frame_id, samples="waits", weight="wait_ns", ns="wait_ns")
-    return view.scan(measure.of).with_columns(
-        frame_id=pl.lit(None, pl.Int32), weight=TABLES[measure.of].weight, ns="duration_ns"
-    )
+    table = measure.kind.table
+    ns = pl.col("duration_ns") if measure.kind.is_timed else pl.lit(None, pl.Int64)
+    return view.scan(table).with_columns(frame_id=pl.lit(None, pl.Int32), weight=TABLES[table].weight, ns=ns)
 
 
 def _misses_the_kernel(view: View) -> bool:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from sysprof.analysis.profile.call_tree import Array, Tree, distinct, merged
+from sysprof.analysis.profile.call_tree import Array, Tree, distinct, high_of, merged, paired
+from sysprof.analysis.profile.folding import folded, folds_frames
 from sysprof.analysis.profile.labels import NO_STACK, TRUNCATED, Labels, labels_of, made_up
 from sysprof.analysis.profile.measures import Measure, tally
 from sysprof.analysis.query.owners import names_at_the_time
@@ -72,7 +73,8 @@ class Profile:
 
 
 def profile_of(view: View, measure: Measure, *, inlined: bool = False, by_process: bool = False) -> Profile:
-    return recent(view, "profile", (measure, inlined, by_process), lambda: _profile(view, measure, inlined, by_process))
+    key = (measure, inlined, by_process, view.stack_filters)
+    return recent(view, "profile", key, lambda: _profile(view, measure, inlined, by_process))
 
 
 def figures_of(rows: pl.DataFrame) -> Figures:
@@ -99,8 +101,8 @@ def figure_columns(prefix: str, figures: Figures, whole: float) -> list[pl.Serie
 
 
 def _profile(view: View, measure: Measure, inlined: bool, by_process: bool) -> Profile:
-    rows, names = tally(view, measure, by_process=by_process), labels_of(view.store, inlined).names
-    tree, nodes = placed(view.store, rows, inlined)
+    rows, names = tally(view, measure, by_process=by_process, inlined=inlined), labels_of(view.store, inlined).names
+    tree, nodes = placed(view, rows, inlined)
     if by_process:
         names, tops = with_processes(view.store, names, rows)
         tree, nodes = tree.part(nodes, tops)
@@ -114,9 +116,15 @@ def with_processes(store: Store, names: pl.DataFrame, rows: pl.DataFrame) -> tup
     return pl.concat([names, processes], rechunk=True), labels
 
 
-def placed(store: Store, rows: pl.DataFrame, inlined: bool) -> tuple[Tree, Array]:
-    """A tree of functions, and the node where each row of a tally ends."""
+def placed(view: View, rows: pl.DataFrame, inlined: bool) -> tuple[Tree, Array]:
+    """A tree of functions as the View's filters leave it, and the node where each row of a tally ends."""
+    store, filters = view.store, view.stack_filters
     labels = labels_of(store, inlined)
+    tree, nodes = _placed_whole(store, rows, labels)
+    return folded(store, labels, filters, tree, nodes) if folds_frames(store, labels, filters) else (tree, nodes)
+
+
+def _placed_whole(store: Store, rows: pl.DataFrame, labels: Labels) -> tuple[Tree, Array]:
     tree, node_of_stack = store.cached(("function_tree", labels), lambda: _function_tree(store, labels))
     stack_ids, frame_ids = rows["stack_id"].to_numpy(), rows["frame_id"].to_numpy()
     nodes = node_of_stack[stack_ids]
@@ -134,10 +142,12 @@ def placed(store: Store, rows: pl.DataFrame, inlined: bool) -> tuple[Tree, Array
 def _function_tree(store: Store, labels: Labels) -> tuple[Tree, Array]:
     """All stacks of the recording by function rather than by address, and the node of each stack_id (-1: the root)."""
     nodes = store.frame("nodes")
+    # One more root, `[truncated]`, goes above the stacks that end early.
     parents = np.append(nodes["parent"].to_numpy(), np.int32(-1))
     parents[:-1][nodes["truncated"].fill_null(False).to_numpy() & (parents[:-1] < 0)] = nodes.height
     frame_ids = np.append(nodes["frame_id"].to_numpy(), np.int32(TRUNCATED))
     if labels.has_inlined:
+        # Each node becomes a chain of nodes, whose first hangs from the last of its parent's chain.
         levels, firsts, lasts = labels.chains(frame_ids)
         above, parents = np.append(lasts, np.int32(-1))[parents], np.arange(-1, len(levels) - 1, dtype=np.int32)
         parents[firsts] = above
@@ -150,13 +160,13 @@ def _function_tree(store: Store, labels: Labels) -> tuple[Tree, Array]:
 
 def _extended(tree: Tree, nodes: Array, rows: Array, frame_ids: Array, labels: Labels) -> tuple[Tree, Array]:
     """Moves these rows from their nodes to new ones, a frame further down."""
-    wanted = nodes[rows].astype(np.int64) << 32 | frame_ids.view(np.uint32)
+    wanted = paired(nodes[rows], frame_ids.view(np.uint32))
     pairs = distinct(wanted)
     levels, firsts, lasts = labels.chains(pairs.astype(np.int32))
     # `merged` takes a forest, so the root is left out and every number is one less.
     known = len(tree) - 1
     parents = np.arange(known - 1, known + len(levels) - 1, dtype=np.int32)
-    parents[firsts] = (pairs >> 32) - 1
+    parents[firsts] = high_of(pairs) - 1
     grown, new_of = merged(np.append(tree.parents[1:] - 1, parents), np.append(tree.labels[1:], levels))
     old = nodes - 1
     old[rows] = known + lasts[np.searchsorted(pairs, wanted)]

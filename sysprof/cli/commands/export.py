@@ -14,6 +14,7 @@ from sysprof.cli.output import terminal
 from sysprof.cli.output.heading_and_problems import warn_of_problems
 from sysprof.cli.trace_arguments import select
 from sysprof.errors import Error
+from sysprof.trace.measure_kinds import Of
 
 
 class Format(StrEnum):
@@ -24,14 +25,6 @@ class Format(StrEnum):
     svg = "svg"
 
 
-class Stacks(StrEnum):
-    cpu = "cpu"
-    off_cpu = "off_cpu"
-    page_faults = "page_faults"
-    calls = "calls"
-    disk_io = "disk_io"
-
-
 def export(
     file: File,
     file_format: Annotated[
@@ -39,7 +32,7 @@ def export(
         typer.Option("--format", "-f", case_sensitive=False, help="Default: the one that OUT's ending stands for."),
     ] = None,
     output: Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="The file to write; - is stdout.")] = "-",
-    of: Annotated[Stacks | None, typer.Option("--of", help="Whose stacks to count. Default: cpu.")] = None,
+    of: Annotated[Of | None, typer.Option("--of", help="Whose stacks to count. Default: cpu.")] = None,
     off_cpu: Annotated[bool, typer.Option("--off-cpu", help="Short for --of off_cpu: where threads waited.")] = False,
     inlined: Annotated[bool, typer.Option("--inlined", help="Give inlined functions frames of their own.")] = False,
     force: Force = False,
@@ -51,10 +44,10 @@ def export(
     from sysprof import export as formats
     from sysprof.files import atomic_file, check_output
 
-    if off_cpu and of not in (None, Stacks.off_cpu):
+    if off_cpu and of not in (None, "off_cpu"):
         raise typer.BadParameter("give either --off-cpu or --of.")
-    stacks = Stacks.off_cpu if off_cpu else of or Stacks.cpu
-    if filters.event is not None and stacks != Stacks.cpu:
+    stacks = "off_cpu" if off_cpu else of or "cpu"
+    if filters.event is not None and stacks != "cpu":
         raise typer.BadParameter(f"it chooses among samples, so it does not go with {stacks}.", param_hint="--event")
     chosen = file_format.value if file_format else _format_of(output, formats.FORMATS)
     to_stdout = output in ("-", "/dev/stdout")
@@ -68,7 +61,7 @@ def export(
         selection = select(file, filters, symbols)
         with nullcontext(sys.stdout.buffer) if to_stdout else atomic_file(output, force) as stream:
             written = formats.export(
-                selection.trace, stream, chosen, of=stacks.value, event=selection.event, inlined=inlined,
+                selection.trace, stream, chosen, of=stacks, event=selection.event, inlined=inlined,
                 title=Path(file).name,
             )  # fmt: skip
     warn_of_problems(selection)

@@ -68,7 +68,7 @@ def process_lines(request: Request, rows: pl.DataFrame) -> list[Line]:
         figures("Share", rows["share"], text.percent),
         figures("Samples", rows["samples"].replace(0, None), optional=not rows["cpu_ns"].has_nulls()),
         who("Process", rows),
-        Column("", ["recorder" * (key in recorders) for key in rows["process_key"]], style="dim"),
+        Column("", ["recorder" if key in recorders else "" for key in rows["process_key"]], style="dim"),
         layout.sparklines("Over time", _use_over_time(request, rows["process_key"])),
     )
 
@@ -104,12 +104,17 @@ def measure_functions(request: Request) -> pl.DataFrame:
 def function_lines(_request: Request, rows: pl.DataFrame) -> list[Line]:
     if rows.is_empty():
         return []
-    functions = (
-        name + " (inlined)" * bool(inlined) for name, inlined in rows.select("function", "inlined").iter_rows()
-    )
+    functions = (_function_name(row) for row in rows.iter_rows(named=True))
     return layout.heading("Top functions", _basis(rows)) + layout.table(
         *_self_and_total(rows), names("Module", rows["module"]), names("Function", functions)
     )
+
+
+def _function_name(row: dict[str, Any]) -> str:
+    notes = ["inlined"] if row["inlined"] else []
+    if unnamed_share := row.get("unnamed_share"):
+        notes.append(f"{text.percent(unnamed_share)} is in unnamed callees")
+    return f"{row['function']} ({', '.join(notes)})" if notes else str(row["function"])
 
 
 def _basis(rows: pl.DataFrame) -> str:
@@ -121,8 +126,8 @@ def _basis(rows: pl.DataFrame) -> str:
 def _self_and_total(rows: pl.DataFrame) -> list[Column]:
     timed = rows["self_ns"].null_count() < rows.height
     columns = []
-    for part in ("self", "total"):
+    for part, style in (("self", "bold"), ("total", "")):
         amounts = (rows[f"{part}_ns"], text.duration) if timed else (rows[f"{part}_samples"], "{:,}".format)
-        columns.append(figures(part.title(), rows[f"{part}_share"], text.percent, style="bold" * (part == "self")))
+        columns.append(figures(part.title(), rows[f"{part}_share"], text.percent, style=style))
         columns.append(figures("time" if timed else "samples", *amounts, optional=True))
     return columns
