@@ -361,6 +361,12 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "Samples lie in no mapping that the trace records, so they have no module and no function.",
         "Record again without losing or overwriting the records of what was mapped.",
     ),
+    "rounded_call_counts": ProblemCode(
+        Severity.GAP,
+        "These processes ended before their exact counts of reads and writes were taken, so those are a little low, "
+        "or null where they were under 1,024.",
+        "Count a brief program's calls by recording it as the command.",
+    ),
 }
 
 LOSSES = tuple(code for code, described in PROBLEM_CODES.items() if described.severity is Severity.LOSS)

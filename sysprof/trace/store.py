@@ -69,8 +69,11 @@ class Store:
                     self._cache[key] = build()
             return cast(Value, self._cache[key])
 
+    def was_read(self, table: str) -> bool:
+        return ("scan", table) in self._cache
+
     def _check_unread(self, table: str) -> None:
-        if ("scan", table) in self._cache:
+        if self.was_read(table):
             raise RuntimeError(f"{table} has been read already, so it can no longer change")
 
     def _build(self, table: str) -> pl.LazyFrame:

@@ -27,7 +27,7 @@ def critical_path(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
     Example:
         >>> sysprof.analysis.critical_path(trace).group_by("activity").agg(pl.col("duration_ns").sum())
     """
-    view = view_of(trace)
+    view = view_of(trace).longest_stretch()
     parts = [_described(view, lines.intervals, pieces) for lines, pieces in job_path(view, subject_of(view, pid))]
     return pl.concat([pl.DataFrame(schema=_COLUMNS), *reversed(parts)])
 

@@ -1,6 +1,6 @@
 """`explain`: why the subject was slow. The account decides which time counts, and the rules say what filled it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -83,13 +83,16 @@ def stalls(trace: Trace, *, pid: int | None = None) -> pl.DataFrame:
 
 def diagnose(trace: Trace, *, pid: int | None = None) -> "Diagnosis":
     """All that `sysprof explain` and the TUI show. Each part is worked out when it is first used."""
-    view = view_of(trace)
-    return recent(view, "diagnosis", pid, lambda: Diagnosis(account_of(view, subject_of(view, pid))))
+    stretches, view = view_of(trace).stretches, view_of(trace).longest_stretch()
+    diagnosis = recent(view, "diagnosis", pid, lambda: Diagnosis(account_of(view, subject_of(view, pid))))
+    return replace(diagnosis, _stretches=len(stretches.starts_ns)) if stretches else diagnosis
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     _account: Account
+    _stretches: int = 1
+    """How many separate ranges were chosen. The account is of the longest."""
 
     @property
     def kind(self) -> Kind:
@@ -101,6 +104,10 @@ class Diagnosis:
 
     @cached_property
     def headline(self) -> str:
+        chosen = f"This is the longest of {self._stretches:,} stretches. " if self._stretches > 1 else ""
+        return chosen + self._subject_and_load()
+
+    def _subject_and_load(self) -> str:
         account, wall = self._account, text.duration(self.wall_ns)
         busy_threads = int(account.rows["ns"].sum()) / max(self.wall_ns, 1)
         busy = f"{busy_threads:.1f} threads on average" if busy_threads > 1.05 else f"{busy_threads:.0%} of one thread"

@@ -46,6 +46,7 @@ _RUNTIME_THREADS = {
     "gc": r"^(?:GC Thread#|G1 (?:Conc#|Main Marker|Refine#)|VM Thread$|[ZX](?:Worker|Driver)|Shenandoah|GC task thread"
     r"|\.NET (?:Server GC|BGC))",
     "jit": r"^(?:C[12] CompilerThre|JVMCI|\.NET Tiered)",
+    "tools": r"^(?:Attach Listener|\.NET (?:EventPipe|Debug))",
 }
 _PYTHON = r"(?i)^(?:lib)?python[\d.]*[dm]?(?:\.so.*|\.exe|\.dll)?$"
 
@@ -68,7 +69,7 @@ def kernel_work(store: Store, stack_ids: pl.Series) -> pl.Series:
 
 
 def runtime_work(store: Store, stack_ids: pl.Series, who_ids: pl.Series) -> pl.Series:
-    """`gc` or `jit` where a stack, or the name of its thread, shows a runtime's own work."""
+    """`gc`, `jit` or `tools` where a stack, or the name of its thread, shows a runtime's own work."""
     by_stack = labelled(store, stack_ids, _RUNTIME_WORK, kernel=False).cast(pl.String)
     return by_stack.fill_null(_runtime_work_by_name(store).gather(who_ids))
 

@@ -5,18 +5,9 @@ import pytest
 import sysprof
 from sysprof.analysis import explain
 from sysprof.backends.inputs.demo import demo_path
+from tests.support.findings import MIB, findings, summary
 from tests.support.lifetimes import command, life, queue, run, wait
 from tests.support.tiny_trace import MS, tiny_trace
-
-MIB = 1 << 20
-
-
-def findings(trace, *columns, **keywords):
-    return explain(trace, **keywords).select("cause", *columns).rows()
-
-
-def summary(trace):
-    return explain(trace)["summary"][0]
 
 
 def test_cpu_names_the_function_and_keeps_names_harmless():

@@ -13,20 +13,23 @@ from sysprof.analysis.diagnosis.finding import (
     process_name,
 )
 from sysprof.analysis.diagnosis.limits import group_name, groups_of_processes
+from sysprof.trace.signal_names import signal_name
 from sysprof.trace.view import View
 
 # The numbers are Linux's. Other signals, such as SIGINT, SIGTERM and SIGPIPE, are ordinary ways to stop a program.
 _KILL = 9
+_CRASHED = "it crashed, so look for a core dump"
 _FATAL = {
-    4: ("SIGILL", "it crashed, so look for a core dump"),
-    6: ("SIGABRT", "it gave up, so read its last message"),
-    7: ("SIGBUS", "it crashed, so look for a core dump"),
-    8: ("SIGFPE", "it crashed, so look for a core dump"),
-    _KILL: ("SIGKILL", "look in the kernel's log for a lack of memory, and for a supervisor's time limit"),
-    11: ("SIGSEGV", "it crashed, so look for a core dump"),
-    24: ("SIGXCPU", "raise its limit on CPU time (ulimit -t)"),
-    25: ("SIGXFSZ", "raise its limit on the size of files (ulimit -f)"),
+    4: _CRASHED,
+    6: "it gave up, so read its last message",
+    7: _CRASHED,
+    8: _CRASHED,
+    _KILL: "look in the kernel's log for a lack of memory, and for a supervisor's time limit",
+    11: _CRASHED,
+    24: "raise its limit on CPU time (ulimit -t)",
+    25: "raise its limit on the size of files (ulimit -f)",
 }
+_NEAR_SHARE = 0.5
 
 
 def find(left: Charge) -> Iterator[Finding]:
@@ -50,15 +53,19 @@ def find(left: Charge) -> Iterator[Finding]:
     roots = subject.roots
     endings = pl.concat([roots["signal"], roots["exit_code"] - 128]).drop_nulls().implode()
     for victim in ended.filter(pl.col("signal").is_in(endings)).sort("end_ns").tail(1).iter_rows(named=True):
-        name, advice = _FATAL[victim["signal"]]
-        yield _finding(left, victim, f"by {name}{_after(view, victim)}; {advice}")
+        yield _finding(
+            left, victim, f"by {signal_name(victim['signal'])}{_after(view, victim)}; {_FATAL[victim['signal']]}"
+        )
 
 
 def _for_memory(view: View, victim: Who) -> str:
     groups = groups_of_processes(view).filter(pl.col("process_key") == victim["process_key"])
-    limited = groups.drop_nulls("memory_limit_bytes").sort("memory_limit_bytes")
+    used_bytes = pl.max_horizontal("peak_bytes", victim["peak_resident_bytes"] or 0)
+    # Readings are sparse, and a program can grow quickly between two. But a limit far out of reach was not the reason.
+    near = groups.filter(used_bytes >= _NEAR_SHARE * pl.col("memory_limit_bytes"))
+    limited = near.sort("memory_limit_bytes", pl.col("group").str.len_chars())
     if limited.is_empty():
-        return f"by the kernel{_after(view, victim)}, because the machine ran out of memory; use less, or add some"
+        return f"by the kernel{_after(view, victim)} for lack of memory; keep less in memory, or give it more"
     group = limited.row(0, named=True)
     return (
         f"by the kernel{_after(view, victim)}, on reaching the memory limit of "

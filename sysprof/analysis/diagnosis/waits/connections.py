@@ -2,12 +2,15 @@
 
 import polars as pl
 
+from sysprof.analysis.diagnosis.stack_labels import runtime_threads
 from sysprof.trace.schema import INT
 from sysprof.trace.store import Store
-from sysprof.trace.view import View
+from sysprof.trace.view import View, looked_up
 
 PEER = pl.Enum(["client", "server"])
 _PAIR = {"client": INT, "server": INT}
+# Every JVM and .NET runtime listens here, for profilers and debuggers.
+_TOOLS_SOCKET = r"/\.java_pid\d|/dotnet-diagnostic-"
 _LOOPBACK = r"^(?:127\.|\[?::1\]?:|\[?::ffff:127\.|/|@)"
 
 
@@ -19,7 +22,8 @@ def sockets_of(store: Store) -> pl.DataFrame:
 def listeners(store: Store) -> pl.Series:
     """The processes that have a listening or an accepted socket, and the workers that they forked."""
     sockets, processes = sockets_of(store), store.frame("processes")
-    owners = sockets.filter(pl.col("role").is_in(["listening", "accepted"]))["process_key"]
+    for_tools = pl.col("local").str.contains(_TOOLS_SOCKET).fill_null(False)
+    owners = sockets.filter(pl.col("role").is_in(["listening", "accepted"]), ~for_tools)["process_key"]
     forks = processes.join(
         processes.filter(pl.col("process_key").is_in(owners.implode())),
         left_on=("parent_key", "process"),
@@ -57,12 +61,16 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
         )
         .with_columns(pl.col("serves", "asks").fill_null(False))
     )
-    accepting = waits.filter((call == "accept") | over_socket & (pl.col("wake_call") == "connect"))["process_key"]
+    is_helper = looked_up(runtime_threads(store), "who_id")
+    accepting = waits.filter(~is_helper, (call == "accept") | over_socket & (pl.col("wake_call") == "connect"))[
+        "process_key"
+    ]
     servers = pl.concat([listeners(store), accepting.unique()]).implode()
     listens, other_listens = own.is_in(servers), other.is_in(servers)
     client, server = pl.lit("client", PEER), pl.lit("server", PEER)
     peer = (
-        pl.when(call == "accept").then(client)
+        pl.when(is_helper).then(None)
+        .when(call == "accept").then(client)
         .when(~over_socket.fill_null(False) | (own == other) | (pl.col("serves") & pl.col("asks"))).then(None)
         .when(role.is_in(["accepted", "listening"])).then(client)
         .when(pl.col("serves")).then(client)
