@@ -189,6 +189,12 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "their lives look too long.",
         "Record with the keyword ProcessThread from start to end.",
     ),
+    "unseen_edges": ProblemCode(
+        Severity.DOUBT,
+        "An attached perf recording runs only from its first event to its last, so its tasks look busier than they "
+        "were.",
+        "Record with `sysprof record -p`, or give perf `-k mono` and `-- sleep SECONDS`.",
+    ),
     "unknown_records": ProblemCode(
         Severity.GAP,
         "Records of an unknown type were skipped.",

@@ -12,6 +12,7 @@ from sysprof.trace.view import View, looked_up
 
 # A command that gets a few requests from outside, such as those of a monitor, is still a job.
 _FEWEST_TAKES = 5
+_STOPPING = (2, 15)  # SIGINT and SIGTERM
 
 
 def is_service(view: View, subject: Subject, lines: Timeline) -> bool:
@@ -22,7 +23,7 @@ def is_service(view: View, subject: Subject, lines: Timeline) -> bool:
     takes = lines.intervals.filter(subject.has(), pl.col("peer") == "client", from_outside).height
     answers = lines.intervals.filter(~subject.has(), pl.col("peer") == "server", ~from_outside).height
     listens = subject.roots["process_key"].is_in(listeners(view.store).implode()).any()
-    was_stopped = subject.roots.select((pl.col("end_ns").is_null() | pl.col("signal").is_in([2, 15])).all()).item()
+    was_stopped = (subject.roots["end_ns"].is_null() | subject.roots["signal"].is_in(_STOPPING).fill_null(False)).all()
     requests = max(takes, answers)
     return requests >= _FEWEST_TAKES or bool(was_stopped and (requests or listens))
 
@@ -66,10 +67,10 @@ def busy_stretches(view: View, lines: Timeline, subject: Subject) -> pl.DataFram
             idle.select("thread_key", "start_ns", "end_ns", is_answer=False),
             answers.select("thread_key", start_ns="at_ns", end_ns="at_ns", is_answer=True),
         ]
-    ).sort("thread_key", "start_ns")
+    ).sort("thread_key", "start_ns", "end_ns")
     stretches = breaks.select(
         "thread_key",
-        start_ns=pl.col("end_ns").shift().over("thread_key"),
+        start_ns=pl.col("end_ns").cum_max().shift().over("thread_key"),
         end_ns="start_ns",
         answered="is_answer",
     )

@@ -38,7 +38,7 @@ def test_short_steps_beside_a_long_one_cost_nothing(monkeypatch, rows):
 def test_a_step_that_runs_alone_after_parallel_ones_is_serial():
     trace = build([("cc", 1, 290), ("cc", 1, 299), ("link", 301, 698)])
     assert findings(trace, "process") == [("serial", "link"), ("cpu", "cc")]
-    assert "(68% of the time) it ran alone on one of 2 CPUs" in summary(trace)
+    assert "(70% of the time) it ran alone on one of 2 CPUs" in summary(trace)
     steps = diagnose(trace).steps
     assert steps["name"].to_list() == ["cc (3)", "link (4)", "everything else"]
     assert steps["duration_ns"].sum() == 1000 * MS

@@ -44,7 +44,7 @@ def test_a_server_without_clients_is_idle_too():
 
 def test_a_busy_worker_counts_and_its_ticking_master_does_not():
     trace = tiny_trace(
-        processes=[attached(1), {"pid": 2, "parent_pid": 1}],
+        processes=[attached(1, process="master"), {"pid": 2, "parent_pid": 1}],
         sockets=connection(CLIENT, 2),
         thread_states=life(1, *TICKS) + served(2, [(10, run(90))] * 10),
     )

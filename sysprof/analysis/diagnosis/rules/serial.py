@@ -9,6 +9,7 @@ from sysprof.analysis.diagnosis.finding import (
     Charge,
     Finding,
 )
+from sysprof.analysis.diagnosis.pieces import clipped
 from sysprof.analysis.diagnosis.rules.cpu import hot_spots
 
 _ALONE_BELOW, _PARALLEL_FROM = 1.15, 1.6  # threads that run or are ready to, on average
@@ -30,9 +31,9 @@ def find(left: Charge) -> Iterator[Finding]:
         load.filter(pl.col(kind) >= _PARALLEL_FROM)["ns"].sum() >= share * account.wall_ns
         for kind, share in _LEAST_PARALLEL_SHARE.items()
     )
-    during = (pl.col("start_ns") >= step.rows["start_ns"].min()) & (pl.col("end_ns") <= step.rows["end_ns"].max())
-    alone = load.filter(during, pl.col("threads").is_between(0.5, _ALONE_BELOW))
-    alone_ns = min(int(alone["ns"].sum()), step.cost_ns)
+    first_ns, last_ns = step.rows.select(pl.col("start_ns").min(), pl.col("end_ns").max()).row(0)
+    alone = clipped(load.filter(pl.col("threads").is_between(0.5, _ALONE_BELOW)), first_ns, last_ns)
+    alone_ns = min(int((alone["end_ns"] - alone["start_ns"]).sum()), step.cost_ns)
     if not was_parallel or alone_ns < _LEAST_ALONE_SHARE * account.wall_ns:
         return
     # The function to name is the one that ran meanwhile, not the one of the parallel part.
