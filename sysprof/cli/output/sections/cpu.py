@@ -5,10 +5,11 @@ from typing import Any
 import polars as pl
 
 from sysprof import analysis, text
+from sysprof.analysis.overview import bucket_ns
 from sysprof.cli.commands.info import CPU_TIME_SOURCES
 from sysprof.cli.output import layout
 from sysprof.cli.output.layout import Column, figures, names
-from sysprof.cli.output.sections.section import Request, bucket_ns, timeline, times, who
+from sysprof.cli.output.sections.section import Request, timeline, times, who
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import keys_in_role
 

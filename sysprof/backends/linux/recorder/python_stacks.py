@@ -1,0 +1,156 @@
+"""Has py-spy read the stacks of every Python in the family. `linux/python/` ties them to samples and waits."""
+
+import ctypes
+import os
+import re
+import time
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.recorder.events import Scope
+from sysprof.backends.linux.recorder.observer import Observer, Recording
+from sysprof.backends.linux.recorder.py_spy import PySpyRun, find_py_spy
+from sysprof.backends.recorder.checks import Check
+
+_RATE_HZ, _LEAST_RATE_HZ = 100, 5
+_CPU_SHARE = 0.1
+"""One py-spy may use this much of a CPU, and all together this much of the machine. A costlier one is slowed."""
+_MOST_AT_ONCE = 64
+_NEWBORN_NS = 25_000_000
+"""Most children have run another program or ended by this age."""
+_SETTLED_NS = 1_000_000_000
+"""By this age a py-spy's start-up no longer weighs on its cost."""
+_ATTEMPTS = 2
+_INTERPRETER = re.compile(rb"/(?:lib)?(?:platform-)?python[\d.]*[dmt]*(?:\.so[\d.]*)?(?: \(deleted\))?$", re.MULTILINE)
+_GET_ROBUST_LIST = {"x86_64": 274, "aarch64": 100}
+"""The system call's number, from asm/unistd_64.h and asm-generic/unistd.h."""
+
+_PERMISSION = (
+    "The memory of these Python processes may not be read, so their stacks show only the interpreter. Record as root "
+    "or with CAP_SYS_PTRACE; for your own processes, `sysctl kernel.yama.ptrace_scope=0` is enough."
+)
+
+
+@dataclass
+class _Process:
+    seen_ns: int
+    next_look_ns: int
+    run: PySpyRun | None = None
+    rate_hz: int = _RATE_HZ
+    failures: int = 0
+    noted_tids: set[int] = field(default_factory=set)
+
+
+class PythonStacks(Observer):
+    title = "Python stacks"
+    sweep_every_ns = 25_000_000
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(recording)
+        self._processes: dict[int, _Process] = {}
+        self._finisher = ThreadPoolExecutor(1, "sysprof-py-spy")
+        self._with_waits = self._has_swept = False
+
+    def start(self, scope: Scope) -> Iterable[Check]:
+        # Without switches nothing tells a waiting thread's stack from a running one's, so py-spy must leave it out.
+        self._with_waits = not (self.recording.request.cpu_only and scope.kernel)
+        return ()
+
+    def found(self, pid: int, in_family: bool) -> None:
+        if in_family and self.recording.request.stacks != "none":
+            now_ns = time.monotonic_ns()
+            self._processes[pid] = _Process(now_ns, now_ns + _NEWBORN_NS if self._has_swept else now_ns)
+
+    def executed(self, pid: int, in_family: bool) -> None:
+        self.ended(pid)
+        self.found(pid, in_family)
+
+    def ended(self, pid: int) -> None:
+        if process := self._processes.pop(pid, None):
+            self._finish(process)
+
+    def sweep(self, family: Collection[int], everyone: Collection[int]) -> None:
+        self._has_swept = True
+        for pid, process in list(self._processes.items()):
+            if process.run:
+                self._note_threads(pid, process)
+            if time.monotonic_ns() >= process.next_look_ns or (process.run and process.run.exit_code is not None):
+                self._look_at(pid, process)
+
+    def stop(self) -> None:
+        for pid in list(self._processes):
+            self.ended(pid)
+        self._finisher.shutdown()
+
+    def _look_at(self, pid: int, process: _Process) -> None:
+        now_ns = time.monotonic_ns()
+        if process.run:
+            self._check_run(pid, process, process.run)
+        if process.run or pid not in self._processes:
+            process.next_look_ns = now_ns + _SETTLED_NS
+        elif _INTERPRETER.search(procfs.read_whole(f"/proc/{pid}/maps")):
+            self._begin_run(pid, process)
+            process.next_look_ns = now_ns + _SETTLED_NS
+        else:
+            # A program may load the interpreter later, most likely while it is young.
+            process.next_look_ns = now_ns + max(2 * (now_ns - process.seen_ns), _NEWBORN_NS)
+
+    def _begin_run(self, pid: int, process: _Process) -> None:
+        if not (program := find_py_spy()):
+            self._give_up(pid, "python_unreadable", "Python functions need py-spy. Run `pip install py-spy`.")
+        elif self._running() >= _MOST_AT_ONCE:
+            message = f"Only {_MOST_AT_ONCE} Python processes are read at once. Record one of the others with --pid."
+            self._give_up(pid, "python_unreadable", message)
+        else:
+            process.run = PySpyRun(program, self.recording, pid, process.rate_hz, self._with_waits)
+
+    def _check_run(self, pid: int, process: _Process, run: PySpyRun) -> None:
+        """Let go of a run that has ended or costs too much, so that the next can begin."""
+        if run.exit_code is None:
+            allowed = _CPU_SHARE * min((os.cpu_count() or 1) / self._running(), 1)
+            if run.rate_hz > _LEAST_RATE_HZ and (share := run.cpu_share()) > 1.5 * allowed:
+                process.rate_hz = max(int(run.rate_hz * allowed / share), _LEAST_RATE_HZ)
+                self._finish(process)
+            return
+        complaint = run.complaint() if run.exit_code and procfs.is_running(pid) else None
+        self._finish(process)
+        if complaint is None:
+            return
+        process.failures += 1
+        if "permission denied" in complaint.lower():
+            self._give_up(pid, "python_permission", _PERMISSION)
+        elif process.failures >= _ATTEMPTS:
+            message = f"py-spy could not read these Python processes ({complaint}). A newer py-spy may."
+            self._give_up(pid, "python_unreadable", message)
+
+    def _finish(self, process: _Process) -> None:
+        if run := process.run:
+            process.run = None
+            run.ask_to_stop()
+            self._finisher.submit(run.finish)
+
+    def _give_up(self, pid: int, code: str, message: str) -> None:
+        del self._processes[pid]
+        self.recording.journal.problem(code, 1, message)
+
+    def _running(self) -> int:
+        return sum(process.run is not None for process in self._processes.values())
+
+    def _note_threads(self, pid: int, process: _Process) -> None:
+        """Before Python 3.11, py-spy knows a thread only by its `pthread_t`, unless it may stop the process."""
+        tids = set(procfs.numbered(f"/proc/{pid}/task"))
+        process.noted_tids &= tids
+        for tid in tids - process.noted_tids:
+            if address := _robust_list_head(tid):
+                process.noted_tids.add(tid)
+                self.recording.journal.write("pthread", pid=pid, tid=tid, time_ns=time.monotonic_ns(), value=address)
+
+
+def _robust_list_head(tid: int) -> int:
+    """An address inside the structure that the thread's `pthread_t` points to, or 0. See get_robust_list(2)."""
+    head, size = ctypes.c_void_p(), ctypes.c_size_t()
+    if number := _GET_ROBUST_LIST.get(os.uname().machine):
+        ctypes.CDLL(None).syscall(ctypes.c_long(number), ctypes.c_long(tid), ctypes.byref(head), ctypes.byref(size))
+    return head.value or 0
