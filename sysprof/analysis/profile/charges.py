@@ -20,7 +20,7 @@ _START_UP = (
     r"|RtlUserThreadStart|_+RtlUserThreadStart|BaseThreadInitThunk)(?:@.*)?$"
 )
 
-_STANDS_IN = pl.col("known") & pl.col("module").is_not_null() & ~pl.col("function").str.contains(_START_UP)
+STANDS_IN = pl.col("known") & pl.col("module").is_not_null() & ~pl.col("function").str.contains(_START_UP)
 """For rows of names: whether the function may be charged for a callee that has no name."""
 
 
@@ -31,7 +31,7 @@ def charged_frames(store: Store, stack_ids: pl.Series) -> pl.DataFrame:
     """
     names = frame_names(store)
     leaves = store.frame("nodes")["frame_id"].gather(stack_ids)
-    marks = names.select(python=is_python(store), stands_in=_STANDS_IN)
+    marks = names.select(python=is_python(store), stands_in=STANDS_IN)
     with_python = stack_ids if marks["python"].any() else stack_ids.clear(len(stack_ids))
     with_nameless_leaf = stack_ids.set(names["known"].gather(leaves).fill_null(True), None)
     found = pl.DataFrame(
@@ -56,7 +56,7 @@ def charged_nodes(store: Store, labels: Labels, tree: Tree, leaves: Array) -> tu
     charged, leaf_labels = leaves, tree.labels[leaves]
     for_unnamed = labels.marks(~pl.col("known"))[leaf_labels]
     if for_unnamed.any():
-        callers = nearest_marked(tree.parents, labels.marks(_STANDS_IN)[tree.labels])[leaves]
+        callers = nearest_marked(tree.parents, labels.marks(STANDS_IN)[tree.labels])[leaves]
         for_unnamed &= callers != ROOT
         charged = np.where(for_unnamed, callers, charged)
     if (python := labels.marks(is_python(store))).any():
