@@ -84,7 +84,7 @@ def job_path(view: View, subject: Subject) -> Iterator[tuple[Timeline, pl.DataFr
             yield lines, filled(pieces, whole, partial(covered, intervals, in_doubt))
             continue
         to_member = _leads_to_member(view, subject, intervals)
-        hops = _hops(intervals, subject, to_member, end_ns - start_ns)
+        hops = _hops(view, intervals, subject, to_member, end_ns - start_ns)
         spans, thread_key = _walk(intervals, hops, thread_key, max(start_ns, root_start_ns), min(end_ns, root_end_ns))
         # A server's other clients have nothing to do with the job.
         pieces = followed(intervals, spans, to_member | intervals["peer"].ne_missing("client").to_numpy())
@@ -97,8 +97,8 @@ def _leads_to_member(view: View, subject: Subject, intervals: pl.DataFrame) -> A
     return intervals["target"].is_in(members.implode()).fill_null(False).to_numpy()
 
 
-def _hops(intervals: pl.DataFrame, subject: Subject, to_member: Array, length_ns: int) -> Array:
-    """The rows at which the walk leaves a thread for good: its birth, and hand-overs that mattered."""
+def _hops(view: View, intervals: pl.DataFrame, subject: Subject, to_member: Array, length_ns: int) -> Array:
+    """The rows at which the walk leaves a thread for good: its birth, a child's end, and hand-overs that mattered."""
     own = intervals.lazy().with_columns(row=pl.int_range(pl.len()), to_member=to_member).filter(subject.has())
     seen = own.filter(pl.col("state").is_not_null())
     # A thread that wakes up to look around, like Go's sysmon, passes work on but does none.
@@ -106,7 +106,10 @@ def _hops(intervals: pl.DataFrame, subject: Subject, to_member: Array, length_ns
     tickers = seen.group_by(target="thread_key").agg(share=polling_share).filter(pl.col("share") > _TICKING_SHARE)
     is_hand_over = ~pl.col("is_lock") & ~pl.col("inferred") & pl.col("peer").ne_missing("server")
     waits = seen.filter("to_member", is_hand_over).join(tickers, "target", "anti")
-    waits = waits.filter(_DURATION.sum().over("thread_key", "target") >= _LEAST_HOP_SHARE * length_ns)
+    finished = view.store.frame("processes").filter(pl.col("signal").is_null()).select("process_key", tid="pid")
+    steps = view.store.frame("threads").join(finished, ("process_key", "tid"), "semi")["thread_key"]
+    for_a_step = (pl.col("reason") == "child") & pl.col("target").is_in(steps.implode())
+    waits = waits.filter(for_a_step | (_DURATION.sum().over("thread_key", "target") >= _LEAST_HOP_SHARE * length_ns))
     births = own.filter(pl.col("state").is_null(), "to_member")
     return pl.concat([waits.select("row"), births.select("row")]).collect().to_series().sort().to_numpy()
 

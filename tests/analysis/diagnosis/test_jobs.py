@@ -60,7 +60,7 @@ def test_a_pipeline_is_as_slow_as_its_slowest_stage():
 
 def test_a_helper_that_is_stopped_at_the_end_did_not_hold_the_job_up():
     trace = tiny_trace(
-        processes=[command(1, 1002), command(2, 1001, parent_pid=1)],
+        processes=[command(1, 1002), command(2, 1001, parent_pid=1, signal=15)],
         thread_states=life(1, wait(1000, "disk"), wait(1, "child", 2), run(1)) + life(2, run(1001, cpu=1)),
     )
     assert findings(trace, "pid") == [("disk", 1)]
