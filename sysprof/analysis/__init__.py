@@ -4,6 +4,7 @@ from sysprof.analysis.calls import call_summary
 from sysprof.analysis.cpu import cpu_over_time, top_processes
 from sysprof.analysis.diagnosis.critical_path import critical_path
 from sysprof.analysis.diagnosis.explain import critical_steps, explain, stalls
+from sysprof.analysis.diff.runs import diff_runs
 from sysprof.analysis.diff.stacks import diff_call_tree, diff_functions
 from sysprof.analysis.diff.tables import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
 from sysprof.analysis.disk import disk_over_time, disk_summary
@@ -30,6 +31,7 @@ __all__ = [
     "diff_disk",
     "diff_functions",
     "diff_processes",
+    "diff_runs",
     "diff_totals",
     "diff_waits",
     "disk_over_time",

@@ -37,17 +37,19 @@ class Selection:
             return self
         return replace(self, trace=self.trace.only(role="command"), command_only=True)
 
-    def charged(self, *, native: bool, as_json: bool) -> "Selection":
-        """With self time going to the code that a user can act on, unless they asked for the `native` function.
+    def wants_own_code(self, *, native: bool, as_json: bool) -> bool:
+        """Whether self time should go to the code that a user can act on, and not to the `native` function that ran.
 
         In JSON, code without a name has always had rows of its own. That changes only for a trace with Python frames.
         """
         from sysprof.trace.frame_names import PYTHON_KIND
         from sysprof.trace.trace import view_of
 
-        if native or (as_json and PYTHON_KIND not in view_of(self.trace).store.frame("modules")["kind"]):
-            return self
-        return replace(self, trace=self.trace.filter_stacks(own_code=True))
+        return not native and (not as_json or PYTHON_KIND in view_of(self.trace).store.frame("modules")["kind"])
+
+    def charged(self, *, native: bool, as_json: bool) -> "Selection":
+        own_code = self.wants_own_code(native=native, as_json=as_json)
+        return replace(self, trace=self.trace.filter_stacks(own_code=own_code))
 
     def problems_so_far(self) -> "pl.DataFrame":
         """Those of the tables that were used. `Trace.problems` would build all the others first."""

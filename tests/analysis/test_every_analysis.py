@@ -55,6 +55,7 @@ CALLS = [
     ),
     ("call_tree", {"inverted": True, "inlined": True, "by_process": True, "search": "w", "under": ["x"]}),
     ("diff_call_tree", {"inverted": True, "search": "w", "under": ["x"], "min_share": 0.1}),
+    ("diff_runs", {"part": "functions"}),
     ("process_tree", {}),
     ("process_tree", {"threads": True}),
 ]
@@ -78,6 +79,8 @@ def full_trace():
 
 
 def run(name, trace, keywords):
+    if name == "diff_runs":
+        return analysis.diff_runs([trace] * 2, [trace] * 2, **keywords)
     return getattr(analysis, name)(*[trace] * (1 + name.startswith("diff_")), **keywords)
 
 
@@ -86,7 +89,7 @@ def test_columns_are_the_same_whatever_the_trace_lacks(name, keywords):
     trace = full_trace()
     full, empty = run(name, trace, keywords), run(name, tiny_trace(), keywords)
     assert not full.is_empty()
-    assert empty.is_empty() or name == "diff_totals"
+    assert empty.is_empty() or name in ("diff_totals", "diff_runs")
     assert set(full.dtypes) <= {pl.Int64, pl.Float64, pl.String, pl.Boolean}
     for other in (empty, run(name, trace.between(MS, MS), keywords), run(name, trace.only(pid=99), keywords)):
         assert other.schema == full.schema

@@ -61,7 +61,7 @@ def test_version_and_help():
         ("query t x --jsno", 2, "--jsno"),
         ("query t x --json --csv", 2, "either"),
         ("export t -o out.txt", 2, "choose one of folded"),
-        ("diff t t --tui --json", 2, "--tui"),
+        ("diff t t --tui --json", 2, "only one of --tui"),
         ("report missing.data", 1, "missing.data does not exist"),
         ("missing.data", 1, "missing.data does not exist"),
         ("report t --pid 99999999999999999999", 1, "t: No process has the pid"),

@@ -1,57 +1,79 @@
 """The result of `sysprof diff`, for people."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sysprof import text
+from sysprof.cli.comparison import Comparison, Side
 from sysprof.cli.output import heading_and_problems, layout
+from sysprof.cli.output.gate_text import MEASURES, GateText, interval
 from sysprof.cli.output.layout import Column, figures, names
 from sysprof.cli.output.terminal import Line
-from sysprof.cli.trace_arguments import Selection
 
 if TYPE_CHECKING:
     import polars as pl
-
-MEASURES = {"duration": "duration", "cpu": "CPU time", "off_cpu": "waiting time", "disk": "disk time"}
 
 _USUAL_ROWS = 10
 _NOISE = "~"
 
 
+@dataclass(frozen=True)
+class Block:
+    """A heading and a table, which the terminal and Markdown each draw in their way."""
+
+    title: str
+    detail: str
+    columns: list[Column]
+
+
 def diff_lines(
-    old: Selection, new: Selection, commands_only: bool, tables: dict[str, "pl.DataFrame"], top: int | None
+    sides: Comparison, tables: dict[str, "pl.DataFrame"], grown: "pl.DataFrame", gate: GateText, top: int | None
 ) -> list[Line]:
-    lines = heading_and_problems.title(old, "Before  ") + heading_and_problems.title(new, "After   ")
-    if commands_only:
+    lines = _title(sides.before, "Before  ") + _title(sides.after, "After   ")
+    if sides.commands_only:
         lines += layout.paragraph("Only the recorded commands; --all compares every process.", prefix="")
-    totals = tables["totals"].drop_nulls("change_ns")
-    lines += layout.heading("Totals") + layout.table(
-        *_change(totals),
-        figures("", totals["change_ratio"], "{:+.1%}".format),
-        names("Measure", (MEASURES.get(measure, measure) for measure in totals["measure"])),
-    )
-    parts = (
-        ("functions", "Functions", "self time", _functions),
-        ("processes", "Processes", "CPU time", _processes),
-        ("waits", "Waits", "", _waits),
-        ("disk", "Disk", "time in requests", _disk),
-        ("calls", "Calls", "", _calls),
-    )
-    for key, title, detail, columns in parts:
+    shown = list(blocks(sides, tables, grown, top))
+    for block in shown:
+        lines += layout.heading(block.title, block.detail) + layout.table(*block.columns)
+    for sentence in filter(None, (legend(sides, shown), gate.success, gate.doubt)):
+        lines += [layout.BLANK, *layout.paragraph(sentence, prefix="")]
+    return lines
+
+
+def side_name(side: Side) -> str:
+    return f"{side.name} ({len(side.runs):,} runs)" if len(side.runs) > 1 else side.name
+
+
+def blocks(
+    sides: Comparison, tables: dict[str, "pl.DataFrame"], grown: "pl.DataFrame", top: int | None
+) -> Iterator[Block]:
+    """The totals come first, and then what grew, if anything did."""
+    yield Block("Totals", "", _totals(tables["totals"].drop_nulls("change_ns")))
+    if grown.height:
+        change = figures("Change", grown["change_ns"], _signed(text.duration), style="bold")
+        yield Block("What grew", "", [change, Column("Kind", grown["kind"].to_list()), names("Name", grown["name"])])
+    for key, (title, detail, columns) in _PARTS.items():
         rows = tables[key].head(_USUAL_ROWS if top is None else top or tables[key].height)
         if rows.is_empty():
             continue
         if "before_count" in rows.columns and rows["before_count"].has_nulls() != rows["after_count"].has_nulls():
-            recorded = new if rows["before_count"].has_nulls() else old
-            lines += layout.heading(title, f"cannot be compared: only {recorded.name} has them")
+            recorded = sides.after if rows["before_count"].has_nulls() else sides.before
+            yield Block(title, f"cannot be compared: only {recorded.name} has them", [])
         else:
-            lines += layout.heading(title, detail) + layout.table(*columns(rows))
-    if any((_NOISE, "") in line for line in lines):
-        lines += [
-            layout.BLANK,
-            *layout.paragraph(f"{_NOISE} marks a change that is within the sampling noise.", prefix=""),
-        ]
-    return lines
+            yield Block(title, detail, columns(rows))
+
+
+def legend(sides: Comparison, shown: list[Block]) -> str | None:
+    if sides.has_many_runs:
+        return f"Figures are means, and intervals are 95%. {_NOISE} marks a change within the noise between runs."
+    if any(_NOISE in column.cells for block in shown for column in block.columns):
+        return f"{_NOISE} marks a change that is within the sampling noise."
+    return None
+
+
+def _title(side: Side, label: str) -> list[Line]:
+    return heading_and_problems.title(replace(side.first, name=side_name(side)), label)
 
 
 def _signed(spell: Callable[[Any], str]) -> Callable[[Any], str]:
@@ -61,12 +83,24 @@ def _signed(spell: Callable[[Any], str]) -> Callable[[Any], str]:
 def _change(rows: "pl.DataFrame") -> list[Column]:
     moved = (rows["change_ns"] != 0).fill_null(True)
     noise = rows["within_noise"] & moved if "within_noise" in rows.columns else [False] * rows.height
+    ends = rows.select("low_ns", "high_ns").rows() if "low_ns" in rows.columns else []
+    intervals = (None if None in pair else " to ".join(map(_signed(text.duration), pair)) for pair in ends)
     return [
         figures("Change", rows["change_ns"], _signed(text.duration), style="bold"),
         Column("", [_NOISE if within else "" for within in noise]),
-        figures("Before", rows["before_ns"], text.duration),
-        figures("After", rows["after_ns"], text.duration),
+        figures("Interval", intervals, str),
+        figures("Before", rows["before_ns"], text.duration, optional=bool(ends)),
+        figures("After", rows["after_ns"], text.duration, optional=bool(ends)),
     ]
+
+
+def _totals(rows: "pl.DataFrame") -> list[Column]:
+    change, noise, intervals, before, after = _change(rows)
+    if intervals.cells:
+        intervals = figures("Interval", rows.iter_rows(named=True), interval)
+    ratio = figures("", rows["change_ratio"], "{:+.1%}".format)
+    measures = Column("Measure", [MEASURES[measure] for measure in rows["measure"]])
+    return [change, noise, before, after, ratio, intervals, measures]
 
 
 def _from_to(header: str, rows: "pl.DataFrame", what: str, spell: Callable[[Any], str], optional: bool) -> Column:
@@ -100,3 +134,12 @@ def _disk(rows: "pl.DataFrame") -> list[Column]:
 
 def _calls(rows: "pl.DataFrame") -> list[Column]:
     return [_count("Calls", rows, optional=False), *_change(rows), names("Function", rows["function"])]
+
+
+_PARTS: dict[str, tuple[str, str, Callable[["pl.DataFrame"], list[Column]]]] = {
+    "functions": ("Functions", "self time", _functions),
+    "processes": ("Processes", "CPU time", _processes),
+    "waits": ("Waits", "", _waits),
+    "disk": ("Disk", "time in requests", _disk),
+    "calls": ("Calls", "", _calls),
+}

@@ -31,6 +31,10 @@ class Column:
     """It may be left out of a narrow terminal."""
     style: str = ""
 
+    @property
+    def is_empty(self) -> bool:
+        return {showable(MISSING), ""}.issuperset(self.cells)
+
 
 def figures(header: str, values: Iterable[Any], spell: Callable[[Any], str] = "{:,}".format, **how: Any) -> Column:
     return Column(header, [showable(MISSING if value is None else spell(value)) for value in values], right=True, **how)
@@ -76,8 +80,7 @@ def more(count: int) -> list[Line]:
 
 def table(*columns: Column, indent: str = _GAP, keep_empty: bool = False) -> list[Line]:
     """Nothing if there are no rows. A column without a single value is left out, unless `keep_empty`."""
-    missing = {showable(MISSING), ""}
-    shown = [column for column in columns if keep_empty or not missing.issuperset(column.cells)]
+    shown = [column for column in columns if keep_empty or not column.is_empty]
     if not shown:
         return []
     room = terminal.columns()

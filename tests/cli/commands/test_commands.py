@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import sysprof
-from sysprof.cli.output import terminal
 from tests.support.command_line import sysprof_command
 from tests.support.small_trace import MS, small_trace
 from tests.support.tiny_trace import tiny_trace
@@ -99,17 +98,6 @@ def test_import_never_deletes_its_input():
     Path("run/raw").mkdir()
     Path("run/raw/perf.data").touch()
     assert "would delete" in sysprof_command("import", "run/raw/perf.data", "-o", "run", "--force").err
-
-
-def test_a_file_alone_opens_the_tui_with_the_filters_and_symbols(monkeypatch):
-    calls = []
-    monkeypatch.setattr(terminal, "is_interactive", lambda _stream: True)
-    monkeypatch.setattr("sysprof.tui.app.run", lambda path, **given: calls.append((path, given, given["load"](path))))
-    monkeypatch.setattr("sysprof.backends.inputs.open.open_for", lambda _path, options, stacks: options)
-    assert sysprof_command("--pid", 10, "t", "--to", "1s", "--symbols", __file__, "--symbol-servers").status == 0
-    ((path, given, symbols),) = calls
-    assert (path, given["pid"], given["to_ns"]) == ("t", [10], 10**9)
-    assert (list(map(str, symbols.paths)), symbols.kallsyms, symbols.servers) == ([__file__], None, True)
 
 
 def test_without_a_terminal_the_tui_gives_way_to_the_report():

@@ -1,12 +1,15 @@
+from pathlib import Path
+
 import pytest
+from markdown_it import MarkdownIt
 
 from tests.support.command_line import sysprof_command
 from tests.support.tiny_trace import MS, tiny_trace
 
 
-def run_of(hot_samples, noise_samples=0, **info):
+def run_of(hot_samples, noise_samples=0, exit_code=0, **info):
     return tiny_trace(
-        processes=[{"pid": 1, "role": "command"}, {"pid": 2, "process": "cron"}],
+        processes=[{"pid": 1, "role": "command", "exit_code": exit_code}, {"pid": 2, "process": "cron"}],
         samples=[
             {"stack": "main;hot", "count": hot_samples},
             {"stack": "main;steady", "count": 100},
@@ -67,3 +70,60 @@ def test_what_only_one_trace_recorded_is_not_compared(traces):
     traces["disk"] = run_of(300, disk_io=[request])
     assert sysprof_command("diff", "old", "disk").line("Disk") == "Disk cannot be compared: only disk has them"
     assert sysprof_command("diff", "disk", "disk").line("read") == "0 1.00 ms 1.00 ms 512 B → 512 B 1 → 1 read app"
+
+
+@pytest.mark.parametrize(
+    ("flaw", "complaint"),
+    [
+        ({"problems": [{"code": "recording_cut_short", "count": 1}]}, "incomplete (recording_cut_short)"),
+        ({"problems": [{"code": "lost_events", "count": 50}]}, "incomplete (lost_events)"),
+        ({"problems": [{"code": "lost_events", "count": 1}]}, None),
+        ({"exit_code": 2}, "its command failed"),
+    ],
+)
+def test_a_run_that_only_looks_faster_does_not_pass(traces, flaw, complaint):
+    traces["cut"] = run_of(100, **flaw)
+    outcome = sysprof_command("diff", "old", "cut", "--fail-above", 10)
+    assert outcome.status == (1 if complaint else 0)
+    assert (complaint or "lost_events") in outcome.err
+
+
+def test_one_run_a_side_says_what_it_cannot_know():
+    assert "--repeat 5" in sysprof_command("diff", "old", "similar", "--fail-above", 10).line("by chance")
+
+
+@pytest.fixture
+def folder(traces, tmp_path):
+    def make(name, *runs):
+        for index, run in enumerate(runs):
+            (tmp_path / name / f"{index}.sysprof").mkdir(parents=True)
+            traces[str(Path(name, f"{index}.sysprof"))] = run
+
+    return make
+
+
+def test_folders_of_runs_fail_only_where_the_growth_is_more_than_their_noise(folder):
+    folder("base", *map(run_of, (300, 340, 280)))
+    folder("lucky", *map(run_of, (390, 300, 340)))
+    folder("worse", *map(run_of, (500, 540, 480)))
+    passed = sysprof_command("diff", "base", "lucky", "--fail-above", 5)
+    assert passed.status == 0
+    assert "the CPU time by -13.3% to +31.4%" in passed.line("too few runs to tell")
+    assert passed.line(" hot").startswith("+36.7 ms ~")
+    failed = sysprof_command("diff", "base", "worse", "--fail-above", 5)
+    # 200 ms, plus or minus t(4 degrees of freedom) = 2.776 times the standard error of 24.94 ms, of 406.7 ms.
+    assert "CPU time grew by 49.2% (+32.1% to +66.2%)" in failed.err
+    assert failed.line("function ") == "+200 ms function hot"
+
+
+def test_markdown_names_a_new_process_and_keeps_names_as_text(traces):
+    traces["child"] = tiny_trace(
+        processes=[{"pid": 1, "role": "command"}, {"pid": 2, "role": "command", "process": "lint", "parent_pid": 1}],
+        samples=[{"stack": "main;hot", "count": 300}, {"stack": ["a|`<b>"], "count": 400, "pid": 2}],
+        duration_ns=2000 * MS,
+    )
+    outcome = sysprof_command("diff", "old", "child", "--markdown", "--fail-above", 5)
+    assert (outcome.status, outcome.out.partition("\n")[0]) == (1, "## sysprof diff: failed")
+    page = MarkdownIt("commonmark").enable("table").render(outcome.out)
+    assert "<td>new process</td>\n<td><code>lint</code></td>" in page
+    assert "<td><code>a|`&lt;b&gt;</code></td>" in page
