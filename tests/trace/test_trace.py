@@ -109,7 +109,6 @@ def test_a_region_that_cannot_narrow_is_refused(with_regions, name, message):
         with_regions.only(region=name)
 
 
-@pytest.mark.skip
 def test_a_saved_trace_travels_by_its_path(tmp_path):
     small_trace().save(tmp_path / "run")
     packed = pickle.dumps(sysprof.open(tmp_path / "run").between("2ms").only(pid=10))
@@ -127,7 +126,6 @@ def test_any_other_trace_is_copied_but_not_pickled():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.skip
 def test_a_forked_pool_gets_an_error_and_does_not_hang(tmp_path):
     small_trace().save(tmp_path / "run")
     script = (

@@ -88,7 +88,9 @@ class Grouping:
             case "cgroup":
                 return rows.with_columns(groups.gather(rows["cgroup_id"]) for groups in containers(store))
             case "stack":
-                return rows.with_columns(StackFunctions(store).outside_the_kernel(rows["stack_id"]))
+                return rows.with_columns(
+                    StackFunctions(store, self._view.stack_filters.own_code).outside_the_kernel(rows["stack_id"])
+                )
             case _:
                 return rows
         return rows.join(names, on=_KEYS[word][0], how="left", maintain_order="left")

@@ -24,23 +24,26 @@ def info(file: File, top: Top = None, as_json: Json = False, *, filters: Filters
     """Show what a trace holds, and what is wrong with it."""
     from sysprof import analysis
     from sysprof.analysis.overview import row_counts
+    from sysprof.trace.cpu_time import cpu_time_source, is_exact
+    from sysprof.trace.trace import view_of
 
     with terminal.progress_bar():
         selection = select(file, filters, symbols)
-        trace = selection.trace
+        trace, store = selection.trace, view_of(selection.trace).store
         events, tables, problems = analysis.event_counts(trace), row_counts(trace), trace.problems.collect()
     if selection.event:
         events = events.filter(name=selection.event)
     if as_json:
         contents = {"tables": tables, "events": events.head(top or events.height), "problems": problems}
-        print_json({"file": file, **asdict(trace.info), "selection": selection.as_json(), **contents})
+        facts = {**asdict(trace.info), "cpu_time_exact": is_exact(store)}
+        print_json({"file": file, **facts, "selection": selection.as_json(), **contents})
         return
     filled = {table: rows for table, rows in tables.items() if rows}
     empty = ", ".join(table for table in tables if table not in filled)
     terminal.show(
         [
             *heading_and_problems.title(selection),
-            *_fact_lines(trace.info),
+            *_fact_lines(trace.info, cpu_time_source(store)),
             *layout.heading("Events", text.counted(events["name"].n_unique(), "name")),
             *event_lines(events, _USUAL_EVENT_ROWS if top is None else top or events.height),
             *layout.heading("Tables", empty and f"empty: {empty}"),
@@ -59,7 +62,7 @@ def event_lines(events: "pl.DataFrame", most: int) -> list[Line]:
     return lines + layout.more(events.height - most)
 
 
-def _fact_lines(info: "TraceInfo") -> list[Line]:
+def _fact_lines(info: "TraceInfo", cpu_time: str | None) -> list[Line]:
     scope = {True: "the whole machine", False: "some processes only", None: None}[info.system_wide]
     facts = {
         "Host": info.hostname,
@@ -69,7 +72,7 @@ def _fact_lines(info: "TraceInfo") -> list[Line]:
         "Recorder": info.recorder,
         "Command": info.command_line,
         "Covers": scope,
-        "CPU time": CPU_TIME_SOURCES.get(info.cpu_time_from or ""),
+        "CPU time": cpu_time,
         "Records": f"{info.records:,}",
     }
     rows = (layout.paragraph(str(fact), prefix=f"  {label:<11}") for label, fact in facts.items() if fact)

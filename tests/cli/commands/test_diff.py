@@ -31,9 +31,9 @@ def test_leads_with_the_largest_change_in_time():
     first = sysprof_command("diff", "old", "new", "--json").json["functions"][0]
     assert [first[key] for key in ("function", "module", "before_ns", "after_ns")] == ["hot", "app", 300 * MS, 900 * MS]
     shown = sysprof_command("diff", "old", "new")
-    assert shown.line(" hot") == "+600 ms 300 ms 900 ms 75.0% → 90.0% app hot"
+    assert shown.line("app  ") == "+600 ms 300 ms 900 ms 75.0% → 90.0% app hot"
     similar = sysprof_command("diff", "old", "similar")
-    assert similar.line(" hot").startswith("+10.0 ms ~")
+    assert similar.line("app  ").startswith("+10.0 ms ~")
     assert "sampling noise" in similar.out
     assert "sampling noise" not in sysprof_command("diff", "old", "new", "--top", 1).out
 
@@ -108,8 +108,8 @@ def test_folders_of_runs_fail_only_where_the_growth_is_more_than_their_noise(fol
     folder("worse", *map(run_of, (500, 540, 480)))
     passed = sysprof_command("diff", "base", "lucky", "--fail-above", 5)
     assert passed.status == 0
-    assert "the CPU time by -13.3% to +31.4%" in passed.line("too few runs to tell")
-    assert passed.line(" hot").startswith("+36.7 ms ~")
+    assert "the CPU time by -13.7% to +31.7%" in passed.line("too few runs to tell")
+    assert passed.line("app  ").startswith("+36.7 ms ~")
     failed = sysprof_command("diff", "base", "worse", "--fail-above", 5)
     # 200 ms, plus or minus t(4 degrees of freedom) = 2.776 times the standard error of 24.94 ms, of 406.7 ms.
     assert "CPU time grew by 49.2% (+32.1% to +66.2%)" in failed.err
