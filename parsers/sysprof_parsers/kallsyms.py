@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sysprof_parsers.binary.text import decoded
 from sysprof_parsers.columns.arrays import Bools, Int64s, UInt64s
 from sysprof_parsers.columns.symbol_table import SymbolTable, ends_at_next
 from sysprof_parsers.errors import FormatError
@@ -22,12 +23,12 @@ _NIBBLES = bytes(int(chr(code), 16) if chr(code) in string.hexdigits else 0xFF f
 class Kallsyms:
     """Parsed in bulk: there are over 100,000 lines, and a profile needs the names of a few hundred."""
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, content: bytes) -> None:
+        self._text = text = _tidied(content)
         first = _FIRST_LINE.search(text, 0, 1 << 16)
         if not first:
             raise FormatError("its lines are not `ADDRESS TYPE NAME`")
         digits = len(first[0])
-        self._text = text = text.replace(b"\r", b"") + b"\n"
         data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero(data == ord("\n"))
         begins = np.append(0, ends[:-1] + 1)
@@ -38,8 +39,7 @@ class Kallsyms:
         nibbles = np.frombuffer(heads[:, :digits].tobytes().translate(_NIBBLES), np.uint8).reshape(-1, digits)
         valid = (heads[:, digits] == ord(" ")) & (heads[:, digits + 2] == ord(" "))
         valid[np.flatnonzero(nibbles > 15) // digits] = False
-        pairs = nibbles.view("<u2")
-        packed = (pairs << 4 | pairs >> 8).astype(np.uint8)
+        packed = nibbles[:, 0::2] << 4 | nibbles[:, 1::2]
         self._addresses: UInt64s = packed.view(f">u{digits // 2}")[valid, 0].astype(np.uint64)
         self._is_code: Bools = np.isin(heads[valid, digits + 1], list(b"tTwW"))
         self._name_begins, self._ends = begins[valid] + digits + 3, ends[valid]
@@ -100,3 +100,11 @@ class Kallsyms:
     def _name(self, row: int) -> str:
         words = self._text[self._name_begins[row] : self._ends[row]].split(maxsplit=1)
         return words[0].decode(errors="replace") if words else ""
+
+
+def _tidied(content: bytes) -> bytes:
+    """As the kernel prints it: each line ends with a name or a `]`, and then `\\n`."""
+    text = (decoded(content) + "\n").encode()
+    if b" \n" in text or b"\t\n" in text or b"\n " in text:
+        return b"\n".join(line.strip() for line in text.split(b"\n"))
+    return text

@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sysprof import progress, text
-from sysprof.backends.inputs.formats import HEAD_BYTES, Content, content_of, why_foreign
+from sysprof.backends.inputs.formats import HEAD_BYTES, Packing, content_of, why_foreign
 from sysprof.errors import Error
 
 FREE_BYTES = 256 << 20
 MAX_EXPANSION = 500
 """Beyond FREE_BYTES, in bytes for each packed byte."""
-MAX_MEMBERS = 20_000
+MAX_MEMBERS, MAX_TAR_MEMBERS = 20_000, 200_000
 
 _PIECE_BYTES = 1 << 20
+# `perf archive` holds PATH/BUILD_ID/elf for each binary, and a link to that folder under .build-id.
+_IN_PERF_CACHE = re.compile(r"^.*/([0-9a-f]{2})([0-9a-f]{14,38}/(elf|debug|vdso|kallsyms))$")
 _UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"|?*]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
 
 
@@ -40,13 +42,13 @@ class Unpacker:
         progress.report("Receiving the trace")
         return self._trace_file(stream.read, lambda: None)
 
-    def decompress(self, path: Path, packing: Content) -> Path:
+    def decompress(self, path: Path, packing: Packing) -> Path:
         size = path.stat().st_size
         with path.open("rb") as file, _decompressing(file, packing) as read:
 
             def check() -> None:
                 progress.report("Unpacking", file.tell() / size)
-                self._refuse_bomb(self._written_bytes, self._input_bytes or file.tell())
+                _refuse_bomb(self._name, self._written_bytes, self._input_bytes or file.tell())
 
             unpacked = self._trace_file(read, check)
         self._input_bytes = self._input_bytes or size
@@ -68,7 +70,7 @@ class Unpacker:
             if any(member.flag_bits & 1 for member in members):
                 raise Error(f"{self._name} is encrypted. Unpack it with its password, and open the trace inside.")
             total_bytes = self._written_bytes + sum(member.file_size for member in members)
-            self._refuse_bomb(total_bytes, self._input_bytes or path.stat().st_size)
+            _refuse_bomb(self._name, total_bytes, self._input_bytes or path.stat().st_size)
             for member in members:
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     # Python would unpack the others without a bound on memory.
@@ -85,6 +87,28 @@ class Unpacker:
                         progress.report("Unpacking", self._written_bytes / max(total_bytes, 1))
                 with suppress(OverflowError, ValueError):
                     _date(target, min(time.mktime((*member.date_time, 0, 0, -1)), path.stat().st_mtime))
+        return folder
+
+    def extract_tar(self, path: Path) -> Path:
+        """Its regular files. Links are never made, so what perf's cache reaches by a link goes to the link's place."""
+        import lzma
+        import tarfile
+
+        folder, packed_bytes, unpacked_bytes = self._new_folder(), path.stat().st_size, 0
+        try:
+            with tarfile.open(path, "r|*") as archive:
+                for count, member in enumerate(archive):
+                    if count >= MAX_TAR_MEMBERS:
+                        raise Error(f"{path} holds more than {MAX_TAR_MEMBERS:,} files. Unpack it yourself.")
+                    if member.isfile() and (packed := archive.extractfile(member)):
+                        unpacked_bytes += member.size
+                        _refuse_bomb(str(path), unpacked_bytes, packed_bytes)
+                        progress.report("Unpacking symbols")
+                        name = _IN_PERF_CACHE.sub(r".build-id/\1/\2", member.name)
+                        with _place_of(name, folder).open("wb") as file:
+                            shutil.copyfileobj(packed, file)
+        except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, FileExistsError, IsADirectoryError):
+            self.damaged_files += 1
         return folder
 
     def _trace_file(self, read: Callable[[int], bytes], check: Callable[[], None]) -> Path:
@@ -128,16 +152,26 @@ class Unpacker:
         if self._root:
             shutil.rmtree(self._root, ignore_errors=True)
 
-    def _refuse_bomb(self, unpacked_bytes: int, packed_bytes: int) -> None:
-        if unpacked_bytes > FREE_BYTES + MAX_EXPANSION * packed_bytes:
-            raise Error(
-                f"{self._name} expands from {text.size(packed_bytes)} to {text.size(unpacked_bytes)} or more, which no "
-                "trace does. If you trust it, unpack it yourself."
-            )
+
+def _refuse_bomb(name: str, unpacked_bytes: int, packed_bytes: int) -> None:
+    if unpacked_bytes > FREE_BYTES + MAX_EXPANSION * packed_bytes:
+        raise Error(
+            f"{name} expands from {text.size(packed_bytes)} to {text.size(unpacked_bytes)} or more, which no "
+            "trace does. If you trust it, unpack it yourself."
+        )
+
+
+def is_tar(path: Path) -> bool:
+    """Plain, or compressed with gzip, bzip2 or xz."""
+    import tarfile
+
+    with suppress(OSError, EOFError, zlib.error):
+        return path.is_file() and tarfile.is_tarfile(path)
+    return False
 
 
 @contextmanager
-def _decompressing(file: BinaryIO, packing: Content) -> Iterator[Callable[[int], bytes]]:
+def _decompressing(file: BinaryIO, packing: Packing) -> Iterator[Callable[[int], bytes]]:
     """`read1` hands out what it has, where `read` would lose it at a cut."""
     import bz2
     import gzip

@@ -1,16 +1,43 @@
-"""Knows a file by its first bytes, whatever its name."""
+"""The formats that sysprof opens. A file is known by its first bytes, whatever its name."""
 
 import re
-from typing import Literal, TypeAlias
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from sysprof_parsers.binary.text import decoded
 from sysprof_parsers.etl.signature import is_etl
 from sysprof_parsers.perf.signature import is_perf_data
 
+if TYPE_CHECKING:
+    from sysprof.backends.inputs.source import Source
+    from sysprof.trace.store import Store
+
 HEAD_BYTES = 4096
 
-Content: TypeAlias = Literal["perf", "etl", "zip", "gzip", "zstd", "xz", "bzip2"]
 
-_PACKED: dict[Content, bytes] = {
+@dataclass(frozen=True)
+class Format:
+    name: str
+    signature: Callable[[bytes], bool]
+    """Takes up to the first HEAD_BYTES of a file."""
+    reader: str
+    """A module with `read(source) -> Store`. It is imported only for a file of this format."""
+
+    def read(self, source: "Source") -> "Store":
+        store: Store = import_module(self.reader).read(source)
+        return store
+
+
+PERF_DATA = Format("perf.data", is_perf_data, "sysprof.backends.linux.load")
+ETL = Format("ETL", is_etl, "sysprof.backends.windows.load")
+FORMATS = (PERF_DATA, ETL)
+"""The first that fits is taken."""
+
+Packing: TypeAlias = Literal["zip", "gzip", "zstd", "xz", "bzip2"]
+
+_PACKINGS: dict[Packing, bytes] = {
     "zip": rb"PK(\x03\x04|\x05\x06)",
     "gzip": rb"\x1f\x8b\x08",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -45,20 +72,19 @@ _LOOK_ALIKES = (
 )  # fmt: skip
 
 
-def content_of(head: bytes) -> Content | None:
-    if is_perf_data(head):
-        return "perf"
-    if packing := next((content for content, magic in _PACKED.items() if re.match(magic, head)), None):
-        return packing
-    return "etl" if is_etl(head) else None
+def content_of(head: bytes) -> Format | Packing | None:
+    for packing, magic in _PACKINGS.items():
+        if re.match(magic, head):
+            return packing
+    return next((candidate for candidate in FORMATS if candidate.signature(head)), None)
 
 
 def why_foreign(head: bytes) -> str:
     """The rest of a sentence about a file that is no trace, and what to do."""
     if not head:
         return "is empty. Record or copy it again."
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:10] != "PERF".encode("utf-16-le"):
-        head = head.decode("utf-16", "replace").encode()
-    head = head.removeprefix(b"\xef\xbb\xbf")
-    known = (remark for pattern, remark in _LOOK_ALIKES if re.match(pattern, head))
-    return next(known, f"is not a perf.data, an ETL or a saved trace, or its start is cut or damaged. {_RECORD_AGAIN}")
+    for spelling in (head, decoded(head).encode()):
+        for pattern, remark in _LOOK_ALIKES:
+            if re.match(pattern, spelling):
+                return remark
+    return f"is not a perf.data, an ETL or a saved trace, or its start is cut or damaged. {_RECORD_AGAIN}"

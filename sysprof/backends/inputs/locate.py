@@ -6,11 +6,10 @@ import sys
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 from sysprof import text
 from sysprof.backends.inputs.archives import MAX_MEMBERS, Unpacker
-from sysprof.backends.inputs.formats import HEAD_BYTES, Content, content_of, why_foreign
+from sysprof.backends.inputs.formats import ETL, HEAD_BYTES, PERF_DATA, Format, content_of, why_foreign
 from sysprof.errors import Error
 from sysprof.trace.saved.manifest import is_saved_trace
 
@@ -22,12 +21,17 @@ _THREAD_PART = re.compile(r"data\.(\d{1,9})")
 
 @dataclass(frozen=True)
 class Found:
-    content: Literal["perf", "etl", "saved"]
-    files: tuple[Path, ...] = ()
+    format: Format
+    files: tuple[Path, ...]
     folder: Path | None = None
 
 
-def find(given: str, name: str, unpacker: Unpacker) -> Found:
+@dataclass(frozen=True)
+class FoundSaved:
+    folder: Path
+
+
+def find(given: str, name: str, unpacker: Unpacker) -> Found | FoundSaved:
     path = Path(given)
     if given == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
@@ -39,15 +43,13 @@ def find(given: str, name: str, unpacker: Unpacker) -> Found:
         with path.open("rb") as stream:
             path = unpacker.copy(stream)
     elif path.name == "manifest.json" and is_saved_trace(path.parent):
-        return Found("saved", folder=path.parent)
+        return FoundSaved(path.parent)
     for _ in range(MAX_NESTING + 1):
         match content_of(head := _head(path)):
             case None:
                 raise Error(f"{name} {why_foreign(head)}")
-            case "perf":
-                return Found("perf", _with_parts(path))
-            case "etl":
-                return Found("etl", (path,))
+            case Format() as found:
+                return Found(found, _with_parts(path) if found is PERF_DATA else (path,))
             case "zip":
                 return _in_folder(unpacker.extract(path), name, MAX_MEMBERS)
             case packing:
@@ -65,10 +67,13 @@ def _with_parts(path: Path) -> tuple[Path, ...]:
     if path.name != "data":
         return (path,)
     parts = {int(match[1]): part for part in path.parent.iterdir() if (match := _THREAD_PART.fullmatch(part.name))}
-    return (path, *(part for _, part in sorted(parts.items()) if part.is_file() and not content_of(_head(part))))
+    return (
+        path,
+        *(part for _, part in sorted(parts.items()) if part.is_file() and content_of(_head(part)) is not PERF_DATA),
+    )
 
 
-def _in_folder(root: Path, name: str, most_levels: int) -> Found:
+def _in_folder(root: Path, name: str, most_levels: int) -> Found | FoundSaved:
     """The recording that lies highest in the folder."""
     level, room = [root], MAX_MEMBERS
     for _ in range(most_levels):
@@ -76,11 +81,11 @@ def _in_folder(root: Path, name: str, most_levels: int) -> Found:
         entries = sorted(islice((entry for folder in level for entry in _entries(folder, root)), room))
         traces = {} if saved else _traces_among(entries)
         if len(saved) == 1:
-            return Found("saved", folder=saved[0])
-        if traces and set(traces.values()) == {"etl"}:
-            return Found("etl", tuple(traces), root)
+            return FoundSaved(saved[0])
+        if traces and set(traces.values()) == {ETL}:
+            return Found(ETL, tuple(traces), root)
         if len(perf_files := [path for path in traces if path.suffix != ".old"] or list(traces)) == 1:
-            return Found("perf", _with_parts(perf_files[0]), perf_files[0].parent)
+            return Found(PERF_DATA, _with_parts(perf_files[0]), perf_files[0].parent)
         if several := saved or list(traces):
             examples = ", ".join(text.printable(str(path.relative_to(root))) for path in several[:3])
             raise Error(f"{name} holds {len(several)} traces ({examples}). Open one of them.")
@@ -95,9 +100,8 @@ def _entries(folder: Path, root: Path) -> list[Path]:
     return [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))] if readable else []
 
 
-def _traces_among(entries: list[Path]) -> dict[Path, Content]:
+def _traces_among(entries: list[Path]) -> dict[Path, Format]:
     # A file that is named like a trace must not be passed over in silence for being unreadable.
     files = (e for e in entries if e.is_file() and (os.access(e, os.R_OK) or e.suffix.lower() in (".etl", ".data")))
     contents = {path: content_of(_head(path)) for path in files}
-    traces: dict[Path, Content] = {path: kind for path, kind in contents.items() if kind == "perf" or kind == "etl"}
-    return traces
+    return {path: content for path, content in contents.items() if content is PERF_DATA or content is ETL}

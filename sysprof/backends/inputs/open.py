@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from sysprof import text
-from sysprof.backends.inputs.archives import Unpacker
-from sysprof.backends.inputs.locate import STDIN, Found, find
+from sysprof.backends.inputs.archives import Unpacker, is_tar
+from sysprof.backends.inputs.locate import STDIN, Found, FoundSaved, find
 from sysprof.backends.inputs.source import Source
 from sysprof.bulk import bulk_work
 from sysprof.errors import Error
@@ -38,8 +38,9 @@ def open(
 ) -> Trace:
     """Open a perf.data, an ETL or a saved trace. It is known by its content, and may be a folder or be compressed.
 
-    `symbols` are binaries, debug files, folders of them or copied roots. `kallsyms` is a copy of the recorded
-    machine's /proc/kallsyms. `symbol_servers` allows downloads from DEBUGINFOD_URLS and _NT_SYMBOL_PATH.
+    `symbols` are binaries, debug files, folders of them, copied roots or what `perf archive` wrote. `kallsyms` is a
+    copy of the recorded machine's /proc/kallsyms. `symbol_servers` allows downloads from DEBUGINFOD_URLS and
+    _NT_SYMBOL_PATH.
     """
     return open_for(path, symbol_options(symbols, kallsyms, symbol_servers))
 
@@ -63,7 +64,7 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     try:
         with bulk_work():
             found = find(given, name, unpacker)
-            view = _read(found, name, options, stacks)
+            view = _read(found, name, _with_archives_unpacked(options, unpacker), stacks)
     except BaseException as error:
         unpacker.clean_up()
         if cause := _explained(error, name, given):
@@ -74,7 +75,7 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     weakref.finalize(view.store, unpacker.clean_up)
     if view.store.info.records > _LARGE_RECORDS:
         _large_stores.add(view.store)
-    if found.content == "saved" and given != STDIN:
+    if isinstance(found, FoundSaved) and given != STDIN:
         allow_pickling(view.store, name, partial(_reopened, Path(given).absolute(), options))
     return Trace(view)
 
@@ -89,34 +90,27 @@ def _existing(path: AnyPath) -> Path:
     return Path(path).absolute()
 
 
-def _read(found: Found, name: str, options: SymbolOptions, stacks: bool) -> View:
-    folder = found.folder and found.folder.absolute()
-    if found.content == "saved" and folder:
-        from sysprof.trace.saved.reader import open_saved
+def _with_archives_unpacked(options: SymbolOptions, unpacker: Unpacker) -> SymbolOptions:
+    paths = (unpacker.extract_tar(path) if is_tar(path) else path for path in options.paths)
+    return replace(options, paths=tuple(paths))
 
-        view = open_saved(folder, name)
-        if options != SymbolOptions():
-            from sysprof.symbols.saved_traces import with_more_symbols
 
-            view = replace(view, store=with_more_symbols(view.store, options))
+def _read(found: Found | FoundSaved, name: str, options: SymbolOptions, stacks: bool) -> View:
+    if isinstance(found, FoundSaved):
+        return _read_saved(found.folder.absolute(), name, options)
+    files = tuple(path.absolute() for path in found.files)
+    return View(found.format.read(Source(name, files, options, found.folder and found.folder.absolute(), stacks)))
+
+
+def _read_saved(folder: Path, name: str, options: SymbolOptions) -> View:
+    from sysprof.trace.saved.reader import open_saved
+
+    view = open_saved(folder, name)
+    if options == SymbolOptions():
         return view
-    source = Source(name, tuple(path.absolute() for path in found.files), options, folder, stacks)
-    return View(_read_perf(source) if found.content == "perf" else _read_etl(source))
+    from sysprof.symbols.saved_traces import with_more_symbols
 
-
-def _read_perf(source: Source) -> Store:
-    from sysprof.backends.linux.load import read
-
-    kept_kallsyms = source.files[0].parent / "kcore_dir" / "kallsyms"  # from `perf record --kcore`
-    if source.symbols.kallsyms is None and source.files[0].name == "data" and kept_kallsyms.is_file():
-        source = replace(source, symbols=replace(source.symbols, kallsyms=kept_kallsyms))
-    return read(source)
-
-
-def _read_etl(source: Source) -> Store:
-    from sysprof.backends.windows.load import read
-
-    return read(source)
+    return replace(view, store=with_more_symbols(view.store, options))
 
 
 def _explained(error: BaseException, name: str, given: str) -> str | None:

@@ -5,6 +5,7 @@ import polars as pl
 
 from sysprof.backends.assembly.capture import BEFORE_TRACE, MAPPINGS
 from sysprof.backends.linux.first_pass import Collection
+from sysprof.backends.linux.moved_text import with_moved_text
 from sysprof.backends.linux.side_band import has_misc, records_of
 from sysprof.trace.schema import ADDRESS, INT, KEYED, TEXT, conform
 from sysprof_parsers.columns.ranges import numbers_at
@@ -13,7 +14,7 @@ from sysprof_parsers.perf.layouts import offsets_in
 from sysprof_parsers.perf.metadata import Metadata
 
 KERNEL_PATH = "[kernel.kallsyms]"
-_ANONYMOUS = r"^(//anon|/dev/zero|/anon_hugepage|/SYSV|\[heap\]|\[stack|\[anon[:_]|$)"
+_ANONYMOUS = r"^(//anon|/dev/zero|/anon_hugepage|/SYSV|\[heap\]|\[stack|\[anon[:_]|$)|/libhugetlbfs\.tmp\.[^/]*$"
 _LARGEST_KERNEL_MODULE_BYTES = 1 << 30
 _KSYMBOL_GONE = 1
 _MODULE = ("path", "kind", "build_id", "inode", "generation", "pid", "load_address", "anchor_symbol", "size_bytes")
@@ -42,7 +43,7 @@ def modules_and_mappings(
         names.filter(has_misc(MISC_EXEC), pl.col("pid") >= 0).with_columns(action=pl.lit("clear")),
     ]
     rows = pl.concat([conform(part.lazy(), _ROWS) for part in parts]).sort("time_ns", "sequence").collect()
-    return _split_off_modules(rows, collection.metadata)
+    return _split_off_modules(with_moved_text(rows), collection.metadata)
 
 
 def _with_file_ids(collection: Collection) -> pl.DataFrame:
@@ -67,7 +68,9 @@ def _with_file_ids(collection: Collection) -> pl.DataFrame:
 
 def _process_maps(rows: pl.DataFrame) -> pl.DataFrame:
     path, is_code = pl.col("path"), ~has_misc(MISC_DATA_MAPPING)
-    anonymous, vdso = path.str.contains(_ANONYMOUS), path.str.starts_with("[vdso")
+    # A JIT that must not write to executable memory maps a memfd twice, as .NET does. A build id shows a binary in one.
+    is_jit_memfd = path.str.starts_with("/memfd:") & pl.col("build_id").is_null()
+    anonymous, vdso = path.str.contains(_ANONYMOUS) | is_jit_memfd, path.str.starts_with("[vdso")
     kind = pl.when(anonymous).then(pl.lit("anonymous")).when(vdso).then(pl.lit("vdso")).otherwise(pl.lit("elf"))
     return rows.with_columns(
         # Data holds no code, but it does replace the code that was there.

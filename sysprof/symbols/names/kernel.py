@@ -68,7 +68,7 @@ class KernelNames:
 
     def read_ahead(self) -> None:
         """The kernel takes a tenth of a second to print its symbols. It can do so while a long trace is resolved."""
-        if not (self._given or self._embedded or any(self._places.kept("kallsyms"))) and self._machine.runs_kernel(
+        if not (self._given or self._embedded or any(self._places.kept_kallsyms())) and self._machine.runs_kernel(
             self._kernel
         ):
             threading.Thread(target=self._running_text, daemon=True).start()
@@ -135,7 +135,7 @@ class KernelNames:
                 self._object(f"{RUNNING_KALLSYMS} is of the running kernel, which is not the recorded one")
             else:
                 yield self._given, "user"
-        for path in self._places.kept("kallsyms"):
+        for path in self._places.kept_kallsyms():
             yield from _read(path, "recording")
         if self._embedded:
             with suppress(FormatError):

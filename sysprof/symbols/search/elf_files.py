@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from sysprof.symbols.modules import Module, base_name
-from sysprof.symbols.search.folders import KEPT_BINARIES, SYSTEM_DEBUG_FOLDER, Places, kept_name_by_inode
+from sysprof.symbols.search.folders import SYSTEM_DEBUG_FOLDER, Places, kept_name_by_inode
 from sysprof.symbols.search.same_machine import Machine, running_vdso
 from sysprof.symbols.search.servers import Servers
 from sysprof.symbols.search.trace_paths import MISSING
@@ -112,7 +112,7 @@ class ElfSearch:
     def _candidates(self, module: Module, match: ElfMatch) -> Iterator[Path]:
         places = self._places
         for build_id in module.id_spellings():
-            yield from places.kept(build_id, KEPT_BINARIES)
+            yield from places.kept_binaries(build_id)
         yield from self._kept_by_inode(module)
         for path in self._usual_paths(module):
             yield from places.under_roots(path)
@@ -127,7 +127,8 @@ class ElfSearch:
     def _kept_by_inode(self, module: Module) -> list[Path]:
         if not module.inode:
             return []
-        return list(self._places.kept(kept_name_by_inode(module.inode, base_name(module.file_path)), KEPT_BINARIES))
+        kept = self._places.kept_binaries(kept_name_by_inode(module.inode, module.file_path))
+        return kept if len(kept) == 1 else []  # two containers may each have a file with that number and name
 
     def _usual_paths(self, module: Module) -> list[str]:
         if module.kind != "kernel":

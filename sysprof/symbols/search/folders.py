@@ -20,6 +20,7 @@ MAX_LISTED_FILES = 200_000
 MAX_FILES_READ_FOR_IDS = 2_000
 SYSTEM_DEBUG_FOLDER = "usr/lib/debug"
 KEPT_BINARIES = "binaries"
+_KEPT_NAME_CHARACTERS = 190
 
 
 class Places:
@@ -37,6 +38,16 @@ class Places:
             path = self.folder / subfolder / name
             if not (path.is_symlink() or (subfolder and path.parent.is_symlink())) and path.is_file():
                 yield path
+
+    def kept_binaries(self, name: str) -> list[Path]:
+        """The recorder's copies with this build id, or this `kept_name_by_inode`."""
+        return [path for whole in self._kept_binary_names.get(name, ()) for path in self.kept(whole, KEPT_BINARIES)]
+
+    def kept_kallsyms(self) -> Iterator[Path]:
+        """From `sysprof record`, or from `perf record --kcore`, whose trace is a file called `data` in a folder."""
+        yield from self.kept("kallsyms")
+        if self._trace_file and self._trace_file.name == "data":
+            yield from filter(is_file, [self._trace_file.parent / "kcore_dir" / "kallsyms"])
 
     def kept_named(self, name: str) -> list[Path]:
         """At any depth of the trace's own folder and of WPR's beside the trace, in any case."""
@@ -77,6 +88,15 @@ class Places:
     def renamed(self, build_id: str) -> list[Path]:
         """The user's ELF files with this build id, whatever they are called."""
         return self._given_ids.get(build_id[:40], [])
+
+    @cached_property
+    def _kept_binary_names(self) -> dict[str, list[str]]:
+        """By either half. The first release wrote only one of the two."""
+        names: dict[str, list[str]] = {}
+        for whole in sorted(self._listing(self.folder, KEPT_BINARIES)) if self.folder else ():
+            for name in {whole, *whole.split("+", 1)}:
+                names.setdefault(name, []).append(whole)
+        return names
 
     @cached_property
     def _stores(self) -> list[str]:
@@ -162,6 +182,10 @@ def is_file(path: Path) -> bool:
         return False
 
 
-def kept_name_by_inode(inode: int, name: str) -> str:
-    """What the recorder calls its copy of a binary that the trace has no build id for."""
-    return f"{inode}-{name[-200:]}"
+def kept_name(build_id: str, inode: int, path: str) -> str:
+    """What the recorder calls its copy of a binary. The trace may know the binary by either half of that."""
+    return f"{build_id}+{kept_name_by_inode(inode, path)}"
+
+
+def kept_name_by_inode(inode: int, path: str) -> str:
+    return f"{inode}-{base_name(path)[-_KEPT_NAME_CHARACTERS:]}"

@@ -15,10 +15,13 @@ from sysprof.symbols.search.folders import is_file
 from sysprof.trace.problems import Problems
 
 SERVER_FAILED = "symbol_server"
-SILENCE_LIMIT_S = 15.0
+SILENCE_LIMIT_S = 90.0
+"""The default of DEBUGINFOD_TIMEOUT. A server may have to unpack a large package before it can answer."""
 DOWNLOAD_LIMIT_S = 600.0
 MAX_DOWNLOAD_BYTES = 8 << 30
 MISS_REMEMBERED_S = 600
+_FOR_EVER_S = 1e6
+_IS_FILE_URL = re.compile("^file://(localhost)?(?=/)", re.IGNORECASE)
 _PIECE_BYTES = 1 << 18
 _NOT_THERE = (403, 404, 410)  # a store on S3 forbids what it lacks
 _MAX_NAME_CHARACTERS = 120
@@ -35,7 +38,9 @@ class Servers:
         """`artifact` is `debuginfo` or `executable`."""
         if self._asked:
             urls = os.environ.get("DEBUGINFOD_URLS", "").split()
-            yield from self._fetch("DEBUGINFOD_URLS", urls, ("buildid", build_id, artifact), _ELF)
+            steps = ("buildid", build_id, artifact)
+            yield from filter(is_file, (_folder_of(url).joinpath(*steps) for url in urls if _IS_FILE_URL.match(url)))
+            yield from self._fetch("DEBUGINFOD_URLS", urls, steps, _ELF)
 
     def symbol_store(self, name: str, key: str) -> Iterator[Path]:
         """A PDB or an image, from the folders and then the servers of _NT_SYMBOL_PATH."""
@@ -80,7 +85,7 @@ class Servers:
             miss.parent.mkdir(0o700, parents=True, exist_ok=True)
             try:
                 request = urllib.request.Request(url, headers={"User-Agent": "sysprof"})
-                with urllib.request.urlopen(request, timeout=SILENCE_LIMIT_S) as response:
+                with urllib.request.urlopen(request, timeout=_silence_limit_s(magic)) as response:
                     _save(response, response.length, target, magic, stage)
                 return True
             except urllib.error.HTTPError as error:
@@ -98,6 +103,20 @@ class Servers:
     def _give_up(self, server: str, message: str) -> None:
         self._dead.add(server)
         self._problems.add(SERVER_FAILED, 1, text.printable(message))
+
+
+def _folder_of(file_url: str) -> Path:
+    from urllib.request import url2pathname
+
+    return Path(url2pathname(_IS_FILE_URL.sub("", file_url)))
+
+
+def _silence_limit_s(magic: bytes) -> float:
+    """As for elfutils' client, a timeout of 0 or less means none."""
+    stated = os.environ.get("DEBUGINFOD_TIMEOUT", "").strip() if magic == _ELF else ""
+    if not re.fullmatch(r"-?\d+(\.\d*)?", stated):
+        return SILENCE_LIMIT_S
+    return min(float(stated), _FOR_EVER_S) if float(stated) > 0 else _FOR_EVER_S
 
 
 def cache_folder() -> Path:

@@ -18,10 +18,11 @@ from sysprof.backends.recorder.journal import Journal, create_private
 from sysprof.backends.recorder.session import RESERVE_BYTES
 
 _JITDUMP = re.compile(r"jit-\d+(-\w+)?\.dump")
+_DELETED = " (deleted)"
 _MOST_HELD, _MOST_COPIED_BYTES = 2048, 2 << 30
 
 
-class Keepsakes:
+class SymbolFiles:
     def __init__(self, folder: Path, journal: Journal) -> None:
         self._folder, self._journal = folder, journal
         self.by_build_id = True
@@ -30,6 +31,7 @@ class Keepsakes:
         self._room = min(_MOST_HELD, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         self._seen: set[object] = set()
         self._binaries: list[tuple[int, str]] = []
+        self._copied_ids: set[str] = set()
         self._jit_files: dict[str, int] = {}
         self._copied_bytes = self._left_out = 0
 
@@ -37,15 +39,17 @@ class Keepsakes:
         """Cheap enough for every exec."""
         link = f"/proc/{pid}/exe"
         with suppress(OSError):
-            found = os.stat(link)  # noqa: PTH116
-            if (identity := (found.st_dev, found.st_ino)) not in self._seen:
+            found, root = os.stat(link), _root_of(pid)  # noqa: PTH116
+            if (identity := (found.st_dev, found.st_ino, root)) not in self._seen:
                 self._seen.add(identity)
-                self._hold_binary(os.readlink(link), link)  # noqa: PTH115
+                self._hold_binary(_as_seen_from(root, os.readlink(link)), link)  # noqa: PTH115
 
     def hold_mapped(self, pid: int) -> None:
-        for file in procfs.file_mappings(pid, only_code=True):
-            if file.identity not in self._seen:
-                self._seen.add(file.identity)
+        root = _root_of(pid)
+        for listed in procfs.file_mappings(pid, only_code=True):
+            if (listed.identity, root) not in self._seen:
+                self._seen.add((listed.identity, root))
+                file = listed._replace(path=_as_seen_from(root, listed.path))
                 ways, name = file.ways(pid), file.path.rpartition("/")[2]
                 if _JITDUMP.fullmatch(name):
                     # Each container has a process 1.
@@ -81,8 +85,7 @@ class Keepsakes:
         )
 
     def _hold_binary(self, path: str, *ways: str) -> None:
-        # A memfd is a process's own memory, not a file that happens to be out of reach.
-        if path.startswith("/memfd:") or (descriptor := _hold(ways)) is None:
+        if (descriptor := _hold(ways)) is None:
             return
         if len(self._binaries) + len(self._jit_files) < self._room:
             self._binaries.append((descriptor, path))
@@ -104,14 +107,16 @@ class Keepsakes:
             with suppress(OSError):
                 if os.path.samestat(os.fstat(descriptor), os.stat(path)):  # noqa: PTH116
                     return
-            from sysprof.symbols.search.folders import KEPT_BINARIES, kept_name_by_inode
+            from sysprof.symbols.search.folders import KEPT_BINARIES, kept_name
 
             build_id = _build_id(_reopened(descriptor))
-            if build_id and self.by_build_id:
-                if build_id != _build_id(Path(path)):
-                    self._copy(descriptor, self._folder / KEPT_BINARIES / build_id)
-            elif build_id is not None:
-                name = kept_name_by_inode(os.fstat(descriptor).st_ino, Path(path.removesuffix(" (deleted)")).name)
+            if build_id is None or (path.startswith("/memfd:") and not (build_id and self.by_build_id)):
+                return  # it is no binary, or the trace will take it for a JIT's memory
+            # For a process that was running already, perf reads the id at the path, so a deleted file gets none.
+            is_known_by_id = build_id and self.by_build_id and not path.endswith(_DELETED)
+            if not (is_known_by_id and (build_id in self._copied_ids or build_id == _build_id(Path(path)))):
+                self._copied_ids.add(build_id)
+                name = kept_name(build_id, os.fstat(descriptor).st_ino, path.removesuffix(_DELETED))
                 self._copy(descriptor, self._folder / KEPT_BINARIES / name)
         finally:
             os.close(descriptor)
@@ -137,6 +142,9 @@ class Keepsakes:
             target.unlink(missing_ok=True)
 
 
+Keepsakes = SymbolFiles
+
+
 def keep_kernel_symbols(folder: Path) -> bool:
     """False if the kernel hides their addresses."""
     if not kernel_shows_addresses():
@@ -153,6 +161,18 @@ def kernel_shows_addresses() -> bool:
             if b" T " in line:
                 return bool(line.split()[0].strip(b"0"))
     return False
+
+
+def _root_of(pid: int) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/root")  # noqa: PTH115
+    except OSError:
+        return "/"
+
+
+def _as_seen_from(root: str, path: str) -> str:
+    """/proc spells a path from our own root, but the kernel's records spell it from that of the process."""
+    return path.removeprefix(root) if path.startswith(f"{root}/") else path
 
 
 def _hold(ways: tuple[str, ...], flags: int = 0) -> int | None:
