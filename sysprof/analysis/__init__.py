@@ -1,9 +1,11 @@
 """Analyses: each takes a Trace, then keywords, and returns a DataFrame. docs/analyses.md has their columns."""
 
 from sysprof.analysis.calls import call_summary
+from sysprof.analysis.cgroup_timeline import cgroup_over_time
 from sysprof.analysis.cpu import cpu_over_time, top_processes
 from sysprof.analysis.diagnosis.critical_path import critical_path
 from sysprof.analysis.diagnosis.explain import critical_steps, explain, stalls
+from sysprof.analysis.diagnosis.finding_evidence import finding_evidence
 from sysprof.analysis.diff.runs import diff_runs
 from sysprof.analysis.diff.stacks import diff_call_tree, diff_functions
 from sysprof.analysis.diff.tables import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
@@ -22,6 +24,7 @@ __all__ = [
     "call_tree",
     "callees",
     "callers",
+    "cgroup_over_time",
     "cgroup_summary",
     "cpu_over_time",
     "critical_path",
@@ -39,6 +42,7 @@ __all__ = [
     "event_counts",
     "explain",
     "fault_summary",
+    "finding_evidence",
     "latency_heat_map",
     "memory_over_time",
     "memory_summary",

@@ -57,6 +57,13 @@ class Selection:
 
         return view_of(self.trace).store.problems.table()
 
+    def bearing(self, problems: "pl.DataFrame") -> "pl.DataFrame":
+        """The problems to print: other programs' missing symbols say nothing about the chosen ones."""
+        from sysprof.analysis.subject_problems import bearing_on
+        from sysprof.trace.trace import view_of
+
+        return bearing_on(view_of(self.trace), problems)
+
     def as_json(self) -> dict[str, Any]:
         start_ns, end_ns = self.range_ns
         filters = self.filters

@@ -48,7 +48,7 @@ def info(file: File, top: Top = None, as_json: Json = False, *, filters: Filters
             *event_lines(events, _USUAL_EVENT_ROWS if top is None else top or events.height),
             *layout.heading("Tables", empty and f"empty: {empty}"),
             *layout.table(layout.figures("Rows", filled.values()), layout.names("Table", filled)),
-            *heading_and_problems.problem_lines(problems, whole=True),
+            *heading_and_problems.problem_lines(selection.bearing(problems), whole=True),
         ]
     )
 

@@ -76,4 +76,5 @@ def print_report(
         head = {"file": selection.name, "info": asdict(selection.trace.info), "selection": selection.as_json()}
         print_json({**head, **results, "problems": problems})
     else:
-        terminal.show([*heading_and_problems.title(selection), *lines, *heading_and_problems.problem_lines(problems)])
+        lines += heading_and_problems.problem_lines(selection.bearing(problems))
+        terminal.show([*heading_and_problems.title(selection), *lines])

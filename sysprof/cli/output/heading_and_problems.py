@@ -68,7 +68,7 @@ def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line
 
 def warn_of_problems(selection: Selection, *, named: bool = False) -> None:
     """For a command whose standard output has no place for them. Of many, only the losses are spelled out."""
-    problems = selection.problems_so_far()
+    problems = selection.bearing(selection.problems_so_far())
     urgent = problems["code"].is_in(LOSSES) | (problems["code"].n_unique() <= _FEW_KINDS)
     sentences = list(_sentences(problems.filter(urgent), most_of_a_kind=1))
     if len(others := problems["code"].filter(~urgent).unique(maintain_order=True)):
