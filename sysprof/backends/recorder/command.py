@@ -103,14 +103,20 @@ class Command:
     def _options(self) -> dict[str, Any]:
         request, owner = self._request, self._owner
         options: dict[str, Any] = {"stdin": request.stdin, "stdout": request.stdout, "stderr": request.stderr}
-        options["env"] = request.environment
+        environment = request.environment
+        if owner:
+            environment = {**(environment or os.environ), **owner.variables}
+        if request.runtimes and sys.platform != "win32":
+            from sysprof.backends.linux.recorder.runtime_switches import runtime_switches
+
+            environment = {**(environment or os.environ), **runtime_switches(environment or os.environ)}
+        options["env"] = environment
         if sys.platform == "win32":
             return options | {"executable": self._program}
         # Descriptors that we inherited, such as make's job server, are the command's too. Our own close at the exec.
         options["close_fds"] = False
         if owner:
             options |= {"user": owner.uid, "group": owner.gid, "extra_groups": owner.groups}
-            options["env"] = {**(request.environment or os.environ), **owner.variables}
         return options
 
 

@@ -29,6 +29,7 @@ class Notes:
     rows: pl.DataFrame
     flaw: str | None = None
     lines: bytes = b""
+    folder: Path | None = None
 
     def of(self, kind: str, columns: Schema | None = None) -> pl.DataFrame:
         """The notes of one kind, in the order written.
@@ -58,7 +59,7 @@ def read_notes(folder: Path | None) -> Notes | None:
             content = file.read(min(path.stat().st_size, _MOST_BYTES))
         whole_lines = content[: content.rfind(b"\n") + 1]
         rows = pl.read_ndjson(whole_lines, schema=COLUMNS) if whole_lines.startswith(b"{") else nothing
-        notes = Notes(rows, lines=whole_lines)
+        notes = Notes(rows, lines=whole_lines, folder=folder)
     except (OSError, pl.exceptions.PolarsError):
         return Notes(nothing, "is damaged")
     versions = notes.of("version")["value"].to_list()

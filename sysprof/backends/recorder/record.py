@@ -44,6 +44,7 @@ def record(
     wait_stacks: str | None = None,
     calls: Iterable[str] = (),
     cpu_only: bool = False,
+    runtimes: bool = False,
     max_size_bytes: int = DEFAULT_MAX_SIZE_BYTES,
     force: bool = False,
     stop: threading.Event | None = None,
@@ -65,7 +66,7 @@ def record(
         command=tuple(os.fsdecode(word) for word in command or ()), duration_s=duration_s, pid=pid,
         frequency_hz=frequency_hz, stacks=stacks, wait_stacks=wait_stacks, cpu_only=cpu_only,
         calls=(calls,) if isinstance(calls, str) else tuple(calls), max_size_bytes=max_size_bytes, stdin=stdin,
-        stdout=stdout, stderr=stderr,
+        stdout=stdout, stderr=stderr, runtimes=runtimes,
     )  # fmt: skip
     if output is None:
         output = Path(tempfile.mkdtemp(prefix="sysprof-")) / "trace.sysprof"
@@ -88,19 +89,31 @@ class Outcome:
 
 
 def record_and_save(
-    request: Request, output: AnyPath, force: bool, interrupts: Interrupts, warn: Callable[[str], None] = lambda _: None
+    request: Request,
+    output: AnyPath,
+    force: bool,
+    interrupts: Interrupts,
+    warn: Callable[[str], None] = lambda _: None,
+    before_saving: Callable[[Path], None] = lambda _: None,
 ) -> Outcome:
-    """The raw files stay beside `output`, in a folder that opens too, until the saved trace holds them."""
+    """The raw files stay beside `output`, in a folder that opens too, until the saved trace holds them.
+
+    `before_saving` gets that folder, to name it to the user: saving takes memory, and a kill leaves no time for words.
+    """
     target = _check_destination(output, force)
     try:
         raw = Path(tempfile.mkdtemp(".raw", f"{target.stem[:40]}-", target.parent))
     except OSError as error:
         raise Error(f"Cannot write {output}: {error.strerror}. Choose another place.") from error
     session, owner = Session(request, raw, interrupts, warn), invoking_user()
-    try:
-        session.run(new_recorder)
+
+    def save() -> None:
+        before_saving(raw)
         with interrupts.abandonable():
             _save(raw, target, force)
+
+    try:
+        session.run(new_recorder, then=save)
     except BaseException as error:
         if not (session.result.began and any(path.suffix in (".data", ".etl") for path in raw.glob("*"))):
             shutil.rmtree(raw, ignore_errors=True)
@@ -120,11 +133,15 @@ def record_and_save(
     return Outcome(open_trace(target), session.result)
 
 
-def free_name(command: Sequence[str] | None = None, pid: int | None = None) -> Path:
+def free_name(command: Sequence[str] | None = None, pid: int | None = None, suffix: str = ".sysprof") -> Path:
     """A name in the current folder that nothing has yet: `make.sysprof`, then `make-2.sysprof`."""
     stem = Path(command[0]).name.removesuffix(".exe") if command else f"pid-{pid}" if pid else "system"
     stem = re.sub(r"[^\w.+-]", "_", stem).lstrip(".-")[:40] or "trace"
-    names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.sysprof") for number in itertools.count(1))
+    return unused_path(Path(stem), suffix)
+
+
+def unused_path(stem: Path, suffix: str) -> Path:
+    names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}{suffix}") for number in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
 
 

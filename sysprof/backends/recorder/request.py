@@ -28,6 +28,7 @@ class Request:
     wait_stacks: str | None = None
     calls: tuple[str, ...] = ()
     cpu_only: bool = False
+    runtimes: bool = False
     max_size_bytes: int = DEFAULT_MAX_SIZE_BYTES
     environment: Mapping[str, str] | None = None
     stdin: Stream = None
@@ -37,6 +38,8 @@ class Request:
     def __post_init__(self) -> None:
         if self.command and self.pid is not None:
             raise Error("Give a command to run or the pid of a running process, not both.")
+        if self.runtimes and not self.command:
+            raise Error("--runtimes sets a command's environment, so it needs a command to start.")
         if any("\0" in word for word in self.command):
             raise Error("A command's arguments cannot hold a NUL character.")
         if self.pid is not None and not (isinstance(self.pid, int) and 0 < self.pid < 2**32):

@@ -14,6 +14,7 @@ from sysprof import progress, text
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.command import Command
 from sysprof.backends.recorder.journal import Journal
+from sysprof.backends.recorder.mark_inbox import MarkInbox
 from sysprof.backends.recorder.owner import invoking_user
 from sysprof.backends.recorder.request import Request, command_line
 from sysprof.backends.recorder.signals import Interrupts
@@ -50,6 +51,9 @@ class Recorder(Protocol):
     def close(self) -> None:
         """Keep what the command may have written as it ended, and let go of everything."""
 
+    def wait_until_gone(self) -> None:
+        """After `close` the files are whole, but the system's recorder may still be on its way out."""
+
 
 @dataclass
 class Result:
@@ -66,29 +70,39 @@ class Session:
     ) -> None:
         self.result = Result()
         self._asked_to_end = False
+        self._marks: MarkInbox
         self._request, self._folder, self._interrupts, self._warn = request, folder, interrupts, warn
 
-    def run(self, make_recorder: Callable[[Request, Path, Journal], Recorder]) -> None:
-        """Fill the folder with the raw file and the notes."""
+    def run(
+        self, make_recorder: Callable[[Request, Path, Journal], Recorder], then: Callable[[], None] = lambda: None
+    ) -> None:
+        """Fill the folder with the raw file and the notes, and call `then` as soon as they are whole."""
         request = self._request
         if (free_bytes := self._free_bytes()) < RESERVE_BYTES:
             raise Error(f"{self._folder.parent} has only {text.size(free_bytes)} free. Record elsewhere with -o.")
-        with ExitStack() as stack:
-            command = stack.enter_context(closing(Command(request, invoking_user()))) if request.command else None
-            journal = stack.enter_context(closing(Journal(self._folder)))
-            recorder = stack.enter_context(closing(make_recorder(request, self._folder, journal)))
-            if request.pid is not None and not recorder.is_running(request.pid):
-                raise Error(f"No process has the id {request.pid}.")
-            try:
-                progress.report("Starting")
-                recorder.start(command.launcher_tid if command else None)
-                self._record(recorder, command, journal)
-            except BaseException:
-                if command:
-                    command.end(None, recorder.descendants)
-                raise
-            finally:
-                recorder.stop()
+        with ExitStack() as last_of_all:
+            with ExitStack() as stack:
+                command = stack.enter_context(closing(Command(request, invoking_user()))) if request.command else None
+                journal = stack.enter_context(closing(Journal(self._folder)))
+                self._marks = stack.enter_context(closing(MarkInbox(self._folder, journal)))
+                recorder = stack.enter_context(closing(make_recorder(request, self._folder, journal)))
+                last_of_all.callback(getattr(recorder, "wait_until_gone", lambda: None))
+                self._start_and_record(recorder, command, journal)
+            then()
+
+    def _start_and_record(self, recorder: Recorder, command: Command | None, journal: Journal) -> None:
+        if self._request.pid is not None and not recorder.is_running(self._request.pid):
+            raise Error(f"No process has the id {self._request.pid}.")
+        try:
+            progress.report("Starting")
+            recorder.start(command.launcher_tid if command else None)
+            self._record(recorder, command, journal)
+        except BaseException:
+            if command:
+                command.end(None, recorder.descendants)
+            raise
+        finally:
+            recorder.stop()
 
     def _record(self, recorder: Recorder, command: Command | None, journal: Journal) -> None:
         request, interrupts = self._request, self._interrupts
@@ -129,7 +143,10 @@ class Session:
         """Returns at the end of the recording, with the reason if that came too early."""
         request, began_s, warned = self._request, time.monotonic(), False
         while not self._interrupts.requested:
-            elapsed_s, size_bytes = time.monotonic() - began_s, recorder.tick() + journal.size_bytes
+            elapsed_s, size_bytes = (
+                time.monotonic() - began_s,
+                recorder.tick() + journal.size_bytes + self._marks.collect(),
+            )
             left_s = _TICK_S if request.duration_s is None else request.duration_s - elapsed_s
             if left_s <= 0 or (request.pid is not None and not recorder.is_running(request.pid)):
                 break

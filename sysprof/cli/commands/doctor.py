@@ -15,6 +15,7 @@ def doctor(as_json: Json = False) -> None:
     Exits with 1 if nothing can be recorded. Reading traces needs none of this.
     """
     from sysprof.backends.recorder.record import check_machine
+    from sysprof.backends.recorder.sudo import advises_sudo, sudo_line
 
     checks = check_machine()
     can_record = all(check.ok for check in checks if check.essential)
@@ -29,5 +30,8 @@ def doctor(as_json: Json = False) -> None:
                 lines += layout.paragraph(check.detail, prefix=" " * 6)
                 lines += layout.paragraph(check.fix, "bold", prefix=" " * 6)
         verdict = "`sysprof record` works here." if can_record else "`sysprof record` cannot work here yet."
-        terminal.show([*lines, layout.BLANK, [(verdict, "")]])
+        lines += [layout.BLANK, [(verdict, "")]]
+        if any(advises_sudo(check.fix) for check in checks if not check.ok):
+            lines += [[("To record with sudo:", "")], [(f"  {sudo_line(['record', '--'])} COMMAND", "bold")]]
+        terminal.show(lines)
     raise typer.Exit(0 if can_record else 1)

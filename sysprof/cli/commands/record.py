@@ -8,12 +8,17 @@ from contextlib import suppress
 from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sysprof.cli.options import Force, time_ns
 from sysprof.errors import Error
+
+if TYPE_CHECKING:
+    from sysprof.backends.recorder.record import Outcome
+    from sysprof.backends.recorder.request import Request
+    from sysprof.backends.recorder.signals import Interrupts
 
 _SIZE = re.compile(r"(\d[\d_]*\.?\d*|\.\d+)\s*(?:([kmgt])i?)?(?:b|bytes?)?")
 
@@ -62,6 +67,13 @@ def record(
     cpu_only: Annotated[
         bool, typer.Option("--cpu-only", help="Leave out waits, disks and page faults, for the least slowdown.")
     ] = False,
+    runtimes: Annotated[
+        bool, typer.Option("--runtimes", help="Set the variables that make Java, Node and .NET name their code.")
+    ] = False,
+    repeat: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Run the command N times, and save the runs in the folder OUT for diff."),
+    ] = None,
     max_size_bytes: Annotated[
         int | None,
         typer.Option("--max-size", parser=size_bytes, metavar="SIZE", help="Stop recording at this size. Default: 1G."),
@@ -78,30 +90,79 @@ def record(
     It takes the most that the machine allows. With sudo that is everything, and the command still runs as you.
     """
     environment = _first_environment()
-    from sysprof.backends.recorder.record import free_name, record_and_save
+    from sysprof.backends.recorder.record import free_name
     from sysprof.backends.recorder.request import DEFAULT_MAX_SIZE_BYTES, Request
     from sysprof.backends.recorder.signals import Interrupts
-    from sysprof.cli.output import record_status, record_summary
 
     try:
         request = Request(
             command=tuple(command or ()), duration_s=None if duration_ns is None else duration_ns / 1e9, pid=pid,
             frequency_hz=frequency_hz, stacks=stacks.value, wait_stacks=wait_stacks and wait_stacks.value,
-            calls=tuple(calls or ()), cpu_only=cpu_only, environment=environment,
+            calls=tuple(calls or ()), cpu_only=cpu_only, runtimes=runtimes, environment=environment,
             max_size_bytes=DEFAULT_MAX_SIZE_BYTES if max_size_bytes is None else max_size_bytes,
         )  # fmt: skip
     except Error as error:
         raise typer.BadParameter(str(error)) from error
     if output == "-":
         raise typer.BadParameter("a trace is a folder, and cannot go to standard output.", param_hint="--output")
-    path = os.fspath(free_name(command, pid)) if output is None else output
+    if repeat and not command:
+        raise typer.BadParameter("give the command to run.", param_hint="--repeat")
+    path = os.fspath(free_name(command, pid, "-runs" if repeat else ".sysprof")) if output is None else output
     interrupts = Interrupts()
-    with interrupts.catching(), record_status.showing(request) as status:
-        outcome = record_and_save(request, path, force, interrupts, status.warn)
+    if repeat:
+        raise typer.Exit(_record_series(request, path, repeat, force, interrupts))
+    outcome, warnings = _record_once(request, path, force, interrupts)
+    from sysprof.cli.output import record_summary
+
     # After a hang-up there is no terminal to write to.
     with suppress(OSError):
-        record_summary.show(outcome, path, status.warnings)
+        record_summary.show(outcome, path, warnings, _as_root(request, force=output is not None))
     raise typer.Exit(_exit_status(outcome.result.status, interrupts.signals))
+
+
+def _record_once(request: "Request", path: str, force: bool, interrupts: "Interrupts") -> tuple["Outcome", list[str]]:
+    """Also gives the warnings that have been shown."""
+    from sysprof.backends.recorder.record import record_and_save
+    from sysprof.backends.recorder.sudo import advises_sudo
+    from sysprof.cli.output import record_status
+
+    try:
+        with interrupts.catching(), record_status.showing(request) as status:
+            return record_and_save(
+                request, path, force, interrupts, status.warn, status.name_raw_folder
+            ), status.warnings
+    except Error as error:
+        if advises_sudo(str(error)):
+            raise Error(f"{error} With sudo: {_as_root(request, force=False)}") from error
+        raise
+
+
+def _record_series(request: "Request", folder: str, count: int, force: bool, interrupts: "Interrupts") -> int:
+    from sysprof.backends.recorder.series import prepare_runs, set_aside
+    from sysprof.cli.output import record_summary
+
+    for number, path in enumerate(prepare_runs(folder, count, force), 1):
+        outcome, warnings = _record_once(request, os.fspath(path), False, interrupts)
+        with suppress(OSError):
+            record_summary.show_run(outcome, number, count, warnings)
+        if outcome.result.status or interrupts.signals:
+            with suppress(OSError):
+                record_summary.show_stopped_series(folder, number - 1, set_aside(path))
+            return _exit_status(outcome.result.status, interrupts.signals) or 128 + interrupts.signals[0]
+    with suppress(OSError):
+        record_summary.show_series(outcome, folder, count, _as_root(request, force=True))
+    return 0
+
+
+def _as_root(request: "Request", force: bool) -> str:
+    """This command again. `force` lets it replace the lesser recording that has just been made."""
+    from sysprof.backends.recorder.sudo import sudo_line
+
+    rest = sys.argv[2:]
+    own_options = rest[: len(rest) - len(request.command)]
+    return sudo_line(
+        ["record", *(["--force"] if force and "--force" not in own_options else ()), *rest], request.command[:1]
+    )
 
 
 def _exit_status(command_status: int | None, signals: list[int]) -> int:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from sysprof import progress
 from sysprof.backends.recorder.request import Request
@@ -44,6 +45,15 @@ class Status:
         self.warnings.append(message)
         with suppress(OSError):
             terminal.warn(message)
+
+    def name_raw_folder(self, raw: Path) -> None:
+        self.clear()
+        with suppress(OSError, ValueError):
+            raw = raw.relative_to(Path.cwd())
+        with suppress(OSError):
+            terminal.show(
+                [[(f"Saving. If that is cut short, {raw} has the recording and opens too.", "dim")]], err=True
+            )
 
     def clear(self) -> None:
         rows, self._rows = self._rows, 0

@@ -1,7 +1,6 @@
 """What `sysprof record` says at the end. It goes to stderr, because stdout is the command's."""
 
 import os
-import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,33 +8,88 @@ from typing import TYPE_CHECKING
 from sysprof import text
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.record import Outcome
+from sysprof.backends.recorder.sudo import advises_sudo
 from sysprof.cli.commands.explain import finding_lines
 from sysprof.cli.output import layout, terminal
 from sysprof.cli.output.terminal import Line
+from sysprof.trace.problem_codes import LOSSES
 
 if TYPE_CHECKING:
     import polars as pl
 
     from sysprof.trace.trace import Trace
 
-_URGENT = r"^(lost|high_event_rate|no_samples|probes_left|recording_cut_short|not_restored|unfinished$)"
+_TO_ACT_ON = (
+    "high_event_rate",
+    "no_samples",
+    "probes_left",
+    "not_restored",
+    "watching_failed",
+    "lost_process_events",
+    "lost_counters",
+)
+"""Beside the losses, these are told in full: they are about the recording itself, which the user can make again."""
 
 
-def show(outcome: Outcome, path: str, already_said: list[str]) -> None:
-    trace, name = outcome.trace, f".{os.sep}{path}" if path.startswith("-") else path
+def show(outcome: Outcome, path: str, already_said: list[str], as_root: str) -> None:
+    trace, name = outcome.trace, _as_argument(path)
     size_bytes = sum(file.stat().st_size for file in Path(path).rglob("*") if file.is_file())
+    title = f"Recorded {text.duration(trace.info.duration_ns)}{', but not whole' if _has_losses(trace) else ''}"
     lines = [
-        *layout.heading(f"Recorded {text.duration(trace.info.duration_ns)}", f"{path}, {text.size(size_bytes)}"),
+        *layout.heading(title, f"{path}, {text.size(size_bytes)}"),
         *layout.paragraph(_totals(trace, outcome.result.status)),
         *_calls(trace),
-        *_gaps(outcome.result.gaps),
+        *_gaps(outcome.result.gaps, as_root),
         *_warnings(trace, already_said),
-        *finding_lines(trace, most=3),
+        *_findings(trace),
         *layout.heading("Next"),
         [("  " + terminal.command("sysprof", name), "bold"), ("          # explore", "dim")],
         [("  " + terminal.command("sysprof", "report", name), "bold"), ("   # print the tables", "dim")],
     ]
     terminal.show(lines, err=True)
+
+
+def show_run(outcome: Outcome, number: int, count: int, already_said: list[str]) -> None:
+    trace = outcome.trace
+    title = f"Run {number} of {count}{', not whole' if _has_losses(trace) else ''}"
+    totals = f"{text.duration(trace.info.duration_ns)} · {_totals(trace, outcome.result.status)}"
+    terminal.show([[(f"{title}: ", "bold"), (totals, "")], *_warnings(trace, already_said)], err=True)
+
+
+def show_series(last: Outcome, folder: str, count: int, as_root: str) -> None:
+    compare = terminal.command("sysprof", "diff", "BEFORE", _as_argument(folder))
+    lines = [
+        *layout.heading(f"Recorded {text.counted(count, 'run')}", folder),
+        *_gaps(last.result.gaps, as_root),
+        *layout.heading("Next"),
+        [(f"  {compare}", "bold"), ("   # compare with another folder of runs", "dim")],
+    ]
+    terminal.show(lines, err=True)
+
+
+def show_stopped_series(folder: str, good_runs: int, stopped: Path) -> None:
+    terminal.warn(f"The series stops here, with {text.counted(good_runs, 'run')} in {folder}. This one is {stopped}.")
+
+
+def _as_argument(path: str) -> str:
+    return f".{os.sep}{path}" if path.startswith("-") else path
+
+
+def _has_losses(trace: "Trace") -> bool:
+    return bool(trace.problems.collect()["code"].is_in(LOSSES).any())
+
+
+def _findings(trace: "Trace") -> list[Line]:
+    """A part of a recording can show a cause, but never that there is none."""
+    if not _has_losses(trace):
+        return finding_lines(trace, most=3)
+    from sysprof import analysis
+
+    if analysis.explain(trace).is_empty():
+        return layout.heading("No verdict") + layout.paragraph("No cause stands out, but it may be in what is missing.")
+    return finding_lines(trace, most=3) + layout.paragraph(
+        "These are of the part that was recorded and read.", "yellow"
+    )
 
 
 def _totals(trace: "Trace", status: int | None) -> str:
@@ -75,24 +129,22 @@ def _calls(trace: "Trace") -> list[Line]:
     )
 
 
-def _gaps(gaps: list[Check]) -> list[Line]:
+def _gaps(gaps: list[Check], as_root: str) -> list[Line]:
     by_fix = defaultdict(list)
     for gap in gaps:
         by_fix[gap.fix].append(gap.title[0].lower() + gap.title[1:] if gap.title[1].islower() else gap.title)
     lines = layout.heading("Not recorded", "`sysprof doctor` says why") if gaps else []
     for fix, titles in by_fix.items():
         lines += layout.paragraph(f"{'; '.join(titles)}. {fix}", prefix="  - ")
-    if any("ecord with sudo" in fix for fix in by_fix):
-        # sudo's PATH does not have a virtual environment.
-        again = terminal.command("sudo", sys.executable, "-m", "sysprof", *sys.argv[1:])
-        lines.append([(f"  {again}", "bold")])
+    if any(map(advises_sudo, by_fix)):
+        lines.append([(f"  {as_root}", "bold")])
     return lines
 
 
 def _warnings(trace: "Trace", already_said: list[str]) -> list[Line]:
     import polars as pl
 
-    urgent = trace.problems.filter(pl.col("code").str.contains(_URGENT)).collect()["message"]
+    urgent = trace.problems.filter(pl.col("code").is_in([*LOSSES, *_TO_ACT_ON])).collect()["message"]
     messages = [message for message in urgent if message not in already_said]
     lines = layout.heading("Warnings") if messages else []
     return lines + [line for message in messages for line in layout.paragraph(message, prefix="  - ")]

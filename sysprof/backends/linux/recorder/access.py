@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.events import Scope
-from sysprof.backends.linux.recorder.perf import INSTALL, Perf
+from sysprof.backends.linux.recorder.install_advice import install_advice
+from sysprof.backends.linux.recorder.perf import Perf
 from sysprof.backends.recorder.checks import Check
 
 SUDO = "Record with sudo."
@@ -59,8 +60,12 @@ class Access:
         fix = self._grant(2)
         if self._paranoid is None:
             why, fix = "this kernel has no perf events", "Use a kernel with CONFIG_PERF_EVENTS (WSL2, not WSL1)."
-        elif self._paranoid > 2 and not self._privileged:
+        elif self._paranoid > 2 and not self._can(_CAP_SYS_ADMIN):
+            # These levels come from a patch of Debian's and Ubuntu's, which knows only CAP_SYS_ADMIN.
             why = f"kernel.perf_event_paranoid is {self._paranoid}, which allows only root to record"
+            why += " (CAP_PERFMON is not enough)" if self._privileged or self.in_container else ""
+            if self.in_container:
+                fix = "Start the container with --cap-add SYS_ADMIN, or record on the host."
         elif self.in_container and re.search("permi|access|limited", complaint, re.IGNORECASE):
             why, fix = "this container forbids perf events", "Start it with --cap-add PERFMON, or record on the host."
         else:
@@ -95,6 +100,14 @@ class Access:
             fix = _HOST if self.in_container else SUDO
         return Check("kernel_symbols", "Kernel function names", shown, detail, fix)
 
+    def compression(self) -> Check:
+        detail = (
+            "This perf was built without zstd. To keep the recording small, samples are rarer and their copies of the "
+            "stack shorter, so more stacks are truncated."
+        )
+        fix = "Use a perf for which `perf version --build-options` shows zstd on, such as that of Debian 12."
+        return Check("compression", "Full-size stack samples", self._perf.compresses, detail, fix)
+
     def connector(self, cause: str | None) -> Check:
         detail = f"Exit codes, and the command lines of brief processes, are left out (proc connector: {cause})."
         fix = self._for_netlink("CONFIG_PROC_EVENTS")
@@ -118,10 +131,10 @@ class Access:
 
     def _tracefs_trouble(self) -> tuple[str, str]:
         if find_tracefs():
-            return "this perf was built without tracepoints", f"Another build has them. {INSTALL}"
+            return "this perf was built without tracepoints", f"Another build has them. {install_advice()}"
         if os.geteuid() != 0:
             return "only root may read tracefs", SUDO
-        return "tracefs is not mounted", "Run `sudo mount -t tracefs tracefs /sys/kernel/tracing`."
+        return "tracefs is not mounted", "Run `mount -t tracefs tracefs /sys/kernel/tracing` as root."
 
     def _grant(self, paranoid: int) -> str:
         if self.in_container:

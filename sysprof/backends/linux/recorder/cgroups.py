@@ -62,7 +62,7 @@ class Cgroups(Observer):
             self.recording.journal.write("cgroup_hierarchy", time_ns=time.monotonic_ns(), name=role, value=hierarchy.id)
         self._new_groups_start_at_zero, self._started = self._survey(), True
         detail = "CPU quotas, memory limits and kills for lack of memory are left out (no cgroup is mounted)."
-        fix = "Run `sudo mount -t cgroup2 cgroup2 /sys/fs/cgroup`."
+        fix = "Run `mount -t cgroup2 cgroup2 /sys/fs/cgroup` as root."
         return [Check("limits", "Limits of control groups", bool(self._hierarchies), detail, fix)]
 
     def found(self, pid: int, in_family: bool) -> None:

@@ -21,6 +21,7 @@ def check_linux() -> list[Check]:
                 perf = recorder.perf
                 checks.append(Check("perf", "perf", True, f"{perf.path} {perf.version}", essential=True))
                 recorder.start(None)
+            recorder.wait_until_gone()
             checks.append(Check("samples", "CPU samples", True, essential=True))
             found = (*recorder.checks, _disk_delays(), recorder.access.uprobes())
             checks += (Check(check.code, check.title, True) if check.ok else check for check in found)
@@ -30,11 +31,14 @@ def check_linux() -> list[Check]:
 
 
 def _disk_delays() -> Check:
-    return Check(
-        "disk_delays", "Each process's disk delay", procfs.setting("task_delayacct") == 1,
-        "The kernel does not count it, so `processes.disk_delay_ns` is null. Waits for a disk are recorded anyway.",
-        "Run `sudo sysctl kernel.task_delayacct=1`.",
-    )  # fmt: skip
+    counts = procfs.counts_delays()
+    if procfs.setting("task_delayacct") is not None:
+        where = "" if procfs.in_first_namespace("pid") else " on the host"
+        fix = f"Run `sudo sysctl kernel.task_delayacct=1`{where}."
+    else:
+        fix = "Use a kernel with CONFIG_TASK_DELAY_ACCT." if counts is None else "Boot without `nodelayacct`."
+    detail = "The kernel does not count it, so `processes.disk_delay_ns` is null. Waits for a disk are recorded anyway."
+    return Check("disk_delays", "Each process's disk delay", bool(counts), detail, fix)
 
 
 def _leftovers() -> list[Check]:

@@ -1,6 +1,7 @@
 """The events of a recording, as arguments of `perf record`. docs/recording.md says what each is for."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,8 @@ from pathlib import Path
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.recorder.request import Request
 
-_STACK_COPY_BYTES = 32 << 10
-"""Half of that cuts off a fifth of Python's stacks while it imports."""
-_SHORT_COPY_BYTES = 8 << 10
-"""For events that can come ten thousand times a second."""
-_FAULTS_PER_SAMPLE = 509
-"""A prime, so that it does not keep step with a loop."""
+_ARM64_REGISTERS = ",".join([*(f"x{number}" for number in range(30)), "lr", "sp", "pc"])
+_WAIT_COPY_BYTES = 16 << 10
 _SUBMISSIONS = ("block:block_io_start", "block:block_getrq", "block:block_rq_insert")
 _PLAIN = (
     "sched:sched_wakeup_new", "sched:sched_process_exec", "syscalls:sys_enter_exit_group", "block:block_rq_issue",
@@ -35,31 +32,60 @@ class Scope:
     """Set if tracepoints are to be recorded."""
 
 
-def frequency_hz(request: Request) -> int:
+@dataclass(frozen=True)
+class _Sampling:
+    """How often to copy a thread's stack, and how much of it."""
+
+    frequency_hz: int
+    copy_bytes: int
+    faults_per_sample: int
+    """A prime, so that it does not keep step with a loop."""
+    hard_fault_copy_bytes: int
+    """They can come ten thousand times a second."""
+
+
+# Half of 32 KiB cuts off a fifth of Python's stacks while it imports.
+_USUAL = _Sampling(frequency_hz=199, copy_bytes=32 << 10, faults_per_sample=509, hard_fault_copy_bytes=8 << 10)
+_UNCOMPRESSED = _Sampling(frequency_hz=99, copy_bytes=16 << 10, faults_per_sample=4093, hard_fault_copy_bytes=512)
+
+
+def _frequency_hz(request: Request, sampling: _Sampling) -> int:
     """One thread of perf compresses the stack copies of every CPU, so large machines are sampled more slowly."""
     cpus = os.cpu_count() or 1
-    usual = 499 if request.stacks != "dwarf" else 199 if cpus <= 16 else 99 if cpus <= 64 else 49
+    halvings = 0 if cpus <= 16 else 1 if cpus <= 64 else 2
+    usual = sampling.frequency_hz >> halvings if request.stacks == "dwarf" else 499
     return request.frequency_hz or min(usual, procfs.setting("perf_event_max_sample_rate") or usual)
 
 
-def event_arguments(request: Request, scope: Scope, probes: Sequence[str], watcher_tid: int | None) -> list[str]:
-    def software(name: str, rate: str, copy_bytes: int = _STACK_COPY_BYTES) -> list[str]:
+def event_arguments(
+    request: Request, scope: Scope, probes: Sequence[str], watcher_tid: int | None, compressed: bool = True
+) -> list[str]:
+    sampling = _USUAL if compressed or request.stacks != "dwarf" else _UNCOMPRESSED
+
+    def software(name: str, rate: str, copy_bytes: int = sampling.copy_bytes) -> list[str]:
         label, modifier = (name, "") if scope.kernel else (f"'{name}:u'", "u")
         return ["-e", f"{name}/name={label},{rate},{_stack_terms(request.stacks, copy_bytes)}/{modifier}"]
 
     # The timer needs no PMU, which virtual machines often lack, and its samples are exact amounts of time.
-    arguments = software("cpu-clock", f"freq={frequency_hz(request)}")
+    arguments = software("cpu-clock", f"freq={_frequency_hz(request, sampling)}")
     if not request.cpu_only:
-        arguments += software("minor-faults", f"period={_FAULTS_PER_SAMPLE}")
+        arguments += software("minor-faults", f"period={sampling.faults_per_sample}")
         # With a stack copy comes the faulting address, which names the file.
-        arguments += software("major-faults", "period=1", _SHORT_COPY_BYTES)
+        arguments += software("major-faults", "period=1", sampling.hard_fault_copy_bytes)
         if scope.tracefs:
             arguments += _tracepoints(request, scope.tracefs, watcher_tid)
     if not scope.tracefs and (not request.cpu_only or not scope.kernel):
         arguments.append("--switch-events")
     for probe in probes:
         arguments += [*tracepoint(probe, request.cheap_stacks), "--exclude-perf"]
+    if "dwarf" in (request.stacks, request.stacks_of_waits) and _has_sve():
+        # perf would also ask for SVE's register VG, which the kernel gives only to hardware events.
+        arguments.append(f"--user-regs={_ARM64_REGISTERS}")
     return [*arguments, "--sample-cpu", *(() if scope.kernel else ["--user-callchains"])]
+
+
+def _has_sve() -> bool:
+    return bool(re.search(rb"^Features\s*:.* sve\b", procfs.read("/proc/cpuinfo"), re.MULTILINE))
 
 
 def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> Iterator[str]:
@@ -90,7 +116,7 @@ def format_of(tracefs: Path, name: str) -> bytes:
 
 
 def tracepoint(name: str, stacks: str, condition: str | None = None) -> list[str]:
-    event = name if stacks == "none" else f"{name}/{_stack_terms(stacks, 2 * _SHORT_COPY_BYTES)}/"
+    event = name if stacks == "none" else f"{name}/{_stack_terms(stacks, _WAIT_COPY_BYTES)}/"
     return ["-e", event, *(["--filter", condition] if condition else [])]
 
 

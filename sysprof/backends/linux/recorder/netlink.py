@@ -1,17 +1,9 @@
-"""The proc connector and taskstats.
+"""The proc connector and taskstats."""
 
-pyroute2 builds the requests and declares the layouts. Its sockets wait without a time limit, and its decoder would cost
-a busy build several percent, so messages are read from plain sockets and unpacked straight from those declarations.
-"""
-
-import ctypes
-import errno
 import os
-import select
 import socket
 import struct
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -20,26 +12,18 @@ from pyroute2.netlink import taskstats
 from pyroute2.netlink.connector import cn_proc
 
 from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.recorder.netlink_socket import (
+    ATTRIBUTE,
+    ERROR,
+    HEADER,
+    NetlinkSocket,
+    encoded,
+    field_layout,
+)
 
-_HEADER, _ATTRIBUTE, _ERROR = struct.Struct("IHHII"), struct.Struct("HH"), struct.Struct("i")
 _TID = struct.Struct("I")
 _GENERIC_HEADER_BYTES = 4
 _THREAD_ATTRIBUTE, _STATS_ATTRIBUTE = 4, 3  # TASKSTATS_TYPE_AGGR_PID, TASKSTATS_TYPE_STATS
-_SO_ATTACH_FILTER, _SO_RCVBUFFORCE, _BUFFER_BYTES = 26, 33, 16 << 20
-_REPLY_TIMEOUT_S = 1.0
-_MOST_AT_ONCE = 10_000
-"""A storm of events must not keep the reader from its other work."""
-
-
-def _layout(fields: Sequence[tuple[str, str]], *wanted: str) -> struct.Struct:
-    """Unpacks the wanted fields, which must be named in their order, and skips the others."""
-    codes, offset = [], 0
-    for name, code in fields[: [name for name, _ in fields].index(wanted[-1]) + 1]:
-        size = struct.calcsize(code)
-        padding = -offset % size if code in "HIQ" else 0
-        codes.append(f"{padding}x{code}" if name in wanted else f"{padding + size}x")
-        offset += padding + size
-    return struct.Struct("=" + "".join(codes))
 
 
 class Fork(NamedTuple):
@@ -79,12 +63,12 @@ class Usage(NamedTuple):
 
 def _event(message: Any, *wanted: str) -> struct.Struct:
     # The event follows a connector header of 20 bytes, with no padding.
-    return _layout(message.fields[len(cn_proc.cn_msg.fields) :], *wanted)
+    return field_layout(message.fields[len(cn_proc.cn_msg.fields) :], *wanted)
 
 
-_EVENT_OFFSET = _HEADER.size + sum(struct.calcsize(code) for _, code in cn_proc.cn_msg.fields)
+_EVENT_OFFSET = HEADER.size + sum(struct.calcsize(code) for _, code in cn_proc.cn_msg.fields)
 _DETAILS_OFFSET = _EVENT_OFFSET + _event(cn_proc.proc_event_base, "timestamp_ns").size
-_ACK = _layout(cn_proc.cn_msg.fields, "ack")
+_ACK = field_layout(cn_proc.cn_msg.fields, "ack")
 _WHAT = _event(cn_proc.proc_event_base, "what")
 _EVENTS: dict[int, tuple[type[Fork | Exec | Exit], struct.Struct]] = {
     cn_proc.PROC_EVENT_FORK: (
@@ -99,8 +83,8 @@ _USAGE_FIELDS = (
     "cpu_delay_total", "blkio_delay_total", "ac_pid", "hiwater_rss", "read_char", "write_char", "read_syscalls",
     "write_syscalls", "read_bytes", "write_bytes",
 )  # fmt: skip
-_USAGE = _layout(taskstats.TStatsBase.tstats_vB.fields, *_USAGE_FIELDS)
-_USAGE_V15 = _layout(taskstats.TStatsBase.tstats_v15.fields, *_USAGE_FIELDS)
+_USAGE = field_layout(taskstats.TStatsBase.tstats_vB.fields, *_USAGE_FIELDS)
+_USAGE_V15 = field_layout(taskstats.TStatsBase.tstats_v15.fields, *_USAGE_FIELDS)
 
 
 def _process_events_only() -> list[tuple[int, int, int, int]]:
@@ -120,80 +104,18 @@ def _process_events_only() -> list[tuple[int, int, int, int]]:
     ]  # fmt: skip
 
 
-def _encoded(message: Any, message_type: int, flags: int = 0) -> bytes:
-    message["header"].update(type=message_type, flags=flags)
-    message.encode()
-    return bytes(message.data)
-
-
-class _Socket:
-    def __init__(self, protocol: int, groups: int = 0) -> None:
-        self.overflows = 0
-        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, protocol)
-        try:
-            for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
-                with suppress(OSError):
-                    self._socket.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
-            self._socket.bind((0, groups))
-        except OSError:
-            self._socket.close()
-            raise
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
-
-    def close(self) -> None:
-        self._socket.close()
-
-    def send(self, data: bytes) -> None:
-        self._socket.sendto(data, (0, 0))
-
-    def accept_only(self, program: Sequence[tuple[int, int, int, int]]) -> None:
-        """Attach a classic BPF filter, if the kernel takes it."""
-        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-        with suppress(OSError):
-            self._socket.setsockopt(
-                socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code))
-            )
-
-    def pending(self) -> Iterator[bytes]:
-        for _ in range(_MOST_AT_ONCE):
-            try:
-                data, (sender, _) = self._socket.recvfrom(8192)
-            except BlockingIOError:
-                return
-            except OSError as error:
-                if error.errno != errno.ENOBUFS:
-                    raise
-                self.overflows += 1
-            else:
-                if sender == 0:  # the kernel
-                    yield data
-
-    def reply(self) -> bytes:
-        deadline_s = time.monotonic() + _REPLY_TIMEOUT_S
-        while (data := next(self.pending(), None)) is None:
-            poller = select.poll()
-            poller.register(self._socket, select.POLLIN)
-            if not poller.poll(max(deadline_s - time.monotonic(), 0) * 1000):
-                raise TimeoutError(errno.ETIMEDOUT, "the kernel does not answer")
-        if _HEADER.unpack_from(data)[1] == netlink.NLMSG_ERROR and (code := -_ERROR.unpack_from(data, _HEADER.size)[0]):
-            raise OSError(code, os.strerror(code))
-        return data
-
-
 class ProcConnector:
     """Every fork, exec and exit. Raises OSError where the kernel refuses or ignores us."""
 
     def __init__(self) -> None:
-        self.socket = _Socket(netlink.NETLINK_CONNECTOR, cn_proc.CN_IDX_PROC)
+        self.socket = NetlinkSocket(netlink.NETLINK_CONNECTOR, cn_proc.CN_IDX_PROC)
         try:
             self._control(cn_proc.PROC_CN_MCAST_LISTEN)
             reply = self.socket.reply()
             # Every listener gets every answer. Whatever else comes first shows just as well that we are heard.
             is_answer = _WHAT.unpack_from(reply, _EVENT_OFFSET)[0] == cn_proc.PROC_EVENT_NONE
-            if is_answer and _ACK.unpack_from(reply, _HEADER.size)[0] == os.getpid() + 1:
-                code = _ERROR.unpack_from(reply, _DETAILS_OFFSET)[0]
+            if is_answer and _ACK.unpack_from(reply, HEADER.size)[0] == os.getpid() + 1:
+                code = ERROR.unpack_from(reply, _DETAILS_OFFSET)[0]
                 if code:
                     raise OSError(code, os.strerror(code))
             self.socket.accept_only(_process_events_only())
@@ -214,19 +136,19 @@ class ProcConnector:
     def _control(self, action: int) -> None:
         message = cn_proc.proc_event_control()
         message.update(idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, ack=os.getpid(), len=4, action=action)
-        self.socket.send(_encoded(message, netlink.NLMSG_DONE))
+        self.socket.send(encoded(message, netlink.NLMSG_DONE))
 
 
 class Taskstats:
     """Each thread's counters, on request and as it exits. Raises OSError without CAP_NET_ADMIN."""
 
     def __init__(self) -> None:
-        self.socket = _Socket(netlink.NETLINK_GENERIC)
+        self.socket = NetlinkSocket(netlink.NETLINK_GENERIC)
         self._cpus = (
             procfs.read("/sys/devices/system/cpu/possible").decode().strip() or f"0-{(os.cpu_count() or 1) - 1}"
         )
         try:
-            self._queries = _Socket(netlink.NETLINK_GENERIC)
+            self._queries = NetlinkSocket(netlink.NETLINK_GENERIC)
         except OSError:
             self.socket.close()
             raise
@@ -259,7 +181,7 @@ class Taskstats:
     def _find_family(self) -> int:
         request = netlink.ctrlmsg()
         request.update(cmd=netlink.CTRL_CMD_GETFAMILY, version=1, attrs=[["CTRL_ATTR_FAMILY_NAME", "TASKSTATS"]])
-        self._queries.send(_encoded(request, netlink.GENL_ID_CTRL, netlink.NLM_F_REQUEST))
+        self._queries.send(encoded(request, netlink.GENL_ID_CTRL, netlink.NLM_F_REQUEST))
         reply = netlink.ctrlmsg(self._queries.reply())
         reply.decode()
         return int(reply.get_attr("CTRL_ATTR_FAMILY_ID"))
@@ -267,16 +189,16 @@ class Taskstats:
     def _request(self, attribute: str, value: int | str, flags: int = 0) -> bytes:
         request = taskstats.tcmd()
         request.update(cmd=taskstats.TASKSTATS_CMD_GET, version=1, attrs=[[f"TASKSTATS_CMD_ATTR_{attribute}", value]])
-        return _encoded(request, self._family, netlink.NLM_F_REQUEST | flags)
+        return encoded(request, self._family, netlink.NLM_F_REQUEST | flags)
 
 
 def _usage(data: bytes) -> Usage | None:
-    at = _HEADER.size + _GENERIC_HEADER_BYTES
-    while _HEADER.unpack_from(data)[1] != netlink.NLMSG_ERROR and at + _ATTRIBUTE.size <= len(data):
-        size, kind = _ATTRIBUTE.unpack_from(data, at)
+    at = HEADER.size + _GENERIC_HEADER_BYTES
+    while HEADER.unpack_from(data)[1] != netlink.NLMSG_ERROR and at + ATTRIBUTE.size <= len(data):
+        size, kind = ATTRIBUTE.unpack_from(data, at)
         if kind == _STATS_ATTRIBUTE:
-            at += _ATTRIBUTE.size
-            layout = _USAGE_V15 if _ATTRIBUTE.unpack_from(data, at)[0] == 15 else _USAGE
+            at += ATTRIBUTE.size
+            layout = _USAGE_V15 if ATTRIBUTE.unpack_from(data, at)[0] == 15 else _USAGE
             return Usage(*layout.unpack_from(data, at)) if at + layout.size <= len(data) else None
-        at += _ATTRIBUTE.size if kind == _THREAD_ATTRIBUTE else max(size + 3 & ~3, _ATTRIBUTE.size)
+        at += ATTRIBUTE.size if kind == _THREAD_ATTRIBUTE else max(size + 3 & ~3, ATTRIBUTE.size)
     return None

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sysprof.backends.linux.recorder.cgroups import Cgroups
+from sysprof.backends.linux.recorder.jvm_maps import JvmMaps
 from sysprof.backends.linux.recorder.observer import Observer, Recording
+from sysprof.backends.linux.recorder.python_stacks import PythonStacks
 from sysprof.backends.linux.recorder.task_counters import TaskCounters
 
-OBSERVERS: list[type[Observer]] = [TaskCounters, Cgroups]
+OBSERVERS: list[type[Observer]] = [TaskCounters, Cgroups, PythonStacks, JvmMaps]
 
 Answer = TypeVar("Answer")
 

@@ -76,6 +76,17 @@ def setting(name: str) -> int | None:
         return None
 
 
+def counts_delays() -> bool | None:
+    """Whether the kernel counts each thread's disk delay. None if it was built without the means.
+
+    Linux 5.14 brought the switch. Before that the counting was on, unless the kernel was booted with `nodelayacct`.
+    """
+    if (switch := setting("task_delayacct")) is not None:
+        return switch == 1
+    version = tuple(map(int, re.findall(rb"\d+", read("/proc/sys/kernel/osrelease"))[:2]))
+    return b"nodelayacct" not in read("/proc/cmdline").split() if version < (5, 14) else None
+
+
 def numbered(folder: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(folder) if name.isdecimal()]  # noqa: PTH208

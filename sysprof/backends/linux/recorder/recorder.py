@@ -11,12 +11,14 @@ from pathlib import Path
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO, Access
 from sysprof.backends.linux.recorder.events import Scope, event_arguments
+from sysprof.backends.linux.recorder.install_advice import install_advice
 from sysprof.backends.linux.recorder.netlink import ProcConnector
 from sysprof.backends.linux.recorder.observer import Helpers, Recording
 from sysprof.backends.linux.recorder.observers import Observers
-from sysprof.backends.linux.recorder.perf import INSTALL, Perf, PerfMissingError, PerfRun, buffer_sizes
+from sysprof.backends.linux.recorder.perf import Perf, PerfMissingError, buffer_sizes
+from sysprof.backends.linux.recorder.perf_run import PerfRun, scratch_file
 from sysprof.backends.linux.recorder.probes import Probes, Target, removal_advice
-from sysprof.backends.linux.recorder.symbol_files import Keepsakes, keep_kernel_symbols
+from sysprof.backends.linux.recorder.symbol_files import SymbolFiles, keep_kernel_symbols
 from sysprof.backends.linux.recorder.watcher import Watcher
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.journal import Journal, create_private
@@ -42,22 +44,23 @@ class PerfRecorder:
         try:
             self.perf = Perf()
         except PerfMissingError as error:
-            raise RefusedError(Check("perf", "perf", False, str(error), INSTALL, essential=True)) from error
+            raise RefusedError(Check("perf", "perf", False, str(error), install_advice(), essential=True)) from error
         self.access = Access(self.perf)
         self.checks: list[Check] = []
         self.gaps: list[Check] = []
         self.cautions: list[str] = []
         self._request, self._folder, self._journal = request, folder, journal
         self._data, self._ballast = folder / "perf.data", folder / "ballast"
-        self._keepsakes = Keepsakes(folder, journal)
+        self._symbol_files = SymbolFiles(folder, journal)
         recording = self._recording = Recording(request, folder, journal, self.access, Helpers(journal))
         self._observers = Observers(recording)
-        self._watcher = Watcher(recording, self._keepsakes, self._observers)
+        self._watcher = Watcher(recording, self._symbol_files, self._observers)
         recording.watcher_tid = self._watcher.tid
         self._sockets = ExitStack()
         self._targets = list(targets)
         self._probes: Probes | None = None
         self._run: PerfRun | None = None
+        self._closing_run: PerfRun | None = None
         self._death: str | None = None
         self._arguments: list[str] = []
         self._switches = (time.monotonic(), procfs.switch_counts()[0])
@@ -83,6 +86,8 @@ class PerfRecorder:
         self.checks = self.access.checks(scope, complaint)
         if scope.kernel:
             self.checks.append(self.access.kernel_symbols(names_kept))
+        if request.stacks == "dwarf":
+            self.checks.append(self.access.compression())
         self._journal.write("system_wide", value=int(scope.system_wide))
         self.checks += chain(*self._observers.call_each(lambda observer: list(observer.start(scope))))
         self._watch(roots, everyone=scope.system_wide or not (request.command or request.pid))
@@ -141,7 +146,11 @@ class PerfRecorder:
     def close(self) -> None:
         self.stop()
         self._observers.close()
-        self._keepsakes.keep(self._watcher.pids_seen)
+        self._symbol_files.keep(self._watcher.pids_seen)
+
+    def wait_until_gone(self) -> None:
+        if self._closing_run:
+            self._closing_run.stop()
 
     def _free_ballast_if_needed(self) -> None:
         """Otherwise it goes last, so that the disk request to discard it stays out of the trace."""
@@ -175,6 +184,7 @@ class PerfRecorder:
     def _remove_probes(self) -> None:
         probes, self._probes = self._probes, None
         if probes:
+            self.wait_until_gone()  # a probe that is in use cannot be removed
             probes.remove()
             advice = removal_advice(sorted({event.partition(":")[0] for event in probes.events}))
             self._journal.problem("probes_left", len(probes.events), f"Another tool is using our probes. {advice}")
@@ -185,7 +195,11 @@ class PerfRecorder:
             if self._probes and not scope.tracefs:
                 raise Error(f"Calls cannot be counted: perf says: {complaint}.")
             events = event_arguments(
-                self._request, scope, self._probes.events if self._probes else (), self._watcher.tid
+                self._request,
+                scope,
+                self._probes.events if self._probes else (),
+                self._watcher.tid,
+                self.perf.compresses,
             )
             refusal = self._try([*self._target(scope, launcher_tid, roots), *events, *self._observers_events(scope)])
             if refusal is None:
@@ -214,7 +228,7 @@ class PerfRecorder:
             with os.fdopen(create_private(self._data), "wb") as output:
                 run = self._run = PerfRun(self.perf, self._arguments, output.fileno())
             if run.began():
-                self._keepsakes.by_build_id = self._recording.has_build_ids = build_ids
+                self._symbol_files.by_build_id = self._recording.has_build_ids = build_ids
                 self._journal.write("recorder_tree", pid=run.pid, time_ns=time.monotonic_ns())
                 return None
             self._run = None
@@ -251,14 +265,16 @@ class PerfRecorder:
         run, self._run = self._run, None
         if run is None:
             return
-        run.stop()
+        self._closing_run = run
+        run.finish_file()
         from sysprof.backends.linux.recorder import repair
 
         with suppress(OSError), self._data.open("r+b") as data:
             if repair.is_unfinished(data):
+                run.stop()
                 self._death = f"perf stopped: {run.complaint()}."
-                # In memory, since the disk may be full. Whom perf was attached to may be gone.
-                with os.fdopen(os.memfd_create("perf.data"), "r+b") as twin:
+                # Whom perf was attached to may be gone.
+                with scratch_file() as twin:
                     twin_run = PerfRun(self.perf, _attached_to_us(self._arguments), twin.fileno())
                     twin_run.began()
                     twin_run.stop()

@@ -26,7 +26,7 @@ class TaskCounters(Observer):
 
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
-        self._counts_disk_delay = procfs.setting("task_delayacct") == 1
+        self._counts_disk_delay = procfs.counts_delays()
         self._taskstats: Taskstats | None = None
         self._alarm = select.epoll()
         self._wake_ups = 0

@@ -17,7 +17,7 @@ from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnec
 from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.sweep_timer import Paced
-from sysprof.backends.linux.recorder.symbol_files import Keepsakes
+from sysprof.backends.linux.recorder.symbol_files import SymbolFiles
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
 _NEWBORN_NS = 20_000_000
@@ -46,10 +46,10 @@ class _Process:
 class Watcher:
     """Its thread exists before `begin`, so that perf can be told to leave out that thread's own reading."""
 
-    def __init__(self, recording: Recording, keepsakes: Keepsakes, observers: Observers) -> None:
+    def __init__(self, recording: Recording, symbol_files: SymbolFiles, observers: Observers) -> None:
         self.pids_seen: set[int] = set()
         self._journal, self._helpers = recording.journal, recording.helpers
-        self._keepsakes, self._observers = keepsakes, observers
+        self._symbol_files, self._observers = symbol_files, observers
         self._processes: dict[int, _Process] = {}
         self._family: dict[int, _Process] = {}
         self._passed_over: set[int] = set()
@@ -165,7 +165,7 @@ class Watcher:
         self._close_file_maps(process, event.time_ns)
         process.seen_ns, process.readable_ns, process.next_look_ns = event.time_ns, 0, 0
         if process.command_line:
-            self._keepsakes.hold_program(event.pid)
+            self._symbol_files.hold_program(event.pid)
         self._observers.call_each(lambda observer: observer.executed(event.pid, process.in_family))
 
     def _exited(self, event: Exit) -> None:
@@ -286,7 +286,7 @@ class Watcher:
         now_ns = time.monotonic_ns()
         if now_ns >= max(process.next_look_ns, process.readable_ns):
             process.next_look_ns = now_ns + min(2 * (now_ns - process.seen_ns), _LONGEST_BETWEEN_LOOKS_NS)
-            self._keepsakes.hold_mapped(pid)
+            self._symbol_files.hold_mapped(pid)
 
 
 def _descriptors(observer: Observer) -> list[tuple[int, Observer]]:

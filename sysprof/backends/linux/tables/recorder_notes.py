@@ -11,6 +11,7 @@ from sysprof.backends.linux.tables.call_counts import with_call_counts
 from sysprof.backends.linux.tables.cgroups import control_groups
 from sysprof.backends.linux.tables.keyed_notes import KeyedNotes, keyed_notes
 from sysprof.backends.linux.tables.throttling import with_throttled_time
+from sysprof.backends.recorder.mark_rows import add_marks
 from sysprof.backends.recorder.notes import Notes, apply_common, read_notes, with_roles
 from sysprof.trace.schema import INT, TEXT
 from sysprof.trace.store import Store
@@ -32,6 +33,7 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
     store.refine("processes", partial(with_call_counts, recorded))
     store.refine("processes", lambda processes: control_groups(recorded).with_cgroups(processes))
     store.provide("cgroups", lambda: control_groups(recorded).table())
+    add_marks(notes.folder, store, recorded.assembly.identities)
     store.refine("thread_states", partial(with_throttled_time, recorded))
     if not notes.of("resident").is_empty():
         # Whole sizes from /proc replace what the kernel's events tell, which may lack a kind of memory.
