@@ -1,6 +1,20 @@
-"""The compiled walk from a sample's registers up through its copy of the stack."""
+"""The compiled walk from a sample's registers up through its copy of the stack.
+
+For each frame, the address gives a module and then a rule (see `sysprof_parsers.elf.dwarf.rules`), and the rule turns
+the frame's registers into its caller's. Where a module has no rule, the frame pointer is tried, and then whether the
+frame lies right below the root. A walk never guesses a caller. It ends in one of three ways:
+
+    WHOLE        the last frame has no caller: its rule says so, or its return address is 0
+    DUMP_ENDED   the next return address lies beyond the bytes that were copied
+    LOST         nothing says where the next return address is
+
+Compiled code cannot read files. On meeting a module whose rules are not there yet, the loop returns, and is called
+again for the same sample once they are.
+"""
 
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sysprof.symbols.address_maps import change_at
 from sysprof_parsers.binary.reads import i64
@@ -26,6 +40,7 @@ _UNMAPPED, _MUST_READ = -3, -4  # in place of a rule
 _CALLERS, _OPERANDS = COLUMNS, 2 * COLUMNS  # the parts of `scratch` after the frame's own registers
 _FINE = -1
 _MAX_FRAME_BYTES = 1 << 20
+_MAX_START_UP_FRAME_BYTES = 64
 
 
 class Code(NamedTuple):
@@ -61,10 +76,11 @@ class Conventions(NamedTuple):
 @helper
 def _rule_at(code: Code, root: int, address: int) -> tuple[int, int]:
     """The rule and the module."""
-    recent, slot = code.recent, (address + root * 40503) * 0x5851F42D4C957F2D >> 40 & RECENT_SLOTS - 1
+    scrambled = (address + root * 40503) * 0x5851F42D4C957F2D  # any large odd factors would do
+    recent, slot = code.recent, (scrambled >> 40) & (RECENT_SLOTS - 1)
     if recent[slot, 0] != address or recent[slot, 1] != root + 1:
         change = change_at(code.bounds, code.nodes, root, address)
-        module = code.module_keys[change] + 0 if change >= 0 else -1
+        module = np.int64(code.module_keys[change]) if change >= 0 else -1
         if module < 0:
             return _UNMAPPED, -1
         first = code.modules[module, 0]
@@ -97,7 +113,8 @@ def _evaluate(
         elif operation == op.LOAD and held and 1 <= operand <= 8:
             if not 0 <= scratch[top] - base <= len(stack) - 8:
                 return 0, DUMP_ENDED
-            scratch[top] = i64(stack, scratch[top] - base) & ~(-2 << 8 * operand - 1)
+            low_bytes = -1 if operand == 8 else (1 << (8 * operand)) - 1
+            scratch[top] = i64(stack, scratch[top] - base) & low_bytes
         elif operation == op.DROP and held:
             top -= 1
         elif operation == op.SWAP and held > 1:
@@ -176,7 +193,11 @@ def _check_frame_pointer(
     if high > len(stack) - 16:
         return DUMP_ENDED, -1
     caller = i64(stack, high + 8) & machine.address_mask
+    if machine.link_register >= 0 and caller == 0 and i64(stack, high) == 0:
+        return WHOLE, -1  # on aarch64 the register has no other use, so this is the record that ends the chain
     rule, module = _rule_at(code, root, caller - 1)
+    if rule == _UNMAPPED:
+        return LOST, -1
     if rule < 0:
         return _MUST_READ if rule == _MUST_READ else _FINE, module
     link = scratch[machine.link_register] if machine.link_register >= 0 and known >> machine.link_register & 1 else 0
@@ -194,6 +215,34 @@ def _check_frame_pointer(
         if keeps_one:
             return LOST, -1
     return _FINE, -1
+
+
+@helper
+def _is_outermost(words: Int64s, rule: int) -> bool:
+    _, return_column, count = parts_of(words[rule])
+    for at in range(rule + 2, rule + 2 + count):
+        how, column, _ = parts_of(words[at])
+        if how == rules.UNDEFINED and column == return_column:
+            return True
+    return False
+
+
+@helper
+def _root_above(code: Code, root: int, machine: Conventions, stack: Bytes, low: int) -> tuple[int, int]:
+    """For a frame without a rule that begins at `low`: the return address into a root that called it.
+
+    musl has no rules for the small functions between `_start` and `main`, or `clone` and a thread's function. They are
+    known by the root's return address, which is the first one above them that has a rule. Returns 0 if there is none,
+    and a module if that must be read first (else -1).
+    """
+    for at in range(max(low, 0), min(low + _MAX_START_UP_FRAME_BYTES, len(stack) - 7), 8):
+        address = i64(stack, at) & machine.address_mask
+        rule, module = _rule_at(code, root, address - 1)
+        if rule == _MUST_READ:
+            return 0, module
+        if rule >= 0:
+            return address if _is_outermost(code.words, rule) else 0, -1
+    return 0, -1
 
 
 @helper
@@ -221,6 +270,12 @@ def _walk(
             if rule != rules.NO_RULE or not code.modules[module, 2]:
                 return used, LOST, module
             state, unread = _check_frame_pointer(code, root, machine, scratch, known, stack, base)
+            if state in (LOST, DUMP_ENDED) and not is_exact and pointer_is_exact:
+                outermost, unread = _root_above(code, root, machine, stack, scratch[pointer] - base)
+                if outermost:
+                    chain[used] = outermost
+                    return used + 1, WHOLE, module
+                state = _MUST_READ if unread >= 0 else state
             if state != _FINE:
                 return used, state, unread if state == _MUST_READ else module
             rule, known, sure = FRAME_POINTER_RULE, 1 << machine.frame_pointer, used
@@ -239,6 +294,8 @@ def _walk(
         if not (rose or is_signal) or not known >> return_column & 1:
             return min(used, sure), LOST, module
         address = scratch[machine.program_counter] = scratch[return_column] & machine.address_mask
+        if address == 0 and not is_signal and not by_frame_pointer:
+            return used, WHOLE, module
         known |= 1 << machine.program_counter
         if not is_signal:
             known &= ~(1 << return_column)  # the caller's own return address must come from its own rule
@@ -270,7 +327,7 @@ def walk_stacks(
             scratch[column] = registers[sample, column]
         stack, begin = data[dumps[sample, 0] : dumps[sample, 0] + dumps[sample, 1]], starts[sample]
         chain = words[begin : begin + len(stack) // 8 + SPARE_WORDS]
-        used, ending, module = _walk(code, roots[sample] + 0, machine, scratch, stack, chain)
+        used, ending, module = _walk(code, np.int64(roots[sample]), machine, scratch, stack, chain)
         if ending == _MUST_READ:
             return sample, module
         if ending != WHOLE:

@@ -14,17 +14,20 @@ from sysprof_parsers.elf.layouts import PF_X, PT_LOAD
 
 _PT_INTERP = 3
 _MAX_ENTRY_BYTES = 128
-_MAX_SEARCHED_BYTES = 4 << 20
+_MAX_LIBRARY_BYTES, _MAX_STATIC_PROGRAM_BYTES = 4 << 20, 128 << 20
 _X86_ENTRY_BYTES, _X86_PUSH, _X86_PUSH_BYTES, _X86_PUSH_SLOT = 16, 0x68, 5, b"\xff\x35"
 _X86_END_BRANCH = bytes.fromhex("f30f1efa")
 _AARCH64_PUSH, _PLT_HEADER_BYTES = bytes.fromhex("f07bbfa9"), 32
 _X86_CLONE_TAIL = bytes.fromhex("0f05 4885c0 7c")  # syscall; test %rax, %rax; jl
 _X86_CLONE_TAIL_BYTES = 10
+_X86_MUSL_THREAD_START = bytes.fromhex("31ed 5f 41ffd1")  # in __clone: xor %ebp, %ebp; pop %rdi; call *%r9
+# glibc's __start_context: mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
+_X86_CONTEXT_END = bytes.fromhex("4889dc 488b3c24 4885ff")
 _PYTHON_TRAMPOLINE_BYTES = (11, 15)  # [endbr64;] sub $8, %rsp; call *%rcx; add $8, %rsp; ret
 
 
 def with_implied_rules(stated: RuleTable, elf: ElfFile, machine: Machine) -> RuleTable:
-    code = _small_code(elf)
+    code = _c_library_code(elf)
     signal_returns = _addresses_of(machine.signal_return_code, code)
     clone_tails = _addresses_of(_X86_CLONE_TAIL, code) if machine is X86_64 else []
     # A return address is looked up one byte earlier. aarch64's vdso describes its signal return wrongly, or not at all.
@@ -37,7 +40,7 @@ def with_implied_rules(stated: RuleTable, elf: ElfFile, machine: Machine) -> Rul
         _entry_rule(stated, elf, machine),
     ]
     if machine is X86_64:
-        return stated.over(reduce(RuleTable.over, [*fallbacks, signals]))
+        return _x86_roots(code).over(stated).over(reduce(RuleTable.over, [*fallbacks, signals]))
     return signals.over(stated).over(reduce(RuleTable.over, fallbacks))
 
 
@@ -51,10 +54,24 @@ def python_trampoline_rules(starts: Int64s, sizes_bytes: Int64s, machine: Machin
     return calling.over(RuleTable.of_ranges(starts, sizes_bytes, machine.leaf_rule()))
 
 
-def _small_code(elf: ElfFile) -> dict[int, bytes]:
-    """The executable segments by address, if the file could be a C library or the vdso."""
+def _x86_roots(code: dict[int, bytes]) -> RuleTable:
+    """Where musl's threads begin, and what the function of a coroutine from glibc's `makecontext` returns to."""
+    threads = _addresses_of(_X86_MUSL_THREAD_START, code)
+    with_end_branch = _addresses_of(_X86_END_BRANCH + _X86_CONTEXT_END, code)
+    contexts = with_end_branch or _addresses_of(_X86_CONTEXT_END, code)
+    # Nothing calls __start_context, just as nothing calls a signal's return. It is looked up one byte earlier too.
+    uncalled = RuleTable.of_ranges([start - 1 for start in contexts], 1, X86_64.outermost_rule(rules.SIGNAL_FRAME))
+    return uncalled.over(RuleTable.of_ranges(threads, len(_X86_MUSL_THREAD_START), X86_64.outermost_rule()))
+
+
+def _c_library_code(elf: ElfFile) -> dict[int, bytes]:
+    """The executable segments by address, if the file could be the vdso or a C library, or have one linked in."""
+    text = elf.section(".text")
+    has_own_entry = elf.entry not in (0, text and text.address) or not elf.section(".dynamic")
+    is_static = has_own_entry and not any(segment.type == _PT_INTERP for segment in elf.segments)
+    most_bytes = _MAX_STATIC_PROGRAM_BYTES if is_static else _MAX_LIBRARY_BYTES
     segments = [segment for segment in elf.segments if segment.type == PT_LOAD and segment.flags & PF_X]
-    if not elf.has_code or sum(segment.file_bytes for segment in segments) > _MAX_SEARCHED_BYTES:
+    if not elf.has_code or sum(segment.file_bytes for segment in segments) > most_bytes:
         return {}
     return {segment.address: elf.blob.read(segment.offset, segment.file_bytes).tobytes() for segment in segments}
 

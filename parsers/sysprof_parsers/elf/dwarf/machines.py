@@ -55,8 +55,8 @@ class Machine:
     def signal_rule(self) -> list[int]:
         return _rule(self.program_counter, self.stack_pointer, 0, dict(enumerate(self.signal_context)), SIGNAL_FRAME)
 
-    def outermost_rule(self) -> list[int]:
-        head, cfa = word_of(0, self.return_column, 1), word_of(FROM_REGISTER, self.stack_pointer, 0)
+    def outermost_rule(self, flags: int = 0) -> list[int]:
+        head, cfa = word_of(flags, self.return_column, 1), word_of(FROM_REGISTER, self.stack_pointer, 0)
         return [head, cfa, word_of(UNDEFINED, self.return_column, 0)]
 
 
