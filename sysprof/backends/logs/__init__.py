@@ -1,0 +1,1 @@
+"""Lays the lines of an application's log on a trace's timeline."""
