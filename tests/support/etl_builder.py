@@ -16,7 +16,7 @@ from pathlib import Path
 import construct as c
 import numpy as np
 
-from sysprof_parsers.etl import compact_switches, headers, machine_events
+from sysprof_parsers.etl import compact_switches, dotnet_events, headers, machine_events
 from sysprof_parsers.etl.kernel_events import kernel_event
 from sysprof_parsers.etl.values import POINTERS, Number, Repeat
 from tests.support.etl_builder_xpress import compressed
@@ -97,6 +97,10 @@ class EtlBuilder:
         parts = [item(kind, data, index + 1 < len(items)) for index, (kind, data) in enumerate((items or {}).items())]
         fields |= {"provider": provider, "pid": by[0], "tid": by[1], "flags": flags | bool(parts)}
         self.add(time_ns, self.record(headers.EVENT, time_ns, b"".join(parts) + payload, **fields))
+
+    def dotnet(self, event_id, time_ns, by=(100, 104), **fields):
+        layout = dotnet_events.dotnet_event(dotnet_events.RUNTIME, event_id, self.pointer_bytes)[1]
+        self.event(dotnet_events.RUNTIME, time_ns, packed(layout, **fields), by=by, id=event_id)
 
     def process(self, pid, name, time_ns=0, event="DCStart", *, tids=(), **fields):
         self.kernel(f"Process/{event}", time_ns, ProcessID=pid, ImageFileName=name, **fields)

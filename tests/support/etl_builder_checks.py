@@ -9,7 +9,7 @@ def rows(table, *columns):
 def problems(trace):
     """Counts by code, without those of symbols, which no built trace has."""
     found = trace.problems.select("code", "count").group_by("code").sum().collect()
-    return {code: count for code, count in found.rows() if code != "missing_symbols"}
+    return {code: count for code, count in found.rows() if code not in ("missing_symbols", "unmapped_samples")}
 
 
 def fields(trace, name):

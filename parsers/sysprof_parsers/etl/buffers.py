@@ -1,4 +1,8 @@
-"""Finds a file's buffers and expands them into blocks. Damage costs the buffer that it is in, and no other."""
+"""Finds a file's buffers and expands them into blocks. Damage costs the buffer that it is in, and no other.
+
+A file is a run of buffers with no index, and each states its own size. Where the next header makes no sense, the stream
+searches byte by byte for one that is credible: it holds a record, and another header or the file's end follows it.
+"""
 
 import os
 import struct
@@ -125,10 +129,11 @@ class BufferStream:
         return Block(data[:used], np.array(buffers, np.int64)), head
 
     def _described(self, head: Any, begin: Any, end: Any, is_cut: bool) -> Buffer:
-        cpu = head.cpu & 0xFF + 0xFF00 * (head.flags & headers.WIDE_CPU != 0)
-        return Buffer(
-            begin, end, cpu, head.flags & (headers.EVENTS_LOST | headers.BUFFER_LOST) != 0, self.skips, is_cut
-        )
+        """For one head, or for one of columns."""
+        # Without the flag, the high byte is something else: Windows 7 has 8 in it.
+        cpu = np.where(head.flags & headers.WIDE_CPU, head.cpu, head.cpu & 0xFF)
+        follows_loss = head.flags & (headers.EVENTS_LOST | headers.BUFFER_LOST) != 0
+        return Buffer(begin, end, cpu, follows_loss, self.skips, is_cut)
 
     def _step(self, size_bytes: int, *, is_counted: bool) -> _Head | None:
         """Go to the next buffer. `is_counted` says that this one was found damaged."""

@@ -104,9 +104,9 @@ class _Cursors:
             has_sid = np.ones(len(begins), np.bool_)
             if field.count is Extent.TOKEN_SID:
                 has_sid = self._take("L") != 0
-                self._advance(has_sid * (2 * field.unit_bytes - 4))
+                self._advance(np.where(has_sid, 2 * field.unit_bytes - 4, 0))
             parts = self._number_at(Number("B"), self._at + 1, self._at + 1 < self._ends)
-            lengths = has_sid * (8 + 4 * parts)
+            lengths = np.where(has_sid, 8 + 4 * parts, 0)
         else:
             lengths = self._count(field.count) * (1 if field.count is Extent.PREFIX else field.unit_bytes)
         return self._advance(lengths)[0], lengths
@@ -167,10 +167,10 @@ def _number_column(values: Array, field: Number) -> pl.Series:
     if field.meaning == "filetime":
         is_time = (values > 0) & (values < _YEAR_10000_FILETIME)
         return _with_nulls(pl.Series((values - UNIX_EPOCH_FILETIME) // 10), is_time).cast(TIME)
+    if field.meaning == "address":
+        return pl.Series(values.view(np.uint64))
     # Any other unsigned value from 2^63 up wraps, since integers are Int64.
-    return pl.Series(
-        values.view(np.uint64) if field.meaning == "address" else values != 0 if field.meaning == "flag" else values
-    )
+    return pl.Series(values != 0 if field.meaning == "flag" else values)
 
 
 def _run_column(field: Run, data: Bytes, begins: Int64s, lengths: Int64s) -> pl.Series:

@@ -49,7 +49,7 @@ def packets_of(data: Bytes, begins: Array, sizes: Array, build: int) -> Columns:
     before = (sums - delta)[np.searchsorted(batches, batches)]
     ticks = numbers_at(data, begins + offsets["first_time"], "<i8") + sums - before
     tids = numbers_at(data, begins + offsets["tids"] + 4 * index, "<i4")
-    priority += (forms == LITE) * numbers_at(data, begins + offsets["base_priorities"] + index, "<i1")
+    priority += np.where(forms == LITE, numbers_at(data, begins + offsets["base_priorities"] + index, "<i1"), 0)
     is_idle, reasons = forms < LITE, wait_reason_count(build)
     return {
         "batch": batches,

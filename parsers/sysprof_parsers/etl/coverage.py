@@ -28,7 +28,11 @@ class Coverage:
         self._rows.append(rows[counts > 0])
 
     def end_file(self, *, is_circular: bool, is_cut: bool, skips: int) -> bool:
-        """Returns whether the log has wrapped around."""
+        """Adds a file's gaps, and returns whether the log has wrapped around.
+
+        A skipped buffer could have been any CPU's. So each CPU has a gap between two of its buffers if anything was
+        skipped in between, and after its last one if anything was skipped or cut off later.
+        """
         # The first buffer holds the log's header, and says nothing of its CPU.
         rows = np.concatenate([np.zeros((0, 6), np.int64), *self._rows])[1:]
         all_skips, self._rows, self._empty_and_damaged = skips + self._empty_and_damaged, [], 0

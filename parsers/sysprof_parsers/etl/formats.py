@@ -1,6 +1,7 @@
 """What the records of one format are called, and how their payloads are laid out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import construct as c
 
@@ -12,6 +13,7 @@ from sysprof_parsers.etl.values import GUID, POINTERS, REST, U32, WIDE, fixed_pa
 RAW = c.Struct("raw" / REST)
 _START = fixed_part(headers.MESSAGE)[0]
 _STRING = c.Struct("Message" / WIDE)
+_SUFFIXES = {headers.START: "/Start", headers.STOP: "/Stop"}
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,25 @@ class Format:
     by_merging: bool = False
     schema: bytes | None = None
     """Of a TraceLogging event."""
+    opcode: int = 0
+    task: int = 0
+    has_activity_id: bool = False
+    """These three are from the header of a provider's event."""
 
     def name(self, manifests: Manifests) -> str:
         if self.provider is None:
             return self.event if self.counter is None else f"{self.event}({self.counter})"
         provider = self.provider_name or manifests.provider_names.get(self.provider) or self.provider
-        is_known = self.layout is not None or self.manifest_key is None
-        described = manifests.name(self.provider, *self.manifest_key) if self.manifest_key and not is_known else None
-        return f"{provider}/{described or self.event}"
+        # The events that name .NET's code are called the same in every trace. Others go by what the file calls them.
+        if self.manifest_key and (self.provider, self.manifest_key[0]) not in dotnet_events.CODE_EVENTS:
+            return f"{provider}/{manifests.name(self.provider, *self.manifest_key) or self.event}"
+        return f"{provider}/{self.event}"
 
     def full_layout(self, manifests: Manifests) -> c.Struct:
         """The layout that the file states, else the known one, else the raw bytes."""
         stated = tracelogging.layout_of(self.schema, self.pointer_bytes) if self.schema else None
-        if self.provider and self.manifest_key:
+        # The manifest of .NET gives a stack two frames, however many follow.
+        if self.provider and self.manifest_key and self.event != dotnet_events.STACK:
             stated = manifests.layout(self.provider, *self.manifest_key, self.pointer_bytes)
         return next(layout for layout in (stated, self.layout, RAW) if layout is not None)
 
@@ -66,23 +74,28 @@ def format_of(record: bytes, payload_at: int) -> Format:
         layout = None if fields is None else c.Struct(*fields)
         return Format(f"{added[0]}/{event}", layout, pointer_bytes=pointer_bytes, by_merging=True)
     if kind.layout is not headers.EVENT:
-        return Format(f"Opcode({header.opcode})", provider=header.provider)
+        return Format(f"Opcode({header.opcode})", provider=header.provider, opcode=header.opcode)
+    return _provider_format(header, record[headers.EVENT.sizeof() : payload_at], pointer_bytes)
 
-    items = _items(record[headers.EVENT.sizeof() : payload_at])
+
+def _provider_format(header: Any, raw_items: bytes, pointer_bytes: int) -> Format:
+    items = _items(raw_items)
     provider_name = tracelogging.name_in(items.get(headers.Item.PROVIDER_TRAITS, b""), tracelogging.PROVIDER_TRAITS)
     provider_name = dotnet_events.PROVIDER_NAMES.get(header.provider, provider_name)
-    event, layout = dotnet_events.EVENTS.get((header.provider, header.id), (f"EventID({header.id})", None))
+    known = dotnet_events.dotnet_event(header.provider, header.id, pointer_bytes)
+    event, layout = known or (f"EventID({header.id})", None)
     manifest_key, schema = None, None
     if header.flags & headers.STRING_ONLY:
         event, layout = "String", _STRING
     elif headers.Item.SCHEMA in items:
         schema, layout = items[headers.Item.SCHEMA], None
-        event = (tracelogging.name_in(schema, tracelogging.SCHEMA) or event) + {1: "/Start", 2: "/Stop"}.get(
-            header.opcode, ""
-        )
+        event = (tracelogging.name_in(schema, tracelogging.SCHEMA) or event) + _SUFFIXES.get(header.opcode, "")
     else:
         event, manifest_key = "ManifestData" if header.id == MANIFEST_ID else event, (header.id, header.version)
-    return Format(event, layout, header.provider, provider_name, manifest_key, pointer_bytes, schema=schema)
+    return Format(
+        event, layout, header.provider, provider_name, manifest_key, pointer_bytes, schema=schema, opcode=header.opcode,
+        task=header.task, has_activity_id=True,
+    )  # fmt: skip
 
 
 def _message_format(record: bytes) -> Format:

@@ -1,4 +1,7 @@
-"""The layouts of the container: buffers, record headers and the log header."""
+"""The layouts of the container: buffers, record headers and the log header.
+
+Each was checked against real traces, except COMPACT, INSTANCE and `extras`, which docs/etl.md lists as untried.
+"""
 
 import enum
 from dataclasses import dataclass
@@ -40,6 +43,8 @@ MESSAGE = c.Struct(*_SIZED, "id" / U16, "flags" / U16)
 COUNTERS_MASK, HAS_PEBS_INDEX = 0x07, 0x80
 # In an EVENT's flags.
 HAS_ITEMS, STRING_ONLY = 0x01, 0x04
+# The opcodes with which any provider brackets an activity.
+START, STOP = 1, 2
 # In a MESSAGE's flags.
 HAS_SEQUENCE, HAS_GUID, HAS_COMPONENT, HAS_TIME, HAS_IDS = 0x01, 0x02, 0x04, 0x18, 0x20
 

@@ -1,12 +1,15 @@
-"""The names and layouts of the kernel's events, by group and opcode. Names are those that PerfView shows."""
+"""The names and layouts of the kernel's events, by group and opcode. Names are those that PerfView shows.
+
+The tests hold the layouts against PerfView's output for real traces. docs/etl.md lists those that no real trace has.
+"""
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeAlias
 
 import construct as c
 
 from sysprof_parsers.etl import machine_events
+from sysprof_parsers.etl.declarations import Events, alike, each, only_if
 from sysprof_parsers.etl.headers import log_header
 from sysprof_parsers.etl.values import (
     FILETIME,
@@ -25,9 +28,6 @@ from sysprof_parsers.etl.values import (
     Repeat,
     Run,
 )  # fmt: skip
-
-Events: TypeAlias = dict[int, tuple[str, tuple[Layout, ...] | None]]
-"""By opcode: the name, and the fields if they are known."""
 
 COUNTER_SAMPLE = (0x0F, 47)
 
@@ -48,31 +48,26 @@ GROUP_OF_PROVIDER = {
 """A tool that rewrites a trace may give a kernel event a header with a GUID."""
 
 
-def _only(condition: bool, *fields: Layout) -> tuple[Layout, ...]:
-    return fields if condition else ()
-
-
-def _alike(names: dict[int, str], *fields: Layout) -> Events:
-    return {opcode: (name, fields) for opcode, name in names.items()}
-
-
 def _logger(version: int, pointer: Layout) -> Events:
-    masks = (*(f"GroupMask{number}" / U32 for number in range(1, 9)), *_only(version >= 2, "KernelEventVersion" / U32))
+    masks = (
+        *(f"GroupMask{number}" / U32 for number in range(1, 9)),
+        *only_if(version >= 2, "KernelEventVersion" / U32),
+    )
     return {
         0: ("Header", tuple(log_header(pointer.sizeof()).subcons)),
-        **_alike({5: "Extension", 32: "EndExtension"}, *masks),
+        **alike({5: "Extension", 32: "EndExtension"}, *masks),
         8: ("RundownComplete", ()),
         66: ("BuildInfo", ("BuildString" / NARROW,)),
     }
 
 
 def _disk(version: int, pointer: Layout) -> Events:
-    request, issuer = ("DiskNumber" / U32, "IrpFlags" / U32), _only(version >= 3, "IssuingThreadID" / U32)
+    request, issuer = ("DiskNumber" / U32, "IrpFlags" / U32), only_if(version >= 3, "IssuingThreadID" / U32)
     transfer = ("TransferSize" / U32, c.Padding(4), "ByteOffset" / I64, "FileKey" / pointer)
-    ending = _only(version >= 2, "Irp" / pointer) + _only(version >= 1, "HighResResponseTime" / I64)
+    ending = only_if(version >= 2, "Irp" / pointer) + only_if(version >= 1, "HighResResponseTime" / I64)
     return {
-        **_alike({10: "Read", 11: "Write"}, *request, *transfer, *ending, *issuer),
-        **_alike({12: "ReadInit", 13: "WriteInit", 15: "FlushInit"}, "Irp" / pointer, *issuer),
+        **alike({10: "Read", 11: "Write"}, *request, *transfer, *ending, *issuer),
+        **alike({12: "ReadInit", 13: "WriteInit", 15: "FlushInit"}, "Irp" / pointer, *issuer),
         14: ("FlushBuffers", (*request, "HighResResponseTime" / I64, "Irp" / pointer, *issuer)),
     }
 
@@ -85,12 +80,12 @@ def _memory(version: int, pointer: Layout) -> Events:
     )  # fmt: skip
     working_set = c.Struct("ProcessID" / U32, *(name / _size(pointer) for name in pages))
     return {
-        **_alike(dict(enumerate(faults, 10)), "VirtualAddress" / pointer, "ProgramCounter" / pointer),
+        **alike(dict(enumerate(faults, 10)), "VirtualAddress" / pointer, "ProgramCounter" / pointer),
         32: ("HardFault", (
             "InitialTime" / I64, "ReadOffset" / I64, "VirtualAddress" / pointer, "FileKey" / pointer, "ThreadID" / U32,
             "ByteCount" / U32,
         )),
-        **_alike(
+        **alike(
             {98: "VirtualAlloc", 99: "VirtualFree"},
             "BaseAddress" / pointer, "RegionSize" / _size(pointer), "ProcessID" / U32, "Flags" / U32,
         ),
@@ -106,11 +101,11 @@ def _size(pointer: Layout) -> Layout:
 def _process(version: int, pointer: Layout) -> Events:
     process = (
         "UniqueProcessKey" / pointer, "ProcessID" / U32, "ParentID" / U32, "SessionID" / I32, "ExitStatus" / I32,
-        *_only(version >= 3, "PageDirectoryBase" / pointer), *_only(version >= 4, "Flags" / U32),
+        *only_if(version >= 3, "PageDirectoryBase" / pointer), *only_if(version >= 4, "Flags" / U32),
         "UserSID" / Run("sid", Extent.TOKEN_SID, pointer.sizeof()), "ImageFileName" / NARROW,
-        *_only(version >= 2, "CommandLine" / WIDE),
-        *_only(version >= 4, "PackageFullName" / WIDE, "ApplicationID" / WIDE),
-        *_only(version >= 5, "ExitTime" / FILETIME),
+        *only_if(version >= 2, "CommandLine" / WIDE),
+        *only_if(version >= 4, "PackageFullName" / WIDE, "ApplicationID" / WIDE),
+        *only_if(version >= 5, "ExitTime" / FILETIME),
     )  # fmt: skip
     sizes = (
         "PeakVirtualSize", "PeakWorkingSetSize", "PeakPagefileUsage", "QuotaPeakPagedPoolUsage",
@@ -119,9 +114,9 @@ def _process(version: int, pointer: Layout) -> Events:
     )  # fmt: skip
     counters = ("ProcessID" / U32, "PageFaultCount" / U32, "HandleCount" / U32, c.Padding(4))
     return {
-        **_alike({1: "Start", 2: "Stop", 3: "DCStart", 4: "DCStop", 39: "Defunct"}, *process),
+        **alike({1: "Start", 2: "Stop", 3: "DCStart", 4: "DCStop", 39: "Defunct"}, *process),
         11: ("Terminate", ("ProcessID" / U32,)),
-        **_alike({32: "PerfCtr", 33: "PerfCtrRundown"}, *counters, *(name / _size(pointer) for name in sizes)),
+        **alike({32: "PerfCtr", 33: "PerfCtrRundown"}, *counters, *(name / _size(pointer) for name in sizes)),
     }
 
 
@@ -138,34 +133,36 @@ def _file(version: int, pointer: Layout) -> Events:
     listing = ("Length" / U32, "InfoClass" / U32, "FileIndex" / U32, "Pattern" / WIDE)
     names = {0: "Name", 32: "FileCreate", 35: "FileDelete", 36: "FileRundown"}
     return {
-        **_alike(names, "FileKey" / pointer, "FileName" / WIDE),
+        **alike(names, "FileKey" / pointer, "FileName" / WIDE),
         64: ("Create", (*operation("FileObject"), *opening)),
-        **_alike({65: "Cleanup", 66: "Close", 73: "Flush"}, *on_file),
-        **_alike({67: "Read", 68: "Write"}, "Offset" / I64, *on_file, "IoSize" / U32, "IoFlags" / U32),
-        **_alike({69: "SetInfo", 70: "Delete", 71: "Rename", 74: "QueryInfo", 75: "FSControl"}, *on_info),
-        **_alike({79: "DeletePath", 80: "RenamePath", 81: "SetLinkPath"}, *on_info, "FileName" / WIDE),
-        **_alike({72: "DirEnum", 77: "DirNotify"}, *on_file, *listing),
+        **alike({65: "Cleanup", 66: "Close", 73: "Flush"}, *on_file),
+        **alike({67: "Read", 68: "Write"}, "Offset" / I64, *on_file, "IoSize" / U32, "IoFlags" / U32),
+        **alike({69: "SetInfo", 70: "Delete", 71: "Rename", 74: "QueryInfo", 75: "FSControl"}, *on_info),
+        **alike({79: "DeletePath", 80: "RenamePath", 81: "SetLinkPath"}, *on_info, "FileName" / WIDE),
+        **alike({72: "DirEnum", 77: "DirNotify"}, *on_file, *listing),
         76: ("OperationEnd", ("Irp" / pointer, "ExtraInfo" / pointer, "NtStatus" / U32)),
     }
 
 
 def _thread(version: int, pointer: Layout) -> Events:
     ids = ("ProcessID" / U32, "ThreadID" / U32)
-    pointers = ("StackBase", "StackLimit", "UserStackBase", "UserStackLimit")
-    pointers += ("Affinity" if version >= 3 else "StartAddr", "Win32StartAddr", "TebBase")  # type: ignore[assignment]
+    pointers = (
+        *each(pointer, "StackBase StackLimit UserStackBase UserStackLimit"),
+        ("Affinity" if version >= 3 else "StartAddr") / pointer, *each(pointer, "Win32StartAddr TebBase"),
+    )  # fmt: skip
     thread = (
-        *ids, *_only(version >= 2, *(name / pointer for name in pointers), "SubProcessTag" / U32),
-        *_only(version >= 3, *(name / U8 for name in ("BasePriority", "PagePriority", "IoPriority", "ThreadFlags"))),
+        *ids, *only_if(version >= 2, *pointers, "SubProcessTag" / U32),
+        *only_if(version >= 3, *each(U8, "BasePriority PagePriority IoPriority ThreadFlags")),
         # Newer systems add the name and keep the version.
-        *_only(version >= 3, "ThreadName" / WIDE),
+        *only_if(version >= 3, "ThreadName" / WIDE),
     )  # fmt: skip
     return {
-        **_alike({1: "Start", 2: "Stop", 3: "DCStart", 4: "DCStop"}, *thread),
+        **alike({1: "Start", 2: "Stop", 3: "DCStart", 4: "DCStop"}, *thread),
         36: ("CSwitch", (
             "NewThreadID" / U32, "OldThreadID" / U32, "NewThreadPriority" / I8, "OldThreadPriority" / I8,
             "PreviousCState" / U8, c.Padding(1), "OldThreadWaitReason" / U8, "OldThreadFlags" / U8,
             "OldThreadState" / U8, "OldThreadWaitIdealProcessor" / U8,
-            *_only(version >= 2, "NewThreadWaitTime" / U32, "OldThreadRemainingQuantum" / I32),
+            *only_if(version >= 2, "NewThreadWaitTime" / U32, "OldThreadRemainingQuantum" / I32),
         )),
         37: ("CompactCSwitch", None),
         50: ("ReadyThread", ("AwakenedThreadID" / U32, "AdjustReason" / I8, "AdjustIncrement" / I8, "Flags" / U8)),
@@ -181,10 +178,10 @@ def _network(version: int, pointer: Layout, *, tcp: bool) -> Events:
             "mss" / U16, "sackopt" / U16, "tsopt" / U16, "wsopt" / U16, "rcvwin" / U32, "rcvwinscale" / U16,
             "sndwinscale" / U16,
         )  # fmt: skip
-        middles: Events = {10: ("Send", _only(tcp, "startime" / U32, "endtime" / U32)), 11: ("Recv", ())}
+        middles: Events = {10: ("Send", only_if(tcp, "startime" / U32, "endtime" / U32)), 11: ("Recv", ())}
         if tcp:
-            middles |= _alike({13: "Disconnect", 14: "Retransmit", 16: "Reconnect", 18: "TCPCopy"})
-            middles |= _alike({12: "Connect", 15: "Accept"}, *options)
+            middles |= alike({13: "Disconnect", 14: "Retransmit", 16: "Reconnect", 18: "TCPCopy"})
+            middles |= alike({12: "Connect", 15: "Accept"}, *options)
         for opcode, (name, middle) in middles.items():
             fields = (*ends, *(middle or ()), "seqnum" / U32, "connid" / pointer)
             events[first_opcode + opcode] = (name + suffix, fields if version >= 2 else None)
@@ -197,24 +194,25 @@ def _profile(version: int, pointer: Layout) -> Events:
         "SampleSource" / U32,
         "NewInterval" / U32,
         "OldInterval" / U32,
-        *_only(version >= 3, "SourceName" / WIDE),
+        *only_if(version >= 3, "SourceName" / WIDE),
     )
     return {
+        34: ("Mark", ("Message" / NARROW,)),
         46: ("Sample", (*sampled, "Count" / U16, "Flags" / U8, "Rank" / U8)),
         COUNTER_SAMPLE[1]: ("PMCSample", (*sampled, "ProfileSource" / U16)),
-        **_alike({50: "ISR", 67: "ISR"}, *routine, "ReturnValue" / U8, "Vector" / U16),
+        **alike({50: "ISR", 67: "ISR"}, *routine, "ReturnValue" / U8, "Vector" / U16),
         51: ("SysClEnter", ("SysCallAddress" / pointer,)),
         52: ("SysClExit", ("SysCallNtStatus" / U32,)),
-        **_alike({66: "ThreadedDPC", 68: "DPC", 69: "TimerDPC"}, *routine),
-        **_alike({72: "SetInterval", 73: "CollectionStart", 74: "CollectionEnd"}, *interval),
+        **alike({66: "ThreadedDPC", 68: "DPC", 69: "TimerDPC"}, *routine),
+        **alike({72: "SetInterval", 73: "CollectionStart", 74: "CollectionEnd"}, *interval),
     }
 
 
 def _image(version: int, pointer: Layout) -> Events:
     details = ("ImageChecksum" / U32, "TimeDateStamp" / U32, c.Padding(4), "DefaultBase" / pointer, c.Padding(16))
-    image = ("ImageBase" / pointer, "ImageSize" / _size(pointer), "ProcessID" / U32, *_only(version >= 2, *details))
+    image = ("ImageBase" / pointer, "ImageSize" / _size(pointer), "ProcessID" / U32, *only_if(version >= 2, *details))
     return {
-        **_alike({2: "Unload", 3: "DCStart", 4: "DCStop", 10: "Load"}, *image, "FileName" / WIDE),
+        **alike({2: "Unload", 3: "DCStart", 4: "DCStop", 10: "Load"}, *image, "FileName" / WIDE),
         33: ("KernelBase", ("ImageBase" / pointer,)),
     }
 
@@ -223,8 +221,8 @@ def _stack(_version: int, pointer: Layout) -> Events:
     owner, frames = ("EventTime" / I64, "ProcessID" / U32, "ThreadID" / U32), "Frames" / Repeat(pointer, Extent.REST)
     return {
         32: ("Stack", (*owner, frames)),
-        **_alike({35: "KeyDelete", 36: "KeyRundown"}, "StackKey" / pointer, frames),
-        **_alike({37: "StackKeyKernel", 38: "StackKeyUser"}, *owner, "StackKey" / pointer),
+        **alike({35: "KeyDelete", 36: "KeyRundown"}, "StackKey" / pointer, frames),
+        **alike({37: "StackKeyKernel", 38: "StackKeyUser"}, *owner, "StackKey" / pointer),
     }
 
 

@@ -114,6 +114,11 @@ def _walk(
     data: Bytes, buffers: Int64s, plans: Int64s, slots: Int64s, formats: int, first_ticks: int,
     ticks: Int64s, rows: Int32s, outcomes: Int64s,
 ) -> int:  # fmt: skip
+    """Writes a column of `rows` for each record, and returns the number of formats known by then.
+
+    For each record: find where its payload begins and ends, while hashing what makes its format into `key`; then look
+    `key` up in the open-addressed table `slots`. A record that does not fit its buffer ends the walk of that buffer.
+    """
     count = 0
     for buffer in range(len(buffers)):
         at, limit, first, time, stop = buffers[buffer, 0], buffers[buffer, 1], count, first_ticks, -1

@@ -58,7 +58,7 @@ class PeFile:
         for section in self._sections[self._sections["flags"] & pe.EXECUTABLE != 0]:
             begin, end = int(section["address"]), int(section["address"]) + int(section["size"])
             limits[(starts >= begin) & (starts < end)] = end
-        begins, ends, owners = self._function_parts()
+        begins, ends, owners = self.function_parts()
         if not self.knows_function_bounds:
             limits = np.minimum(limits, starts + MAX_UNSIZED_EXPORT_BYTES)
         if self.machine != pe.ARM64:  # a function that calls nothing has no unwind table
@@ -96,7 +96,7 @@ class PeFile:
         before, last = self._image[14:-1:16], self._image[15::16]
         return 16 * (np.flatnonzero((last == _BREAKPOINT) & np.isin(before, (_BREAKPOINT, _RETURN))) + 1)
 
-    def _function_parts(self) -> tuple[Int64s, Int64s, Int64s]:
+    def function_parts(self) -> tuple[Int64s, Int64s, Int64s]:
         """From the unwind tables: where each part begins and ends, and where the function that owns it begins."""
         table = self._directory(pe.EXCEPTIONS) if self.knows_function_bounds else np.zeros(0, np.uint8)
         if self.machine != pe.X64:

@@ -2,8 +2,12 @@
 
 TIMER_SAMPLE, COUNTER_SAMPLE = "PerfInfo/Sample", "PerfInfo/PMCSample"
 SWITCH, COMPACT_SWITCH, WAKEUP = "Thread/CSwitch", "Thread/CompactCSwitch", "Thread/ReadyThread"
+SWITCHES = (SWITCH, COMPACT_SWITCH)
+THREAD_RUNDOWN = "Thread/DCStop"
 HARD_FAULT, UNTIMED_HARD_FAULT = "Memory/HardFault", "Memory/HardPageFault"
 SOFT_FAULTS = ("Memory/TransitionFault", "Memory/DemandZeroFault", "Memory/CopyOnWrite", "Memory/GuardPageFault")
+FAULTS = (HARD_FAULT, UNTIMED_HARD_FAULT, *SOFT_FAULTS)
+INTERRUPTS = {"PerfInfo/ISR": "isr", "PerfInfo/DPC": "dpc", "PerfInfo/TimerDPC": "dpc", "PerfInfo/ThreadedDPC": "dpc"}
 
 DISK_STARTS = {"DiskIO/ReadInit": "read", "DiskIO/WriteInit": "write", "DiskIO/FlushInit": "flush"}
 DISK_ENDS = {"DiskIO/Read": "read", "DiskIO/Write": "write", "DiskIO/FlushBuffers": "flush"}
@@ -17,11 +21,11 @@ FILE_OPERATION_END = "FileIO/OperationEnd"
 
 KIND_OF_EVENT = {
     **dict.fromkeys((TIMER_SAMPLE, COUNTER_SAMPLE), "sample"),
-    **dict.fromkeys((SWITCH, COMPACT_SWITCH), "switch"),
+    **dict.fromkeys(SWITCHES, "switch"),
     WAKEUP: "wakeup",
     **dict.fromkeys((*DISK_STARTS, *DISK_ENDS), "disk_io"),
     **dict.fromkeys((*FILE_OPERATIONS, FILE_OPERATION_END), "file_io"),
-    **dict.fromkeys((HARD_FAULT, UNTIMED_HARD_FAULT, *SOFT_FAULTS), "page_fault"),
+    **dict.fromkeys(FAULTS, "page_fault"),
     "Process/Start": "process_start",
     "Process/Stop": "process_exit",
     "Thread/Start": "thread_start",

@@ -14,12 +14,17 @@ from sysprof.backends.windows.compact_switches import CompactSwitches
 from sysprof.backends.windows.event_columns import Plan, Role, plan_of
 from sysprof.backends.windows.payload_store import StoredPayloads
 from sysprof.backends.windows.stack_records import Owners, StackRecords
-from sysprof_parsers.columns.arrays import Array, Columns, Int64s, groups
+from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s, groups
 from sysprof_parsers.columns.prefetch import one_ahead
-from sysprof_parsers.columns.ranges import NumberReader, joined, number_reader
+from sysprof_parsers.columns.ranges import NumberReader, joined, number_reader, numbers_at
+from sysprof_parsers.etl import headers
+from sysprof_parsers.etl.coverage import ANY_CPU
 from sysprof_parsers.etl.formats import Format
 from sysprof_parsers.etl.log import MOST_NS, Log, ticks_to_ns
 from sysprof_parsers.etl.reader import Batch, EtlReader
+from sysprof_parsers.etl.values import fixed_part
+
+_ACTIVITY_AT = fixed_part(headers.EVENT)[0]["activity"]
 
 
 class Collection:
@@ -51,6 +56,19 @@ class Collection:
             self.payloads.row_count += len(sizes)
             self.events.append(chunk)
             self.last_kernel_ns = max(self.last_kernel_ns, int(chunk["time_ns"].max()))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing was lost or skipped, so that the lack of an event means something."""
+        logs = [log.fields for log in self.reader.logs.values()]
+        return not (self.reader.flaws + self.flaws) and not any(log.EventsLost or log.BuffersLost for log in logs)
+
+    def scheduler_gaps(self) -> Int64s:
+        """Rows of a CPU, a start and an end. Other sessions go on after the kernel's, and show no switches."""
+        return np.concatenate([[[ANY_CPU, self.last_kernel_ns, MOST_NS]], *self.reader.coverage.gaps])
+
+    def threadless_formats(self) -> Bools:
+        return np.array([plan_of(format_).is_threadless for format_ in self.formats], np.bool_)
 
     def _with_events(
         self, batches: Generator[Batch, None, None]
@@ -101,7 +119,9 @@ class Collection:
                 if "InstructionPointer" in plan.offsets:
                     _set_sample(chunk, group, read, format_, plan)
                     self.sampled_logs.add(id(batch.log))
-            self.payloads.add(format_id, group, data, sizes, chunk)
+                elif "Routine" in plan.offsets:
+                    _set_address(chunk, group, read, format_, plan.offsets["Routine"])
+            self.payloads.add(format_id, group, data, sizes, chunk, **_activity_ids(batch, own, format_))
         # Only the idle threads have the id 0. Beside another process, it stands for no thread.
         chunk["tid"][(chunk["tid"] < 0) | ((chunk["tid"] == 0) & (chunk["pid"] > 0))] = ABSENT
         np.maximum(chunk["pid"], ABSENT, out=chunk["pid"])
@@ -123,6 +143,9 @@ def _set_ids(chunk: Columns, group: Int64s, read: NumberReader, format_: Format,
         strangers = group[chunk["pid"][group] != pids]
         chunk["tid"][strangers] = chunk["stack_tid"][strangers] = ABSENT
         chunk["pid"][group] = pids
+        if format_.event == event_kinds.THREAD_RUNDOWN:
+            # Windows walks the stack of the thread that is listed, and not that of the one which lists it.
+            chunk["stack_tid"][group] = tids
     elif tids is not None:
         chunk["stack_tid"][group] = tids
         if format_.has_ids:
@@ -142,10 +165,23 @@ def _set_duration(chunk: Columns, group: Int64s, read: NumberReader, plan: Plan,
     _column(chunk, "duration_ns", np.int64, ABSENT)[group] = np.where(is_possible, spans_ns, ABSENT)
 
 
-def _set_sample(chunk: Columns, group: Int64s, read: NumberReader, format_: Format, plan: Plan) -> None:
-    addresses = read(plan.offsets["InstructionPointer"], f"<u{format_.pointer_bytes}")
+def _activity_ids(batch: Batch, rows: Int64s, format_: Format) -> Columns:
+    if not format_.has_activity_id or format_.opcode not in (headers.START, headers.STOP):
+        return {}
+    places = batch.records.start.take(rows) + _ACTIVITY_AT
+    low, high = (numbers_at(batch.data, places + offset, "<u8") for offset in (0, 8))
+    return {"activity_low": low, "activity_high": high}
+
+
+def _set_address(chunk: Columns, group: Int64s, read: NumberReader, format_: Format, offset: int) -> None:
+    addresses = read(offset, f"<u{format_.pointer_bytes}")
+    top_bits = addresses >> (8 * format_.pointer_bytes - 1)
     _column(chunk, "address", np.uint64)[group] = addresses
-    _column(chunk, "space", np.int8)[group] = np.where(addresses >> 8 * format_.pointer_bytes - 1, KERNEL, USER)
+    _column(chunk, "space", np.int8)[group] = np.where(top_bits, KERNEL, USER)
+
+
+def _set_sample(chunk: Columns, group: Int64s, read: NumberReader, format_: Format, plan: Plan) -> None:
+    _set_address(chunk, group, read, format_, plan.offsets["InstructionPointer"])
     is_idle, counts = chunk["tid"][group] == 0, np.ones(1, np.uint16)
     if "Flags" in plan.offsets:
         is_idle &= read(plan.offsets["Flags"], "<u1") & (event_kinds.IN_DPC | event_kinds.IN_ISR) == 0

@@ -10,11 +10,11 @@ from sysprof.trace.schema import ADDRESS, INT, KEYED, TEXT, conform
 from sysprof_parsers.columns.prefetch import both
 from sysprof_parsers.etl import dotnet_events
 
-_LOAD, _UNLOAD, _METHOD_LOAD = "Image/Load", "Image/Unload", "Method/LoadVerbose"
+_LOAD, _UNLOAD = "Image/Load", "Image/Unload"
 _IMAGE_EVENTS = (_LOAD, _UNLOAD, "Image/DCStart", "Image/DCStop")
 _DOTNET_PROVIDERS = tuple(dotnet_events.PROVIDER_NAMES)
 _METHOD_EVENTS, _ASSEMBLY_EVENTS = (
-    {name for name, _ in dotnet_events.EVENTS.values() if name.startswith(task)} for task in ("Method", "Loader")
+    {name for name, _ in dotnet_events.CODE_EVENTS.values() if name.startswith(task)} for task in ("Method", "Loader")
 )
 _UNKNOWN_ASSEMBLY = "[.NET JIT]"
 _MOST_THREAD_ROOTS = 64
@@ -28,7 +28,7 @@ def modules_and_mappings(
     modules, images = _numbered(images, 0)
     assemblies, methods = _numbered(methods, modules.height)
     # Methods come second, so that they lie over an image of the same time.
-    changes = [_changes(images, starts, _LOAD, _UNLOAD), _changes(methods, starts, _METHOD_LOAD, None)]
+    changes = [_changes(images, starts, _LOAD, _UNLOAD), _changes(methods, starts, dotnet_events.METHOD_LOAD, None)]
     return pl.concat([modules, assemblies]), pl.concat(changes).collect(engine="in-memory")
 
 
@@ -37,6 +37,11 @@ def thread_roots(modules: pl.DataFrame, mappings: pl.DataFrame) -> list[range]:
     keys = modules["path"].str.contains(r"(?i)\\(ntdll\.dll|ntoskrnl\.exe|ntkr[a-z]+\.exe)$").arg_true().cast(INT)
     places = mappings.filter(pl.col("module_key").is_in(keys.implode())).select("start", "size_bytes").unique()
     return [range(start, min(start + size, 2**64 - 1)) for start, size in places.rows()[:_MOST_THREAD_ROOTS]]
+
+
+def method_name() -> pl.Expr:
+    """`Type.Method`, from the fields of one of .NET's events."""
+    return pl.concat_str(pl.col("MethodNamespace").replace("", None), "MethodName", separator=".", ignore_nulls=True)
 
 
 def _images(payloads: StoredPayloads, volumes: Volumes) -> pl.DataFrame:
@@ -70,9 +75,8 @@ def _images(payloads: StoredPayloads, volumes: Volumes) -> pl.DataFrame:
         )
     has_drive = pl.col("path").str.slice(1, 1) == ":"
     spelling = pl.coalesce(pl.when(has_drive).then("path").max(), pl.col("path").max()).over(*alike, "build_id")
-    kernel_start = (
-        1 << 8 * max((payloads.formats[f].pointer_bytes for f in payloads.formats_of(_IMAGE_EVENTS)), default=8) - 1
-    )
+    pointer_bytes = max((payloads.formats[f].pointer_bytes for f in payloads.formats_of(_IMAGE_EVENTS)), default=8)
+    kernel_start = 1 << (8 * pointer_bytes - 1)
     in_kernel = (pl.col("ProcessID") == 0) | (pl.col("ImageBase") >= kernel_start)
     return (
         rows.filter(pl.col("ProcessID") < 2**31, pl.col("ImageSize").is_between(1, 2**32), pl.col("path").is_not_null())
@@ -98,14 +102,13 @@ def _methods(payloads: StoredPayloads) -> pl.DataFrame:
         .agg(path=pl.when(path.min() == path.max()).then(path.min()))
     )
     compiled = pl.col("MethodFlags") & (dotnet_events.JITTED | dotnet_events.DYNAMIC) != 0
-    name = pl.concat_str(pl.col("MethodNamespace").replace("", None), "MethodName", separator=".", ignore_nulls=True)
     return (
         stated.lazy()
         .filter(compiled, pl.col("pid") > 0, pl.col("MethodName").is_not_null())
         .join(paths, on=("pid", "ModuleID"), how="left")
         .select(
             "row", "time_ns", "event", pid=valid_id("pid"), start="MethodStartAddress", length="MethodSize",
-            function=name, path=pl.col("path").fill_null(_UNKNOWN_ASSEMBLY), kind=pl.lit("jit"),
+            function=method_name(), path=pl.col("path").fill_null(_UNKNOWN_ASSEMBLY), kind=pl.lit("jit"),
         )
         .collect(engine="in-memory")
     )  # fmt: skip

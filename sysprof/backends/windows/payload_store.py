@@ -26,7 +26,8 @@ Wanted = Mapping[str, pl.DataType]
 class StoredPayloads:
     """A *piece* holds records of one format: their `row` among the events, `size`, and `data` end to end.
 
-    All but the most frequent also have `time_ns`, and those of a provider in user mode have `pid`.
+    All but the most frequent also have `time_ns`, and those of a provider in user mode have `pid` and `tid`.
+    A provider's Start and Stop events have the two halves of their activity id.
     """
 
     def __init__(self, formats: list[Format]) -> None:
@@ -36,18 +37,19 @@ class StoredPayloads:
         self.pieces = Spool(_MEMORY_BYTES)
         self.row_count = 0
 
-    def add(self, format_id: int, rows: Int64s, data: Bytes, sizes: Array, events: Columns) -> None:
-        """For these rows of a chunk of events, which follows the first `row_count`."""
+    def add(self, format_id: int, rows: Int64s, data: Bytes, sizes: Array, events: Columns, **more: Array) -> None:
+        """For these rows of a chunk of events, which follows the first `row_count`. `more` are further columns."""
         format_ = self.formats[format_id]
         piece: Columns = {
             "row": (rows + self.row_count).astype(np.uint32),
             "size": sizes.astype(np.uint16),
             "data": data,
+            **more,
         }
         if format_.provider or format_.event not in _FREQUENT:
             piece["time_ns"] = events["time_ns"].take(rows)
         if format_.provider:
-            piece["pid"] = events["pid"].take(rows)
+            piece["pid"], piece["tid"] = events["pid"].take(rows), events["tid"].take(rows)
         self.counts[format_id] += len(rows)
         self.pieces_of[format_id].append(len(self.pieces))
         self.pieces.append(piece)
@@ -60,26 +62,32 @@ class StoredPayloads:
     def fields(
         self, events: Collection[str], wanted: Wanted, providers: Collection[str | None] = (None,)
     ) -> pl.DataFrame:
-        """`row`, `time_ns`, `event` and these fields, in no order. A field that a record lacks is null."""
+        return self.fields_of_formats(self.formats_of(events, providers), wanted)
+
+    def fields_of_formats(self, format_ids: Collection[int], wanted: Wanted) -> pl.DataFrame:
+        """`row`, `time_ns`, `event` and these fields, in no order. A field that a record lacks is null.
+
+        `format_id`, and the columns of a piece, can be asked for like fields.
+        """
         schema = {"row": INT, "time_ns": INT, "event": TEXT, **wanted}
         frames = []
-        for format_id in self.formats_of(events, providers):
+        for format_id in format_ids:
             format_ = self.formats[format_id]
             for piece in self.read(format_id):
                 count = len(piece["row"])
                 found = {column.name: column for column in decoded(format_.layout or c.Struct(), piece, schema)}
-                found |= {name: pl.Series(name, piece[name]) for name in piece.keys() & schema.keys() - {"size"}}
-                found["event"] = pl.Series("event", [format_.event]).new_from_index(0, count)
+                found |= {name: pl.Series(name, piece[name]) for name in (piece.keys() & schema.keys()) - {"size"}}
+                constants = {"event": format_.event, "format_id": format_id}
                 for name in schema.keys() - found.keys():
-                    found[name] = pl.Series(name, [None]).new_from_index(0, count)
+                    found[name] = pl.Series(name, [constants.get(name)]).new_from_index(0, count)
                 frames.append(pl.DataFrame([found[name].cast(dtype, strict=False) for name, dtype in schema.items()]))
         return pl.concat(frames) if frames else pl.DataFrame(schema=schema)
 
-    def read(self, format_id: int) -> Iterator[Columns]:
+    def read(self, format_id: int, names: Collection[str] | None = None) -> Iterator[Columns]:
         """A format's records, in pieces of a handy size."""
         gathered, size_bytes = [], 0
         for index in self.pieces_of[format_id]:
-            gathered.append(self.pieces.read(index))
+            gathered.append(self.pieces.read(index, names))
             size_bytes += sum(column.nbytes for column in gathered[-1].values())
             if size_bytes >= _BYTES_AT_ONCE or index == self.pieces_of[format_id][-1]:
                 yield merged(gathered)

@@ -54,10 +54,11 @@ _SAME_BOOT_FILETIME = 60 * 10**7
 def file_flaws(collection: Collection) -> Counter[str]:
     reader = collection.reader
     headers = [log.fields for log in reader.logs.values()]
+    sampled_files = len(collection.sampled_logs)
     return reader.flaws + collection.flaws + Counter(
         lost_events=sum(header.EventsLost for header in headers),
         lost_buffers=sum(header.BuffersLost for header in headers),
-        overlapping_files=len(collection.sampled_logs) * (len(collection.sampled_logs) > 1),
+        overlapping_files=sampled_files if sampled_files > 1 else 0,
         unrelated_files=sum(abs(h.BootTime - reader.first_log.fields.BootTime) > _SAME_BOOT_FILETIME for h in headers),
     )  # fmt: skip
 

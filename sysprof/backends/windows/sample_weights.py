@@ -27,10 +27,12 @@ class Sampling:
             source = payloads.formats[format_id].counter or _TIMER
             if (rows := by_source.get((source,))) is None:
                 self._intervals[format_id] = np.zeros(0, np.int64), np.ones(1, np.int64)
-                self.unweighed_samples += payloads.counts[format_id] * (source == _TIMER)
+                if source == _TIMER:
+                    self.unweighed_samples += payloads.counts[format_id]
                 continue
             first = rows.row(0, named=True)
-            before = (first["event"] == _CHANGE and first["OldInterval"]) or first["NewInterval"]
+            # Only a change tells of the time before it.
+            before = first["OldInterval" if first["event"] == _CHANGE and first["OldInterval"] else "NewInterval"]
             intervals = np.append(before, rows["NewInterval"].to_numpy()) * (_NS_PER_UNIT if source == _TIMER else 1)
             self._intervals[format_id] = rows["time_ns"].to_numpy(), intervals
             if payloads.formats[format_id].event == event_kinds.TIMER_SAMPLE:

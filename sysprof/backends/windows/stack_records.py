@@ -8,6 +8,7 @@ import numpy as np
 from sysprof.backends.assembly.capture import ABSENT
 from sysprof.backends.assembly.history import History
 from sysprof.backends.windows.event_columns import Plan, Role
+from sysprof.backends.windows.thread_owners import ThreadOwners
 from sysprof_parsers.binary.buffer_pool import Buffers
 from sysprof_parsers.columns.arrays import Array, Columns, Int32s, Int64s, UInt64s
 from sysprof_parsers.columns.chains import USER_FRAMES, Chains
@@ -20,7 +21,7 @@ from sysprof_parsers.etl.values import fixed_part
 
 _SYSTEM_PIDS = 4  # Idle is 0, and System is 4
 # A user half that comes later may also serve events that the thread had on another CPU meanwhile.
-_PROMPT_NS = 100_000
+PROMPT_NS = 100_000
 
 
 def thread_codes(tids: Array, cpus: Array) -> Int32s:
@@ -49,6 +50,7 @@ class StackRecords:
         self.undefined_keys = 0
         self.system_chain_ids = [np.zeros(0, np.int32)]
         """Of the threads of Idle and System."""
+        self.thread_owners = ThreadOwners()
         self._memory = Buffers()
         self._parts: defaultdict[Role, defaultdict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
 
@@ -56,12 +58,14 @@ class StackRecords:
         begins, width, offsets = batch.records.begin.take(rows), format_.pointer_bytes, plan.offsets
         fixed_sizes = np.full(len(rows), plan.least_bytes)
         read = number_reader(joined(batch.data, begins, fixed_sizes), fixed_sizes)
-        self.kernel_start = 1 << 8 * width - 1
+        self.kernel_start = 1 << (8 * width - 1)
         found: Columns = {"logged_ns": batch.time_ns.take(rows)}
         if "EventTime" in offsets:
             found["time_ns"] = batch.log.clock.to_ns(read(offsets["EventTime"], "<i8"))
-            found["thread"] = thread_codes(read(offsets["ThreadID"], "<i4"), batch.cpu.take(rows))
-            found["of_system"] = read(offsets["ProcessID"], "<u4") <= _SYSTEM_PIDS
+            pids, tids, cpus = read(offsets["ProcessID"], "<i4"), read(offsets["ThreadID"], "<i4"), batch.cpu.take(rows)
+            found["thread"], found["cpu"] = thread_codes(tids, cpus), cpus.astype(np.uint16)
+            found["of_system"] = (pids >= 0) & (pids <= _SYSTEM_PIDS)
+            self.thread_owners.add(pids, tids, found["time_ns"])
         if "StackKey" in offsets:
             found["key"] = read(offsets["StackKey"], f"<i{width}").astype(np.int64)
         if "Frames" in offsets:
@@ -94,7 +98,7 @@ class StackRecords:
         event_of_row = np.full(max(rows[-1], owners.rows[-1]) + 2, ABSENT)
         event_of_row[owners.rows] = np.arange(len(owners.rows))
         events = event_of_row.take(rows - 1)
-        is_prompt = (starts[1:] > starts[:-1]) & (found["logged_ns"] - times_ns < _PROMPT_NS)
+        is_prompt = (starts[1:] > starts[:-1]) & (found["logged_ns"] - times_ns < PROMPT_NS)
         follows_owner = is_prompt & (events >= 0) & (chunk["time_ns"].take(events) == times_ns) & (threads != ABSENT)
         follows_owner &= thread_codes(chunk["stack_tid"].take(events), chunk["cpu"].take(events)) == threads
         has_user = words.take(starts[1:] - 1) < self.kernel_start
@@ -112,7 +116,7 @@ class StackRecords:
         return {name: column.take(firsts.take(rest)) for name, column in found.items()} | {"chain_id": chain_ids[rest]}
 
     def fragments(self) -> Columns | None:
-        """Hands over what has an owner: `time_ns`, `thread`, `logged_ns`, `chain_id` and `by_key`."""
+        """Hands over what has an owner: `time_ns`, `thread`, `cpu`, `logged_ns`, `chain_id` and `by_key`."""
         inline, references = self._parts[Role.STACK], self._parts[Role.STACK_KEY]
         if references:
             keys, times_ns = np.concatenate(references.pop("key")), np.concatenate(references["logged_ns"])

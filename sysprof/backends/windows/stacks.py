@@ -1,4 +1,15 @@
-"""Joins the halves of each stack, and gives each event its own."""
+"""Joins the halves of each stack, and gives each event its own.
+
+A stack record names its owner by the event's time and thread. A stack comes whole, or as a kernel half and a user half,
+each inline or as a key into Windows' cache. So the fragments of one owner are joined first. Then, chunk by chunk:
+
+1. An event that names no thread takes that of the stack record with its time and CPU.
+2. Each event looks up the chain of its time and thread.
+3. A sample's address checks its chain, which must begin there.
+4. A chain that does not end where threads begin is marked as truncated.
+5. An event of .NET that still has none takes the stack which the runtime walked. That need not reach the
+   start of its thread, so it is never marked.
+"""
 
 from collections import Counter
 from itertools import islice
@@ -9,7 +20,9 @@ from sysprof.backends.assembly.capture import ABSENT, KERNEL, NO_ADDRESS
 from sysprof.backends.assembly.history import History
 from sysprof.backends.assembly.pair_ids import PairIds
 from sysprof.backends.assembly.spool import Spool
-from sysprof.backends.windows.stack_records import StackRecords, thread_codes
+from sysprof.backends.windows.first_pass import Collection
+from sysprof.backends.windows.managed_stacks import managed_stacks
+from sysprof.backends.windows.stack_records import PROMPT_NS, thread_codes
 from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int32s, Int64s, UInt64s, with_room
 from sysprof_parsers.columns.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES
 
@@ -19,23 +32,48 @@ _CHAINS_AT_ONCE = 1 << 15
 _MOST_WRONG_SHARE, _CHUNKS_CHECKED = 0.05, 8
 
 
-def _owner_keys(time_ns: Int64s, threads: Int32s) -> Int64s:
+def _owner_keys(time_ns: Int64s, threads: Array) -> Int64s:
     """One number for both, which sorts by time. It repeats after five hours, but for the same thread and nanosecond."""
-    return (time_ns << _THREAD_BITS) + threads
+    keys: Int64s = (time_ns << _THREAD_BITS) + threads
+    return keys
+
+
+class _Lookup:
+    """The value of each key. A key that was not given, or given with two values, has ABSENT."""
+
+    def __init__(self, keys: Int64s, values: Array) -> None:
+        order = np.argsort(keys, kind="stable")
+        self._keys, self._values = np.append(keys[order], 2**63 - 1), np.append(values[order], ABSENT)
+        differs = (np.diff(self._keys) == 0) & (np.diff(self._values) != 0)
+        self._values[np.searchsorted(self._keys, self._keys[1:][differs])] = ABSENT
+
+    def at(self, keys: Int64s) -> Int32s:
+        places = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[places] == keys, self._values[places], ABSENT).astype(np.int32)
 
 
 class Stacks:
     """`thread_roots` are the ranges of addresses in which every whole stack ends."""
 
-    def __init__(self, records: StackRecords, events: Spool, thread_roots: list[range]) -> None:
+    def __init__(self, collection: Collection, thread_roots: list[range]) -> None:
+        records, events = collection.stacks, collection.events
         self.flaws: Counter[str] = Counter()
         self._chains, self._kernel_start, self._thread_roots = records.chains, records.kernel_start, thread_roots
         self._marked_of = np.zeros(0, np.int32)
         self._keys, self._chain_ids, self._by_key = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.bool_)
         fragments, of_system = records.fragments(), np.unique(np.concatenate(records.system_chain_ids))
         self._system_roots = np.unique(self._ends(of_system[of_system >= 0])[1])
+        self._managed = self._thread_on_cpu = None
+        if managed := managed_stacks(collection.payloads, self._chains):
+            self._managed = _Lookup(_owner_keys(managed["time_ns"], managed["tid"]), managed["chain_id"])
         if fragments is None:
             return
+        self._is_threadless = collection.threadless_formats()
+        if self._is_threadless[list(collection.payloads.counts)].any():
+            # A half that comes later may be logged on another CPU than the event's.
+            prompt = np.flatnonzero(fragments["logged_ns"] - fragments["time_ns"] < PROMPT_NS)
+            times_ns, cpus, threads = (fragments[name].take(prompt) for name in ("time_ns", "cpu", "thread"))
+            self._thread_on_cpu = _Lookup(_owner_keys(times_ns, cpus), threads)
         self.flaws["undefined_stacks"] = records.undefined_keys
         self._join(fragments)
         if self._by_key.any() and self._are_keys_wrong(events):
@@ -44,9 +82,11 @@ class Stacks:
             self._join(fragments)
 
     def attach(self, chunk: Columns) -> None:
-        """Set `chain_id`."""
-        if not len(self._keys) and "chain_id" not in chunk:
+        """Set `chain_id`, and the `tid` of an event that only its stack tells."""
+        if not len(self._keys) and "chain_id" not in chunk and not self._managed:
             return
+        if self._thread_on_cpu:
+            self._name_threads(chunk, self._thread_on_cpu)
         chain_ids, by_key = self._owned(chunk)
         wrong = self._with_other_leaf(chunk, chain_ids)
         self.flaws["wrong_stacks"] += int(np.count_nonzero(by_key[wrong]))
@@ -58,6 +98,23 @@ class Stacks:
             leaves = self._chains.intern(words, np.arange(len(short) + 1) * 2)
             chain_ids[short] = self._joined(leaves, chain_ids[short])
         chunk["chain_id"] = self._marked(chain_ids)
+        if self._managed:
+            rows = np.flatnonzero(chunk["chain_id"] < 0)
+            chunk["chain_id"][rows] = self._managed.at(_owner_keys(chunk["time_ns"][rows], chunk["stack_tid"][rows]))
+
+    def _name_threads(self, chunk: Columns, thread_on_cpu: _Lookup) -> None:
+        is_threadless = self._is_threadless.take(chunk["type_id"])
+        rows, others = np.flatnonzero(is_threadless), np.flatnonzero(~is_threadless)
+        if not len(rows):
+            return
+        times_ns = chunk["time_ns"].take(rows)
+        threads = thread_on_cpu.at(_owner_keys(times_ns, chunk["cpu"].take(rows)))
+        # Within one tick of the clock, the stack may be that of an event which does name its thread.
+        named = thread_codes(chunk["stack_tid"].take(others), chunk["cpu"].take(others))
+        is_taken = np.isin(_owner_keys(times_ns, threads), _owner_keys(chunk["time_ns"].take(others), named))
+        # An event about a process may come on a thread of another, whose stack would be read in the wrong space.
+        is_found = (threads != ABSENT) & ~is_taken & (chunk["pid"].take(rows) == ABSENT)
+        chunk["tid"][rows[is_found]] = chunk["stack_tid"][rows[is_found]] = np.maximum(threads[is_found], 0)
 
     def _join(self, fragments: Columns) -> None:
         keys = _owner_keys(fragments["time_ns"], fragments["thread"])

@@ -5,12 +5,13 @@ import polars as pl
 from sysprof.backends.assembly.capture import BEFORE_TRACE, LIFECYCLE
 from sysprof.backends.windows import event_kinds
 from sysprof.backends.windows.payload_store import StoredPayloads
+from sysprof.backends.windows.thread_owners import ThreadOwners
 from sysprof.trace.schema import INT, TEXT, conform
 
 _VERBS = {"Start": "start", "Stop": "exit", "DCStart": "alive", "DCStop": "alive"}
 _PROCESS_ACTIONS = {f"Process/{event}": f"process_{verb}" for event, verb in _VERBS.items()}
 _THREAD_ACTIONS = {f"Thread/{event}": f"thread_{verb}" for event, verb in (_VERBS | {"SetName": "name"}).items()}
-_SHOW_IDLE = (event_kinds.TIMER_SAMPLE, event_kinds.COUNTER_SAMPLE, event_kinds.SWITCH, event_kinds.COMPACT_SWITCH)
+_SHOW_IDLE = (event_kinds.TIMER_SAMPLE, event_kinds.COUNTER_SAMPLE, *event_kinds.SWITCHES)
 _IDLE = {
     "time_ns": BEFORE_TRACE,
     "action": ["process_alive", "thread_alive"],
@@ -25,12 +26,14 @@ def valid_id(column: str) -> pl.Expr:
     return pl.when(pl.col(column) < 2**31).then(column)
 
 
-def lifecycle(payloads: StoredPayloads) -> pl.DataFrame:
-    parts = [_processes(payloads), _threads(payloads)]
+def lifecycle(payloads: StoredPayloads, owners: ThreadOwners) -> pl.DataFrame:
+    threads = _threads(payloads)
+    unannounced = owners.table().join(threads, on="tid", how="anti").with_columns(action=pl.lit("thread_seen"))
+    parts = [_processes(payloads), threads, unannounced]
     if payloads.formats_of(_SHOW_IDLE):
         parts.append(pl.LazyFrame(_IDLE).with_columns(row=pl.lit(0, INT)))
     rows = pl.concat(conform(part, {**LIFECYCLE, "row": INT}) for part in parts)
-    return rows.sort("time_ns", "row").drop("row").collect(engine="in-memory")
+    return rows.sort("time_ns", "row", nulls_last=True).drop("row").collect(engine="in-memory")
 
 
 def _processes(payloads: StoredPayloads) -> pl.LazyFrame:

@@ -13,7 +13,6 @@ from sysprof.trace.schema import INT, TEXT
 _FILETIME_EPOCH = datetime(1601, 1, 1, tzinfo=UTC)
 _ARCHES = {0: "x86", 5: "arm", 9: "x86_64", 12: "aarch64"}
 _LAST_BUILD_WITHOUT_ARM64 = 16298
-_SWITCHES = (event_kinds.SWITCH, event_kinds.COMPACT_SWITCH)
 
 
 def machine(payloads: StoredPayloads) -> dict[str, Any]:
@@ -26,7 +25,7 @@ def trace_info(collection: Collection, *, has_sampled_time: bool) -> TraceInfo:
     log, payloads = collection.reader.first_log, collection.payloads
     header, stated = log.fields, machine(payloads)
     origin_ns = log.clock.origin_ticks * 10**9 // log.clock.frequency_hz
-    has_switches = bool(payloads.formats_of(_SWITCHES))
+    has_switches = bool(payloads.formats_of(event_kinds.SWITCHES))
     return TraceInfo(
         os="windows",
         records=collection.reader.record_count,

@@ -10,12 +10,12 @@ from tests.support.needs import corpus_file
 
 @cache
 def _corpus_trace(name):
-    return sysprof.open(corpus_file(f"etl/{name}"))
+    return sysprof.open(corpus_file(name if "/" in name else f"etl/{name}"))
 
 
 @pytest.fixture(scope="session")
 def corpus_trace():
-    """Opens each real trace once."""
+    """Opens each real trace once. A name without a folder is in `etl`."""
     yield _corpus_trace
     _corpus_trace.cache_clear()
 

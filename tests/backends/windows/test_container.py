@@ -63,7 +63,7 @@ def test_every_type_of_header(etl, opened):
     by_guid = {"provider": "ce1dbfb4-137e-4da6-87b0-3f59aa102cbc", "version": 2, "opcode": 46}
     etl.add(7 * MS, etl.record(headers.CLASSIC, 7 * MS, sample, **by_guid))
     trace = opened(etl)
-    assert rows(trace.between(1).events, "time_ns", "name", "pid", "tid") == [
+    assert rows(trace.events.filter(pl.col("time_ns") > 0), "time_ns", "name", "pid", "tid") == [
         (1 * MS, "Process/Terminate", 100, 104),
         (2 * MS, f"{PROVIDER}/Opcode(7)", 100, 108),
         (3 * MS, f"{PROVIDER}/Opcode(7)", 100, 108),

@@ -62,9 +62,11 @@ def test_figures_agree(corpus_trace, name):
         (str(pid), (process or "").removesuffix(".exe")) for pid, process in rows(trace.processes, "pid", "process")
     }
     assert named >= stated.get("pid_names", {}).items()
-    harmless = {"lost_events", "truncated_stacks", "unfinished_disk_requests"}
+    harmless = {"lost_events", "truncated_stacks", "unfinished_disk_requests", "unpaired_regions"}
     if name in ("etw.etl", "diskio.etl"):  # cut down to a few processes
-        harmless |= {"missing_switches", "missing_stacks", "wrong_stacks"}
+        harmless |= {"missing_switches", "missing_stacks", "wrong_stacks", "no_wakeups"}
+    if "diagsession" in name:
+        harmless |= {"missing_exits"}
     assert problems(trace).keys() <= harmless
     assert trace.events.select("time_ns").collect().to_series().is_sorted()
 

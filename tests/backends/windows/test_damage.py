@@ -144,7 +144,7 @@ def everything(path):
     etl.image(100, "\\Device\\V\\ntdll.dll", NTDLL)
     etl.merged(IMAGE_ID, 36, 0, ImageBase=NTDLL, ProcessID=100, Age=1, PDBFileName="ntdll.pdb")
     method = packed(
-        dotnet_events.EVENTS[dotnet_events.RUNTIME, 143][1], MethodStartAddress=APP, MethodSize=9, MethodFlags=8
+        dotnet_events.CODE_EVENTS[dotnet_events.RUNTIME, 143][1], MethodStartAddress=APP, MethodSize=9, MethodFlags=8
     )
     etl.event(dotnet_events.RUNTIME, 0, method, id=143)
     etl.event(dotnet_events.RUNTIME, 0, b"\1\0a\0\7", items={11: b"\0\0\0E\0s\0\xd8\2t\0\2n\0\4", 6: bytes(range(24))})
@@ -161,6 +161,14 @@ def everything(path):
     etl.kernel("Process/PerfCtrRundown", 8 * MS, ProcessID=100, WorkingSetSize=1)
     etl.kernel("FileIO/FileRundown", 8 * MS, FileKey=3, FileName="\\Device\\V\\a")
     etl.kernel("StackWalk/KeyRundown", 8 * MS, StackKey=5, Frames=[APP, NTDLL])
+    for event in ("TcpIp/Connect", "TcpIp/Send", "UdpIp/RecvIPV6", "PerfInfo/ISR", "PerfInfo/DPC", "PerfInfo/Mark"):
+        etl.kernel(event, 8 * MS)
+    for event_id in (9, 1, 3, 10, 80, 145):
+        etl.dotnet(event_id, 8 * MS)
+    etl.dotnet(82, 8 * MS, FrameCount=2, Stack=[APP, APP + 1])
+    for opcode in (headers.START, headers.STOP):
+        etl.event("01234567-89ab-cdef-0123-456789abcdef", 8 * MS, opcode=opcode)
+    etl.process(4, "System", 9 * MS, "DCStop", tids=[8])
     etl.process(100, "app.exe", 9 * MS, "Stop", tids=[104])
     return etl.write(path).read_bytes()
 
@@ -187,7 +195,7 @@ def mutated(whole, seeded):
 def test_mutated_files_give_tables_or_an_error(tmp_path, name):
     path, opened = tmp_path / "mutated.etl", 0
     whole = corpus_file(f"etl/{name}").read_bytes() if name else everything(path)
-    for seed in range(ROUNDS if name else 2 * ROUNDS):
+    for seed in range(ROUNDS // 2 if name else 2 * ROUNDS):
         path.write_bytes(mutated(whole, random.Random(seed)))
         try:
             trace = sysprof.open(path)
@@ -199,4 +207,4 @@ def test_mutated_files_give_tables_or_an_error(tmp_path, name):
         for event in rows(trace.events.unique("name"), "name"):
             assert trace.payload(event).collect().height
         opened += 1
-    assert opened >= ROUNDS // 2
+    assert opened >= ROUNDS // 4

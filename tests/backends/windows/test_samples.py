@@ -110,7 +110,7 @@ def test_images_get_dos_paths_and_what_finds_their_symbols(etl, opened):
 
 def test_dotnet_methods_are_named_by_loads_and_by_the_rundown(etl, opened):
     def dotnet(provider, number, time_ms, **values):
-        etl.event(provider, time_ms * MS, packed(dotnet_events.EVENTS[provider, number][1], **values), id=number)
+        etl.event(provider, time_ms * MS, packed(dotnet_events.CODE_EVENTS[provider, number][1], **values), id=number)
 
     def method(provider, number, time_ms, start, name, flags=dotnet_events.JITTED, module=7):
         place = {"MethodStartAddress": start, "MethodSize": 0x100, "MethodFlags": flags, "ModuleID": module}

@@ -1,6 +1,6 @@
 from sysprof_parsers.etl.headers import Item
 from tests.support.etl_builder import APP, KERNEL, MS, NTDLL
-from tests.support.etl_builder_checks import problems, stacks_of
+from tests.support.etl_builder_checks import problems, rows, stacks_of
 
 
 def refer(etl, half, time_ns, key, tid=104):
@@ -105,3 +105,39 @@ def test_an_event_may_carry_its_stack(etl, opened):
         etl.event(provider, (9 - width) * MS, b"x", items={kind: bytes(8) + frames})
     trace = opened(etl)
     assert stacks_of(trace, trace.between(MS).events) == [[0x1008, 0x2000], [0x1004, 0x2000]]
+
+
+def test_an_event_that_names_no_thread_takes_the_stack_of_its_time_and_cpu(etl, opened):
+    for cpu, tid in enumerate((104, 108)):
+        etl.ready(1 * MS, 204, cpu=cpu)
+        etl.stack(1 * MS, tid, [KERNEL + cpu], cpu=cpu)
+        etl.stack(1 * MS, tid, [APP + cpu], cpu=1 - cpu, logged_ns=2 * MS)
+    etl.kernel("Memory/VirtualAlloc", 3 * MS, ProcessID=100)
+    refer(etl, "User", 3 * MS, 0x10)
+    # This stack is the switch's, which came in the same tick.
+    etl.ready(4 * MS, 108)
+    etl.switch(4 * MS, 104, 108)
+    refer(etl, "User", 4 * MS, 0x10, tid=108)
+    define(etl, 9 * MS, 0x10, [APP + 3])
+    trace = opened(etl)
+    events = trace.between(MS).events.sort("time_ns", "cpu", "event_id")
+    assert stacks_of(trace, events) == [[KERNEL, APP], [KERNEL + 1, APP + 1], [APP + 3], None, [APP + 3]]
+    assert rows(events, "tid") == [104, 108, 104, None, 108]
+
+
+def test_a_managed_stack_belongs_to_the_runtimes_event_before_it_on_its_thread(etl, opened):
+    etl.image(100, r"C:\Windows\System32\ntdll.dll", NTDLL)
+    etl.dotnet(10, 1 * MS)
+    etl.dotnet(10, 2 * MS, by=(100, 108))
+    etl.dotnet(82, 3 * MS, FrameCount=3, Stack=[APP + 1, APP + 2, APP + 3])
+    etl.dotnet(82, 4 * MS, FrameCount=1, Stack=[APP + 4])
+    trace = opened(etl)
+    assert stacks_of(trace, trace.between(MS).events) == [[APP + 1, APP + 2, APP + 3], None, None, None]
+    assert not problems(trace)
+
+
+def test_stack_records_name_the_process_of_a_thread_that_nothing_announces(etl, opened):
+    for time_ms, (tid, pid) in enumerate([(304, 100)] * 9 + [(304, 200), (308, 100), (308, 200), (204, 100)], 1):
+        etl.sample(time_ms * MS, tid, APP)
+        etl.stack(time_ms * MS, tid, [APP], pid=pid)
+    assert set(rows(opened(etl).samples, "tid", "process")) == {(304, "app.exe"), (308, None), (204, "other.exe")}

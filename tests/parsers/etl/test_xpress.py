@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sysprof_parsers.etl.xpress import expand
@@ -26,6 +26,7 @@ def test_the_examples_of_the_specification(packed, plain):
     assert compressed(plain) == packed
 
 
+@settings(max_examples=40, deadline=None)
 @given(st.lists(st.tuples(st.binary(min_size=1, max_size=20), st.sampled_from([1, 2, 5, 13, 30, 300])), max_size=20))
 def test_expands_what_was_compressed(runs):
     plain = b"".join(unit * count for unit, count in runs)

@@ -80,6 +80,9 @@ class WprRecorder:
     def stop(self) -> None:
         self._undo.close()
 
+    def wait_until_gone(self) -> None:
+        """wpr has ended by the time that `stop` returns."""
+
     def close(self) -> None:
         self.stop()
         shutil.rmtree(self._unmerged, ignore_errors=True)
@@ -114,16 +117,17 @@ class WprRecorder:
             self._journal.problem("recording_cut_short", 1, f"{error} {outcome}")
 
     def _rescue_unmerged(self, merged: Path) -> bool:
-        """Our profile has one collector, and so one file."""
-        for path in self._unmerged.glob("*.etl"):
+        """Each collector has a file. They take the place of a half-merged one, and later open as one trace."""
+        target = merged
+        for number, path in enumerate(sorted(self._unmerged.glob("*.etl")), 2):
             with suppress(OSError):
                 if path.stat().st_size:
-                    merged.unlink(missing_ok=True)
+                    target.unlink(missing_ok=True)
                     try:
-                        merged.hardlink_to(path)  # needs no space
+                        target.hardlink_to(path)  # needs no space
                     except OSError:
-                        shutil.copyfile(path, merged)
-                    break
+                        shutil.copyfile(path, target)
+                    target = merged.with_stem(f"{merged.stem}-{number}")
         return merged.is_file() and merged.stat().st_size > 0
 
     def _cancel(self) -> None:

@@ -4,12 +4,15 @@ from pathlib import Path
 
 import polars as pl
 
+from sysprof.backends.assembly.assemble import Assembly
+from sysprof.backends.recorder.mark_rows import add_marks
 from sysprof.backends.recorder.notes import Notes, apply_common, read_notes, with_roles
-from sysprof.trace.store import Store
 from sysprof.trace.view import View
 
 
-def apply_notes(folder: Path | None, store: Store) -> None:
+def apply_notes(folder: Path, assembly: Assembly) -> None:
+    store = assembly.store
+    add_marks(folder, store, assembly.identities)
     if notes := read_notes(folder):
         apply_common(notes, store)
         store.refine("processes", lambda processes: _with_roles(processes.collect(), notes))

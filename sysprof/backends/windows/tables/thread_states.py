@@ -3,72 +3,65 @@
 import numpy as np
 import polars as pl
 
-from sysprof.backends.thread_states.table import REASON, thread_states
+from sysprof.backends.thread_states import table
+from sysprof.backends.thread_states.table import REASON
 from sysprof.backends.windows import event_kinds
 from sysprof.backends.windows.recorded_events import Recorded
+from sysprof.backends.windows.tables import wait_reasons
 from sysprof.trace.schema import INT, KEY, STATE
 from sysprof.trace.view import looked_up
 from sysprof_parsers.columns.arrays import Int64s
 from sysprof_parsers.etl.coverage import ANY_CPU
 
 _BYTE = pl.UInt8()
-_READY_STATES, _TERMINATED, _WAITING, _GATE_WAIT, _PAGED_OUT_STATES = (1, 2, 3, 7), 4, 5, 8, (6, 9)
-_EXECUTIVE_WAITS = (0, 7)
-# By Windows' KWAIT_REASON. Any other is `other`.
-_REASONS = {
-    **dict.fromkeys((*_EXECUTIVE_WAITS, 6, 13), "object"),
-    **dict.fromkeys((1, 2, 3, 8, 9, 10, 18, 19, 23, 39), "paging"),
-    **dict.fromkeys((4, 11), "timer"),
-    **dict.fromkeys((5, 12), "stopped"),
-    15: "idle",
-    **dict.fromkeys((16, 17), "ipc"),
-    **dict.fromkeys((21, 37), "futex"),
-    **dict.fromkeys((27, 28, 29, 34, 35, 36), "lock"),
-}
-_BLOCKING = ("paging", "lock", "disk")
+_SYSTEM_PID = 4
 _FROM_DPC = 1
 # A wait that ends this soon after its thread's own disk request was a wait for that request.
 _DISK_WAKE_NS = 1_000_000
 
 
-def states(recorded: Recorded, gaps: Int64s) -> pl.LazyFrame:
+def thread_states(recorded: Recorded, gaps: Int64s) -> pl.LazyFrame:
     switches = _switches(recorded)
     wakeups = _wakeups(recorded, switches)
+    recorded.store.problems.add("no_wakeups", wakeups.is_empty())
     if recorded.has(event_kinds.DISK_ENDS):
         switches = _with_disk_waits(recorded, switches, wakeups)
-    lost = pl.DataFrame(dict(zip(("cpu", "start_ns", "end_ns"), gaps.T, strict=True)))
-    return thread_states(recorded.assembly, switches, wakeups, lost.with_columns(pl.col("cpu").replace(ANY_CPU, None)))
+    lost = pl.DataFrame(gaps, ["cpu", "start_ns", "end_ns"], orient="row").with_columns(
+        pl.col("cpu").replace(ANY_CPU, None), pl.col("end_ns").clip(upper_bound=recorded.store.info.duration_ns)
+    )
+    return table.thread_states(recorded.assembly, switches, wakeups, lost.filter(pl.col("start_ns") < pl.col("end_ns")))
 
 
 def _switches(recorded: Recorded) -> pl.DataFrame:
     schema = {"NewThreadID": KEY, "OldThreadID": KEY, "OldThreadWaitReason": _BYTE, "OldThreadState": _BYTE}
-    rows = recorded.fields(
-        (event_kinds.SWITCH, event_kinds.COMPACT_SWITCH), schema, ("time_ns", "event_id", "cpu", "stack_id")
-    )
-    old_state, wait = pl.col("OldThreadState"), pl.col("OldThreadWaitReason")
-    reasons = pl.Series([_REASONS.get(number, "other") for number in range(256)], dtype=REASON)
-    reason = (
-        pl.when(old_state == _WAITING).then(looked_up(reasons, wait))
-        .when(old_state == _GATE_WAIT).then(pl.lit("lock", REASON))
-        .when(old_state.is_in(_PAGED_OUT_STATES)).then(pl.lit("paging", REASON))
-    )  # fmt: skip
-    state = (
-        pl.when(old_state.is_in(_READY_STATES)).then(pl.lit("runnable", STATE))
-        .when(pl.col("reason").is_in(_BLOCKING)).then(pl.lit("blocked", STATE))
-        .when(old_state == _WAITING).then(pl.lit("sleeping", STATE))
-        .when(old_state != _TERMINATED).then(pl.lit("unknown", STATE))
-    )  # fmt: skip
+    rows = recorded.fields(event_kinds.SWITCHES, schema, ("time_ns", "event_id", "cpu", "stack_id"))
+    leavers = recorded.who_ids(rows["time_ns"], tids=rows["OldThreadID"])
+    of_system = pl.lit((recorded.assembly.identities.table["pid"] == _SYSTEM_PID).gather(leavers))
     returns = _returns(rows["OldThreadID"], rows["NewThreadID"])
-    return rows.with_columns(reason=reason).select(
-        "time_ns", "event_id", "cpu", "reason", state=state, prev_tid="OldThreadID", next_tid="NewThreadID",
-        # A switch has the stack of the thread that comes, which is where that thread had stopped.
-        stack_id=rows["stack_id"].gather(returns), back_ns=rows["time_ns"].gather(returns),
-        in_kernel_wait=(old_state == _WAITING) & wait.is_in(_EXECUTIVE_WAITS),
+    # A switch has the stack of the thread that comes, which is where that thread had stopped.
+    stack_ids = rows["stack_id"].gather(returns)
+    lasts = (returns.is_null() & leavers.is_last_distinct()).arg_true()
+    stack_ids.scatter(lasts, _rundown_stacks(recorded, leavers[lasts], rows["time_ns"][lasts]))
+    return rows.with_columns(reason=wait_reasons.reason(of_system)).select(
+        "time_ns", "event_id", "cpu", "reason", state=wait_reasons.state(), prev_tid="OldThreadID",
+        next_tid="NewThreadID", stack_id=stack_ids, back_ns=rows["time_ns"].gather(returns),
+        in_kernel_wait=wait_reasons.is_drivers_wait(),
     )  # fmt: skip
+
+
+def _rundown_stacks(recorded: Recorded, who_ids: pl.Series, left_ns: pl.Series) -> pl.Series:
+    """Where each of these threads, which left a CPU for the last time, still waited when the trace closed."""
+    thread_keys = looked_up(recorded.assembly.identities.table["thread_key"], "who_id")
+    listed = recorded.events((event_kinds.THREAD_RUNDOWN,)).select(thread_keys, "time_ns", "stack_id").drop_nulls()
+    waits = pl.LazyFrame([who_ids, left_ns]).select(thread_keys, "time_ns")
+    found = waits.join_asof(listed, on="time_ns", by="thread_key", strategy="forward", check_sortedness=False)
+    return found.collect()["stack_id"]
 
 
 def _returns(leavers: pl.Series, comers: pl.Series) -> pl.Series:
     """For each switch, the one at which the thread that leaves comes back. Null if it is next seen leaving again."""
+    # Each switch gives two entries, its leaver at an even place and its comer at an odd one. Sorted by thread, which
+    # keeps the order of time, a return is an even entry with an odd one of the same thread after it.
     tids = np.column_stack([leavers.fill_null(0).to_numpy(), comers.fill_null(0).to_numpy()]).ravel()
     order = pl.Series(tids).arg_sort().to_numpy()
     tids = tids[order]
@@ -120,11 +113,9 @@ def _with_disk_waits(recorded: Recorded, switches: pl.DataFrame, wakeups: pl.Dat
         requests.drop_nulls().sort("done_ns"), left_on="end_ns", right_on="done_ns", by="tid", tolerance=_DISK_WAKE_NS,
         check_sortedness=False,
     )  # fmt: skip
-    on_disk = np.zeros(switches.height, np.bool_)
-    on_disk[ended.filter(pl.col("done_ns") >= pl.col("time_ns")).select("index").collect().to_series().to_numpy()] = (
-        True
-    )
+    on_disk = ended.filter(pl.col("done_ns") >= pl.col("time_ns")).collect()["index"]
+    is_on_disk = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(on_disk.implode())
     return switches.with_columns(
-        state=pl.when(pl.Series(on_disk)).then(pl.lit("blocked", STATE)).otherwise("state"),
-        reason=pl.when(pl.Series(on_disk)).then(pl.lit("disk", REASON)).otherwise("reason"),
+        state=pl.when(is_on_disk).then(pl.lit("blocked", STATE)).otherwise("state"),
+        reason=pl.when(is_on_disk).then(pl.lit("disk", REASON)).otherwise("reason"),
     )

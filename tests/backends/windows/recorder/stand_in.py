@@ -14,6 +14,7 @@ INVALID, NOT_RUNNING, ALREADY_RUNNING = 0xC5600602, 0xC5583000, 0xC5583001
 KEYWORDS = {
     "ProcessThread", "Loader", "CpuConfig", "SampledProfile", "CSwitch", "ReadyThread", "DPC", "Interrupt", "DiskIO",
     "DiskIOInit", "Filename", "FileIO", "FileIOInit", "HardFaults", "ProcessCounter", "MemoryInfo", "MemoryInfoWS",
+    "NetworkTrace",
 }  # fmt: skip
 
 
@@ -21,7 +22,11 @@ def start(state, instance, profile, *options):
     file, name = profile.split("!")
     root = ElementTree.parse(file).getroot()
     ids = {element.get("Id") for element in root.iter("Profile")}
-    state["keywords"], state["stacks"] = ([e.get("Value") for e in root.iter(tag)] for tag in ("Keyword", "Stack"))
+    kernel = root.find(".//SystemProvider")
+    state["keywords"], state["stacks"] = ([e.get("Value") for e in kernel.iter(tag)] for tag in ("Keyword", "Stack"))
+    providers = {element.get("Id"): element for element in root.iter("EventProvider")}
+    used = (providers[element.get("Value")] for element in root.iter("EventProviderId"))
+    state["providers"] = {element.get("Name"): int(element.find(".//Keyword").get("Value"), 16) for element in used}
     if ids != {f"{name}.Verbose.File", f"{name}.Verbose.Memory"} or not set(state["keywords"]) <= KEYWORDS:
         return INVALID
     if options[:2] != ("-filemode", "-recordtempto") or len(options) != 3:
@@ -29,6 +34,7 @@ def start(state, instance, profile, *options):
     if instance in state["running"]:
         return ALREADY_RUNNING
     state["running"][instance] = str(shutil.copy(state["etl"], Path(options[2], f"{instance}_Collector.etl")))
+    shutil.copy(state["events_etl"], Path(options[2], f"{instance}_Events.etl"))
     state["interval_while_recording"] = state["interval"]
     return 0
 

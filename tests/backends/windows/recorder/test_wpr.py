@@ -18,6 +18,7 @@ from sysprof.backends.recorder.session import Session
 from sysprof.backends.recorder.signals import Interrupts
 from sysprof.backends.windows.recorder import doctor, wpr
 from sysprof.backends.windows.recorder.recorder import WprRecorder
+from sysprof_parsers.etl.dotnet_events import RUNDOWN, RUNTIME
 from tests.support.etl_builder import MS, EtlBuilder
 from tests.support.recording import of_command, problems
 
@@ -61,6 +62,9 @@ def machine(tmp_path, monkeypatch):
     etl.process(100, "app.exe", tids=[104])
     etl.sample(MS, 104, [0x1000])
     etl.write(tmp_path / "built")
+    events = EtlBuilder()
+    events.event(RUNTIME, MS, id=999)
+    machine.set(events_etl=str(events.write(tmp_path / "events")))
     machine.set(
         etl=str(tmp_path / "built"), running=ANOTHERS, interval=20_000, calls=[], fail={},
         stop_options=["-skipPdbGen", "-compress"],
@@ -89,7 +93,9 @@ def test_a_recording_is_saved_with_its_raw_file_and_the_machine_is_put_back(mach
         "-setprofint",
     ]
     assert machine["interval_while_recording"] == 2500 and "-compress" in machine["calls"][4]
-    assert {"CSwitch", "FileIO", "HardFaults", "ProcessCounter", "MemoryInfoWS"} <= set(machine["keywords"])
+    assert {"CSwitch", "FileIO", "HardFaults", "MemoryInfoWS", "NetworkTrace", "DPC"} <= set(machine["keywords"])
+    assert {"ReadyThread", "ThreadDCEnd", "FileRead"} <= set(machine["stacks"])
+    assert machine["providers"] == {RUNTIME: 0x4000_8019, RUNDOWN: 0x118}
     machine.assert_as_before()
 
 
@@ -130,6 +136,7 @@ def test_a_failed_stop_keeps_what_was_written_and_cancels(machine, status, messa
     machine.set(fail={"-stop": [status]})
     trace = sysprof.open(machine.record(frequency_hz=100))
     assert trace.samples.collect().height == 1 and message in problems(trace)["recording_cut_short"]
+    assert trace.events.filter(pl.col("name").str.ends_with("EventID(999)")).collect().height == 1
     machine.assert_as_before()
 
 

@@ -1,12 +1,10 @@
-"""Thread states, disk and file operations, and memory."""
-
 import polars as pl
 import pytest
 
 from sysprof_parsers.etl import headers
 from sysprof_parsers.etl.compact_switches import FULL, IDLE, IDLE_SHORT, LITE
 from tests.support.etl_builder import APP, KERNEL, MS, READY, TERMINATED
-from tests.support.etl_builder_checks import fields, problems, rows, stacks_of
+from tests.support.etl_builder_checks import problems, rows, stacks_of
 
 EXECUTIVE, DELAY, PAGE_IN, ALERT_BY_THREAD_ID = 0, 4, 9, 37
 IN_MS = (pl.col("start_ns") / MS, pl.col("duration_ns") / MS)
@@ -14,11 +12,6 @@ IN_MS = (pl.col("start_ns") / MS, pl.col("duration_ns") / MS)
 
 def known_states(trace, tid):
     return trace.thread_states.filter(pl.col("tid") == tid, pl.col("state") != "unknown")
-
-
-def disk(etl, event, time_ms, irp, took_ms=None, **values):
-    timing = {} if took_ms is None else {"HighResResponseTime": int(took_ms * 10_000)}
-    etl.kernel(f"DiskIO/{event}", int(time_ms * MS), Irp=irp, **timing, **values)
 
 
 def test_a_wait_has_its_reason_its_stack_and_its_waker(etl, opened):
@@ -105,91 +98,43 @@ def test_a_wait_that_ends_with_the_threads_own_request_is_for_the_disk(etl, open
     etl.switch(1 * MS, 0, 104)
     for left_ms, back_ms in ((2, 6), (7, 30)):
         etl.switch(left_ms * MS, 104, 0, reason=EXECUTIVE)
-        disk(etl, "Read", left_ms + 3.9, 1, took_ms=4, IssuingThreadID=104)
+        etl.kernel("DiskIO/Read", left_ms * MS + 3_900_000, HighResResponseTime=40_000, IssuingThreadID=104)
         etl.switch(back_ms * MS, 0, 104)
     waits = known_states(opened(etl), 104).filter(pl.col("state") != "running")
     assert rows(waits, "state", "reason") == [("blocked", "disk"), ("sleeping", "object")]
 
 
-def test_disk_requests(etl, opened):
-    etl.kernel("FileIO/FileDelete", 5 * MS, FileKey=7, FileName=r"\??\C:\old.txt")
-    etl.kernel("FileIO/FileCreate", 6 * MS, FileKey=7, FileName=r"\??\C:\new.txt")
-    etl.kernel("FileIO/FileRundown", 20 * MS, FileKey=8, FileName=r"\Device\Mup\host\share\a.db")
-    disk(etl, "ReadInit", 1, 0xA, by=(200, 204), IssuingThreadID=104)
-    etl.stack(1 * MS, 204, [APP])
-    disk(etl, "Read", 3, 0xA, 2, IssuingThreadID=104, DiskNumber=1, TransferSize=4096, ByteOffset=1 << 40, FileKey=7)
-    disk(etl, "Write", 8, 0xA, 1, IssuingThreadID=204, TransferSize=512, FileKey=7)
-    disk(etl, "Write", 9, 0xB, 10, by=(100, 108), version=2, TransferSize=1024, FileKey=8)
-    disk(etl, "FlushInit", 10, 0xA, by=(100, 104), IssuingThreadID=104)
-    disk(etl, "FlushBuffers", 12, 0xA, 2, IssuingThreadID=104)
-    disk(etl, "WriteInit", 13, 0xA, by=(100, 104), IssuingThreadID=104)
+@pytest.mark.parametrize(
+    ("tid", "number", "expected"),
+    [
+        (8, 8, ("sleeping", "idle")),  # the zero-page thread
+        (104, 8, ("blocked", "paging")),
+        (8, PAGE_IN, ("blocked", "paging")),
+        (104, 13, ("sleeping", "idle")),
+        (104, 16, ("sleeping", "idle")),
+        (104, 17, ("sleeping", "ipc")),
+        (104, 36, ("blocked", "lock")),
+        (104, 42, ("blocked", "lock")),
+        (104, 200, ("sleeping", "other")),
+    ],
+)
+def test_wait_reasons(etl, opened, tid, number, expected):
+    etl.process(4, "System", tids=[8])
+    etl.switch(1 * MS, tid, 0, reason=number)
+    etl.switch(2 * MS, 0, tid)
     trace = opened(etl)
-    assert rows(trace.disk_io, *IN_MS, "tid", "device", "op", "offset_bytes", "size_bytes", "path") == [
-        (-1, 10, 108, "Disk 0", "write", 0, 1024, r"\\host\share\a.db"),
-        (1, 2, 104, "Disk 1", "read", 1 << 40, 4096, r"C:\old.txt"),
-        (7, 1, 204, "Disk 0", "write", 0, 512, r"C:\new.txt"),
-        (10, 2, 104, "Disk 0", "flush", None, 0, None),
-        (13, None, 104, None, "write", None, None, None),
-    ]
-    assert stacks_of(trace, trace.disk_io) == [None, [APP], None, None, None]
-    assert problems(trace) == {"unfinished_disk_requests": 1}
+    assert rows(known_states(trace, tid), "state", "reason") == [expected]
+    assert problems(trace) == {"no_wakeups": 1}
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_file_operations(etl, opened, version):
-    def operation(event, time_ms, end=None, **values):
-        etl.kernel(f"FileIO/{event}", time_ms * MS, version=version, Irp=1, ThreadID=104, FileObject=5, **values)
-        if end is not None:
-            etl.kernel("FileIO/OperationEnd", (time_ms + 1) * MS, version=version, Irp=1, **end)
-
-    etl.kernel("FileIO/FileRundown", 20 * MS, FileKey=9, FileName=r"C:\known.txt")
-    operation("Create", 1, {}, FileName=r"\??\C:\opened.txt")
-    operation("Read", 3, {"ExtraInfo": 10}, IoSize=4096)
-    operation("Read", 5, {"NtStatus": 0xC0000011}, IoSize=4096)
-    operation("Flush", 7, {})
-    operation("Close", 9, {})
-    operation("QueryInfo", 11, {})
-    operation("Write", 13, IoSize=77, FileKey=9)
-    trace, path = opened(etl), r"C:\opened.txt"
-    assert rows(trace.file_io, *IN_MS, "op", "path", "size_bytes") == [
-        (1, 1, "open", path, None), (3, 1, "read", path, 10), (5, 1, "read", path, 0), (7, 1, "sync", path, None),
-        (9, 1, "close", path, None), (11, 1, "query_info", None, None), (13, None, "write", r"C:\known.txt", 77),
-    ]  # fmt: skip
-    assert set(rows(trace.file_io, "process")) == {"app.exe"}
-    assert problems(trace) == {"unfinished_file_operations": 1}
-
-
-def test_memory_from_working_sets_and_counters(etl, opened):
-    def entry(pid, pages):
-        others = ("Commit", "PrivateWorkingSet", "StoreSize", "Stored")
-        blank = {f"{name}PageCount": 1 for name in others} | {
-            f"{n}InPages": 2 for n in ("VirtualSize", "CommitDebt", "SharedCommit")
-        }
-        return blank | {"ProcessID": pid, "WorkingSetPageCount": pages}
-
-    for time_ms, pages in ((1, 10), (2, 30)):
-        etl.kernel(
-            "Memory/ProcessMemInfo", time_ms * MS, Count=3, Processes=[entry(100, pages), entry(200, 5), entry(7, 1)]
-        )
-    etl.kernel("Process/PerfCtr", 3 * MS, ProcessID=200, PeakWorkingSetSize=50_000)
-    etl.kernel("Process/PerfCtrRundown", 4 * MS, ProcessID=100, WorkingSetSize=99, PeakWorkingSetSize=1 << 33)
+def test_a_wait_that_never_ends_has_the_stack_of_the_closing_rundown(etl, opened):
+    etl.switch(1 * MS, 104, 108)
+    etl.switch(2 * MS, 108, 104, frames=[KERNEL, APP + 1])
+    etl.switch(3 * MS, 104, 204)
+    etl.kernel("Thread/DCStop", 9 * MS, by=(200, 204), ProcessID=100, ThreadID=104)
+    etl.stack(9 * MS, 104, [KERNEL, APP + 2])
     trace = opened(etl)
-    assert rows(trace.memory, "pid", "resident_bytes") == [
-        (100, 40960),
-        (200, 20480),
-        (100, 122880),
-        (200, 20480),
-        (100, 99),
-    ]
-    assert rows(trace.processes, "pid", "peak_resident_bytes") == [(100, 1 << 33), (200, 50_000)]
-    assert len(fields(trace, "Memory/ProcessMemInfo")[0]["Processes"]) == 3
-
-
-def test_page_faults_count_a_hard_one_once(etl, opened):
-    etl.kernel("FileIO/FileRundown", 9 * MS, FileKey=7, FileName=r"C:\big.dll")
-    etl.kernel("Memory/DemandZeroFault", 1 * MS, by=(200, 204))
-    etl.kernel("Memory/HardPageFault", 5 * MS, by=(100, 104))
-    etl.kernel("Memory/HardFault", 5 * MS, InitialTime=etl.ticks(2 * MS), FileKey=7, ThreadID=104)
-    assert rows(opened(etl).page_faults, "pid", "hard", "weight", "duration_ns", "path") == [
-        (200, False, 1, None, None), (100, True, 1, 3 * MS, r"C:\big.dll"),
+    waits = trace.thread_states.filter(state="sleeping")
+    assert list(zip(rows(waits, "tid"), stacks_of(trace, waits), strict=True)) == [
+        (104, [KERNEL, APP + 1]), (108, None), (104, [KERNEL, APP + 2]),
     ]  # fmt: skip

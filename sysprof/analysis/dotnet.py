@@ -1,0 +1,39 @@
+"""What .NET programs allocated and threw. Their collections and compilations are regions."""
+
+import polars as pl
+
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, ratio
+from sysprof.trace.frame_names import frame_names
+from sysprof.trace.stack_walks import first_marked
+from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.view import View
+
+# A stack begins in the runtime, which logs the event, and in what that calls to log it.
+_RUNTIME = r"(?i)^(clr|coreclr|mscorwks|ntdll|advapi32|kernelbase|wow64\w*)\.dll$"
+
+
+def allocation_summary(trace: Trace, *, by: By = "type") -> pl.DataFrame:
+    """Bytes allocated on the managed heap, estimated from a sample in about every 100 KB. Most bytes first."""
+    view = view_of(trace)
+    grouping, size = Grouping(view, by, ("type", "stack", *WHO_WORDS)), pl.col("size_bytes")
+    totals = grouping.totals(view.scan("allocations"), size.sum(), samples=pl.len())
+    totals = totals.select(*grouping.keys, size, share=ratio(size, size.sum()), samples="samples")
+    return _with_programs_function(view, grouping.ranked(totals, "size_bytes"))
+
+
+def exception_summary(trace: Trace, *, by: By = "type") -> pl.DataFrame:
+    """How many exceptions were thrown, whether or not they were caught. Most first."""
+    view = view_of(trace)
+    grouping = Grouping(view, by, ("type", "message", "stack", *WHO_WORDS))
+    totals = grouping.totals(view.scan("exceptions"), count=pl.len())
+    return _with_programs_function(view, grouping.ranked(totals, "count"))
+
+
+def _with_programs_function(view: View, rows: pl.DataFrame) -> pl.DataFrame:
+    """Where rows are by stack, `function` becomes the innermost one outside the runtime."""
+    if "stack_id" not in rows or rows.is_empty():
+        return rows
+    names = frame_names(view.store)
+    is_programs = ~names["kernel"] & ~names["module"].str.contains(_RUNTIME).fill_null(False)
+    frame_ids = first_marked(view.store, rows["stack_id"], is_programs)
+    return rows.with_columns(function=pl.coalesce(names["function"].gather(frame_ids), "function"))
