@@ -14,16 +14,18 @@ if TYPE_CHECKING:
     from sysprof import analysis
     from sysprof.backends.inputs.open import open
     from sysprof.backends.recorder.record import record
+    from sysprof.marks import region
     from sysprof.trace.saved.scan import scan
     from sysprof.trace.trace import Trace
 
-__all__ = ["Error", "Trace", "__version__", "analysis", "open", "record", "scan"]
+__all__ = ["Error", "Trace", "__version__", "analysis", "open", "record", "region", "scan"]
 
 # Imported on first use, so that `sysprof --help` does not wait for polars.
 _HOMES = {
     "Trace": "sysprof.trace.trace",
     "open": "sysprof.backends.inputs.open",
     "record": "sysprof.backends.recorder.record",
+    "region": "sysprof.marks",
     "scan": "sysprof.trace.saved.scan",
 }
 

@@ -21,6 +21,7 @@ from sysprof.cli.commands.explain import explain
 from sysprof.cli.commands.export import export
 from sysprof.cli.commands.import_ import import_
 from sysprof.cli.commands.info import info
+from sysprof.cli.commands.mark import mark
 from sysprof.cli.commands.query import query
 from sysprof.cli.commands.record import record
 from sysprof.cli.commands.report import report
@@ -31,7 +32,7 @@ from sysprof.errors import Error
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo, "record": record, "explain": explain, "report": report, "info": info, "diff": diff, "query": query,
-    "export": export, "import": import_, "view": view, "doctor": doctor,
+    "export": export, "import": import_, "view": view, "mark": mark, "doctor": doctor,
 }  # fmt: skip
 _OWN_OPTIONS = ("-h", "--help", "-V", "--version")
 

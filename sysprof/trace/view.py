@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from sysprof.trace.long_spans import reaching
 from sysprof.trace.schema import KEYED, TABLES, WHO, Narrowing
 from sysprof.trace.stack_filters import StackFilters
 from sysprof.trace.store import Store
@@ -87,7 +88,7 @@ class View:
             case Narrowing.BY_START:
                 rows = self._starting_inside(rows, "start_ns" if "start_ns" in KEYED[table] else "time_ns")
             case Narrowing.CLIPPED:
-                rows = self._clipped(rows)
+                rows = self._clipped(reaching(self.store, table, self.from_ns))
             case Narrowing.BY_LIFETIME:
                 rows = self._alive_inside(rows)
         return self._of_chosen(rows, table)

@@ -137,3 +137,18 @@ def test_a_forked_pool_gets_an_error_and_does_not_hang(tmp_path):
     )
     child = subprocess.run([sys.executable, "-c", script, tmp_path / "run"], capture_output=True, text=True, timeout=60)
     assert child.stdout.count("get_context('spawn')") == 2
+
+
+def test_a_range_keeps_the_spans_that_began_long_before_it(tmp_path, monkeypatch):
+    spans = [(0, 5000), (100, 100), (2500, 600), (2900, 200), (3500, 10)]
+    trace = tiny_trace(
+        thread_states=[
+            {"start_ns": start * MS, "duration_ns": length * MS, "state": "sleeping", "pid": pid}
+            for pid, (start, length) in enumerate(spans)
+        ]
+    )
+    monkeypatch.setattr("sysprof.trace.saved.reader.IN_MEMORY_ROWS", 0)
+    trace.save(tmp_path / "long")
+    for whole in (trace, sysprof.open(tmp_path / "long")):
+        rows = whole.between("3s", "4s").thread_states.select("pid", pl.col("duration_ns") // MS).collect().rows()
+        assert rows == [(0, 1000), (2, 100), (3, 100), (4, 10)]

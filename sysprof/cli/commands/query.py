@@ -1,6 +1,5 @@
 """`sysprof query`."""
 
-import io
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -31,7 +30,7 @@ def query(
     """Run SQL over a trace's tables.
 
     \b
-      sysprof query FILE "SELECT function, count(*) AS n FROM samples GROUP BY 1 ORDER BY n DESC LIMIT 5"
+      sysprof query FILE "SELECT function, sum(cpu_ns) AS ns FROM samples WHERE NOT idle GROUP BY 1 ORDER BY ns DESC"
       sysprof query FILE "SHOW TABLES"
     """
     from sysprof.export.rows import write_csv, write_json
@@ -56,15 +55,11 @@ def query(
 
 def _typed_query(argument: str) -> str:
     """Editors and PowerShell save a query with a byte order mark, as UTF-16, and with any line ends."""
-    sql = argument
-    try:
-        if argument == "-":
-            data = sys.stdin.buffer.read()
-            encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            sql = io.TextIOWrapper(io.BytesIO(data), encoding).read()
-        sql.encode()
-    except UnicodeError as error:
-        raise typer.BadParameter("it is not UTF-8 text.", param_hint="SQL") from error
+    from sysprof_parsers.binary.text import decoded
+
+    sql = decoded(sys.stdin.buffer.read() if argument == "-" else argument.encode(errors="surrogatepass"))
+    if "\N{REPLACEMENT CHARACTER}" in sql and "\N{REPLACEMENT CHARACTER}" not in argument:
+        raise typer.BadParameter("it is not UTF-8 text.", param_hint="SQL")
     if not sql.strip():
         raise typer.BadParameter("it is empty.", param_hint="SQL")
     return sql

@@ -30,6 +30,11 @@ def keyed_file(table: str) -> str:
     return f"keyed/{table}.parquet"
 
 
+def long_spans_file(table: str) -> str:
+    """A copy of the longest rows of a long table. Without it they are searched for."""
+    return f"keyed/long_{table}.parquet"
+
+
 def public_file(table: str) -> str:
     return f"{table}/part-0.parquet"
 

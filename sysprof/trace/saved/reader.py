@@ -1,18 +1,20 @@
 """Opens a saved trace as a Store that reads each table when it is first needed."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 
 import polars as pl
 
+from sysprof.trace.long_spans import keep_long_spans
 from sysprof.trace.saved.folder import SavedFolder
-from sysprof.trace.saved.manifest import CHOSEN, RAW, STRETCHES, damaged, keyed_file
+from sysprof.trace.saved.manifest import CHOSEN, RAW, STRETCHES, damaged, keyed_file, long_spans_file
 from sysprof.trace.schema import FLAG, INT, KEYED, LOOK_UP_OF, TABLES, Schema, conform
 from sysprof.trace.store import Store
 from sysprof.trace.stretches import Stretches
 from sysprof.trace.view import View
 
-IN_MEMORY_ROWS = 4_000_000
+IN_MEMORY_ROWS = 1_000_000
 """A longer table stays on the disk. A shorter one is decoded once, since a report asks it many questions."""
 
 
@@ -23,13 +25,15 @@ def open_saved(folder: Path, name: str) -> View:
     manifest = saved.manifest
     store = Store(manifest.info)
     for table in KEYED:
-        if keyed_file(table) not in manifest.files:
+        if (file := keyed_file(table)) not in manifest.files:
             continue
         if table == "problems":
-            for code, count, message in _keyed_table(saved, table).collect().iter_rows():
+            for code, count, message in _keyed_table(saved, table, file).collect().iter_rows():
                 store.problems.add(code, count, message)
         else:
-            store.provide(table, partial(_keyed_table, saved, table))
+            store.provide(table, partial(_keyed_table, saved, table, file))
+        if long_spans_file(table) in manifest.files:
+            keep_long_spans(store, table, _keyed_table(saved, table, long_spans_file(table)))
     # They were all found before saving, so no other table has to be read for them.
     store.provide("problems", store.problems.table)
     store.payload = lambda event: store.cached(("saved_payload", event), partial(_payload, saved, event))
@@ -57,19 +61,20 @@ def _row_count(saved: SavedFolder, table: str) -> int:
     return entry.rows if entry else 0
 
 
-def _keyed_table(saved: SavedFolder, table: str) -> pl.LazyFrame:
+def _keyed_table(saved: SavedFolder, table: str, file: str) -> pl.LazyFrame:
     """A checksum stops accidents. These checks stop a made-up file from sending a look-up astray or in circles."""
-    file = keyed_file(table)
     rows = _rows(saved, file, KEYED[table])
-    valid = [pl.col(column).is_not_null() for column in TABLES[table].required]
+    # Plain comparisons, so that the statistics of a long file answer them without its rows being read.
+    faults = [pl.col(column).is_null() for column in TABLES[table].required]
     for column in KEYED[table].keys() & LOOK_UP_OF.keys():
-        valid.append(pl.col(column).is_between(0, _row_count(saved, LOOK_UP_OF[column]), closed="left"))
+        ids = pl.col(column)
+        faults.append(ids.is_not_null() & ((ids < 0) | (ids >= _row_count(saved, LOOK_UP_OF[column]))))
     if own_key := TABLES[table].own_key:
-        valid.append(pl.col(own_key).eq_missing(pl.int_range(pl.len())))
+        faults.append(pl.col(own_key).ne_missing(pl.int_range(pl.len())))
     if table == "nodes":
-        valid.append(pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
+        faults.append(~pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
     with saved.reading(file):
-        if valid and not rows.select(pl.all_horizontal(valid).all()).collect().item():
+        if faults and rows.filter(reduce(or_, faults)).select(pl.len()).collect().item():
             raise damaged(saved.name, f"{file} refers to rows that do not exist")
     return rows
 

@@ -13,7 +13,9 @@ import polars as pl
 from sysprof import progress, text
 from sysprof.errors import Error
 from sysprof.files import AnyPath, atomic_folder, check_output, private_file
+from sysprof.trace.long_spans import long_spans
 from sysprof.trace.public_tables import public_table
+from sysprof.trace.saved import reader
 from sysprof.trace.saved.added_files import added_files, files_in
 from sysprof.trace.saved.manifest import (
     CHOSEN,
@@ -26,6 +28,7 @@ from sysprof.trace.saved.manifest import (
     file_checksum,
     is_saved_trace,
     keyed_file,
+    long_spans_file,
     public_file,
 )
 from sysprof.trace.schema import KEYED, PUBLIC, TABLES, Narrowing
@@ -62,6 +65,10 @@ def save(view: View, path: AnyPath, force: bool = False) -> None:
         payloads: dict[str, str] = {}
         for file, rows in _tables(view):
             files[file] = _write(rows, folder / file)
+        for table in (name for name, table in TABLES.items() if table.narrowing is Narrowing.CLIPPED):
+            if files[keyed_file(table)].rows > reader.IN_MEMORY_ROWS:
+                file = long_spans_file(table)
+                files[file] = _write(long_spans(_keyed_rows(view, table)), folder / file)
         for event, rows in _payloads(view):
             file = payloads[event] = f"payloads/{len(payloads)}.parquet"
             files[file] = _write(rows, folder / file)
