@@ -27,7 +27,7 @@ _PTHREAD_BYTES = 4096
 """glibc's `struct pthread` is smaller than this, and two of them are at least a stack apart."""
 
 # py-spy stamps a reading once it has read every frame of every thread. docs/python.md has the measurement.
-_LEAST_LAG_NS, _LAG_PER_FRAME_NS = 150_000, 10_000
+_LEAST_LAG_NS, _LAG_PER_FRAME_NS = 200_000, 20_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Readings:
     """The tree of Python stacks: `parent` (-1 for none) and `frame_id`."""
     changes: pl.DataFrame
     """In time order, the readings that found a new stack: `thread_key`, and `node` (null if it ran no Python).
+
+    Stacks share a `line_key` if they end at the same line, and a `function_key` if only that line differs.
 
     Each was taken between `earliest_ns` and `latest_ns`, most likely at `time_ns`. It is part of the `run` of py-spy
     that read every `period_ns` on average until `run_end_ns`, and read waiting threads only if `with_waits`.
@@ -60,17 +62,21 @@ def read_readings(store: Store, runs: pl.DataFrame, notes: KeyedNotes) -> Readin
     changes = _on_top(changes.with_columns(depth=pl.lit(1, pl.Int32)), begun, "title")
 
     time_ns = pl.col("time_ns") + pl.col("since_ns")
-    lag_ns = _LEAST_LAG_NS + _LAG_PER_FRAME_NS * pl.col("frames_in_process").max().over("run").cast(INT)
+    lag_ns = _LEAST_LAG_NS + _LAG_PER_FRAME_NS * pl.col("frames_in_process").cast(INT)
     changes = changes.join(runs, on="run").with_columns(
-        time_ns=time_ns,
+        time_ns=time_ns - lag_ns // 2,
         earliest_ns=time_ns - lag_ns,
         latest_ns=time_ns + pl.col("doubt_ns"),
         run_end_ns=pl.col("time_ns") + pl.col("run_end_ns"),
         with_waits=pl.col("with_waits") == 1,
     )
     changes = _with_thread_keys(changes.sort("time_ns"), store, notes).drop_nulls("thread_key")
-    columns = "thread_key", "node", "time_ns", "earliest_ns", "latest_ns", "run", "run_end_ns", "period_ns"
-    return Readings(frames, nodes, changes.select(*columns, "with_waits"))
+    leaves = nodes.hstack(frames[nodes["frame_id"]]).select(
+        line_key="frame_id", function_key=pl.int_range(pl.len()).min().over("parent", "function", "file")
+    )
+    changes = changes.hstack(leaves.select(pl.all().gather(changes["node"])))
+    times = "time_ns", "earliest_ns", "latest_ns", "run", "run_end_ns", "period_ns", "with_waits"
+    return Readings(frames, nodes, changes.select("thread_key", "node", *leaves.columns, *times))
 
 
 def _events(store: Store, name: str) -> pl.DataFrame:

@@ -105,9 +105,14 @@ def _new_stacks(native: Store, readings: Readings, process_keys: pl.Series) -> _
     states = states.filter(pl.col("duration_ns") > 0).with_columns(view.who("thread_key")).collect()
     states = stretches_of(states.with_columns(place=first_marked(native, states["stack_id"], ~frames["kernel"])))
 
-    samples = samples.with_columns(node=busy_nodes(samples, readings.changes, states))
     preempted = states.filter(~pl.col("waits"), pl.col("state") == "runnable").with_columns(time_ns="start_ns")
-    preempted = preempted.with_columns(node=busy_nodes(preempted, readings.changes, states))
+    moments = pl.concat(rows.select("thread_key", "time_ns", "stack_id") for rows in (samples, preempted))
+    binaries = frames["module_key"].gather(first_marked(native, moments["stack_id"], ~frames["kernel"]))
+    busy = busy_nodes(moments.with_columns(binary=binaries), readings.changes, states)
+    samples, preempted = (
+        samples.with_columns(node=busy[: samples.height]),
+        preempted.with_columns(node=busy[samples.height :]),
+    )
     waits = states.filter("waits").join(waiting_nodes(readings.changes, states), on="stretch", how="left")
     waits = pl.concat([waits, preempted.drop("time_ns")])
 

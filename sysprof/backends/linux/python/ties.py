@@ -4,23 +4,25 @@ py-spy reads at random moments, once a period on average, and only changes are o
 whether a reading caught it computing or waiting. Mixing the two would charge CPU time to a line that sleeps.
 
     thread     ──run──┐wait┌─run─┐   long wait   ┌──run──
-    readings     A      B     C      D   (D)        (hidden: the same as the one before)
+    readings     A      B     C      D   (D)                 (D) found no change, and left no mark
 
 A sample takes a reading that caught its thread computing, the nearest in that thread's own busy time. Each reading so
-stands for the busy time around it, as in any sampling profiler, and totals are right however short the functions.
+stands for the busy time around it, as in any sampling profiler, and totals hold however short the functions are.
 
 A wait has one stack from start to end, so it takes only a stack that it is known to have had: a reading fell within
-it, or it was too long for none to have, or it is amid many waits of its kind that all showed the same.
+it, or it was too long for none to have, or it is amid many waits of its kind that all showed the same function.
 """
+
+from typing import Literal
 
 import polars as pl
 
 _SURELY_READ_PERIODS = 7
 """The chance that no reading falls in so long a time is 0.1%."""
 _AGREEING_PERIODS = 20
-"""If readings agree over so much waiting, other stacks had about a twentieth of it at most."""
+"""If the readings agree over so much waiting, other functions are unlikely to have had more than a tenth of it."""
 _REACH_PERIODS = 3
-"""How far from the time that it was seen a stack is still believed."""
+"""A stack may have been a thread's for this long before or after it was seen."""
 _LATENESS_PERIODS = 0.7
 """The median time from a change of stack to the reading that sees it: ln 2."""
 
@@ -30,62 +32,94 @@ _PERIOD = pl.col("period_ns")
 def stretches_of(states: pl.DataFrame) -> pl.DataFrame:
     """From thread states with `thread_key` and `place`: the same rows with their `stretch`, and whether it `waits`.
 
-    A waiting stretch lasts from falling asleep to running again. A busy one is all between, also time preempted.
+    A waiting stretch lasts from falling asleep to running again. All between two is busy, also time preempted.
     """
-    state = pl.col("state")
-    asleep = pl.when(state != "runnable").then(state.is_in(["sleeping", "blocked"]))
+    is_asleep = pl.col("state").is_in(["sleeping", "blocked"])
     rows = states.sort("thread_key", "start_ns", maintain_order=True).with_columns(
-        waits=asleep.forward_fill().over("thread_key").fill_null(False),
+        waits=pl.when(pl.col("state") != "runnable").then(is_asleep).forward_fill().over("thread_key").fill_null(False),
         end_ns=pl.col("start_ns") + pl.col("duration_ns"),
     )
-    is_new_wait = state.is_in(["sleeping", "blocked"]).cum_sum()
-    return rows.with_columns(stretch=pl.struct("thread_key", "waits", count=is_new_wait).rle_id())
+    return rows.with_columns(stretch=pl.struct("thread_key", "waits", sleeps=is_asleep.cum_sum()).rle_id())
 
 
 def busy_nodes(moments: pl.DataFrame, changes: pl.DataFrame, states: pl.DataFrame) -> pl.Series:
-    """The Python stack, or null, for each `thread_key` and `time_ns` at which the thread was not waiting."""
+    """The Python stack, or null, for each `thread_key` and `time_ns` at which the thread was busy in a `binary`."""
     waits = _waits(states)
-    next_change_ns = pl.col("time_ns").shift(-1).over("thread_key", "run").fill_null(pl.col("run_end_ns"))
-    changes = changes.with_columns(until_ns=next_change_ns)
+    moments = moments.select("thread_key", "time_ns", "binary", busy_ns=_busy_clock(moments, "time_ns", waits))
+    readings = _as_of(_busy_readings(changes, waits), moments.drop("time_ns"), "busy_ns", "nearest")
+    following = pl.col("node", "binary", "busy_ns").shift(-1).over("thread_key").name.prefix("next_")
+    readings = readings.with_columns(following).rename({"binary": "own_binary"})
+    lateness_ns = (_LATENESS_PERIODS * _PERIOD).cast(pl.Int64)
+    earlier = pl.col("node", "own_binary").shift().over("thread_key").name.prefix("last_")
+    readings = readings.with_columns(earlier, read_ns="busy_ns", busy_ns=pl.col("busy_ns") - lateness_ns)
+    found = _as_of(moments, readings, "busy_ns")
+
+    # Between two readings, the binary that ran tells better than the clock on which side of the change a moment is.
+    busy_ns, binary, reach_ns = pl.col("busy_ns"), pl.col("binary"), _REACH_PERIODS * _PERIOD
+    differs = binary != pl.col("own_binary")
+    fits_last = differs & (binary == pl.col("last_own_binary")) & (busy_ns < pl.col("read_ns"))
+    fits_next = differs & (binary == pl.col("next_binary")) & (busy_ns > pl.col("next_busy_ns") - reach_ns)
+    believed = busy_ns <= pl.col("busy_until_ns") + reach_ns
+    node = pl.when(fits_last).then("last_node").when(fits_next).then("next_node").when(believed).then("node")
+    return found.select(pl.when(pl.col("time_ns") <= pl.col("run_end_ns")).then(node)).to_series()
+
+
+def _busy_readings(changes: pl.DataFrame, waits: pl.DataFrame) -> pl.DataFrame:
+    """The changes whose stack computed, with `busy_ns` and `busy_until_ns`: when it was seen, and when another was."""
     changes = changes.with_columns(
-        _busy_clock(changes, column, waits).alias(f"busy_{column}")
-        for column in ("time_ns", "earliest_ns", "latest_ns", "until_ns")
+        until_ns=pl.col("time_ns").shift(-1).over("thread_key", "run").fill_null(pl.col("run_end_ns")),
+        just_after_ns=pl.col("time_ns") + 1,
+        visit=pl.col("function_key").rle_id().over("thread_key", "run"),
     )
-    window_ns = pl.col("latest_ns") - pl.col("earliest_ns")
-    caught_busy = pl.col("busy_latest_ns") - pl.col("busy_earliest_ns") == window_ns
-    seen_busy_later = pl.col("busy_until_ns") - pl.col("busy_time_ns") >= _SURELY_READ_PERIODS * _PERIOD
-    usable = changes.filter(caught_busy | seen_busy_later | ~pl.col("with_waits")).select(
-        "thread_key",
-        "node",
-        "run_end_ns",
-        busy_ns=pl.col("busy_time_ns") - (_LATENESS_PERIODS * _PERIOD).cast(pl.Int64),
-        believed_until_ns=pl.col("busy_until_ns") + _REACH_PERIODS * _PERIOD,
+    times = "time_ns", "just_after_ns", "earliest_ns", "latest_ns", "until_ns"
+    changes = changes.with_columns(_busy_clock(changes, time, waits).alias(f"busy_{time}") for time in times)
+
+    def is_busy(start: str, end: str) -> pl.Expr:
+        return pl.col(f"busy_{end}") - pl.col(f"busy_{start}") == pl.col(end) - pl.col(start)
+
+    held_ns, surely_read_ns = pl.col("busy_until_ns") - pl.col("busy_time_ns"), _SURELY_READ_PERIODS * _PERIOD
+    changes = changes.with_columns(surely=is_busy("earliest_ns", "latest_ns") | (held_ns >= surely_read_ns))
+    # Leaving out all readings near a wait would slight the code that runs there. One counts if it is likely to have
+    # come in busy time, and its line or function is known to compute.
+    computes = pl.col("surely").any().over("line_key") | (
+        held_ns.sum().over("thread_key", "run", "visit") >= surely_read_ns
     )
-    found = _as_of(moments.with_columns(busy_ns=_busy_clock(moments, "time_ns", waits)), usable, "busy_ns")
-    believed = (pl.col("busy_ns") <= pl.col("believed_until_ns")) & (pl.col("time_ns") <= pl.col("run_end_ns"))
-    return found.select(pl.when(believed).then("node")).to_series()
+    usable = pl.col("surely") | (is_busy("time_ns", "just_after_ns") & computes) | ~pl.col("with_waits")
+    columns = "thread_key", "node", "period_ns", "run_end_ns", "busy_until_ns"
+    return changes.filter(usable).select(*columns, busy_ns="busy_time_ns")
 
 
 def waiting_nodes(changes: pl.DataFrame, states: pl.DataFrame) -> pl.DataFrame:
     """`stretch` and `node` of the waiting stretches whose Python stack is known."""
-    last_in_wait = changes.filter("with_waits").with_columns(end_ns="latest_ns")
-    waits = _as_of(_waits(states), last_in_wait, "end_ns").filter(pl.col("start_ns") < pl.col("run_end_ns"))
-    watched_ns = pl.min_horizontal("end_ns", "run_end_ns") - pl.col("start_ns")
-    was_read = (pl.col("earliest_ns") >= pl.col("start_ns")) | (watched_ns >= _SURELY_READ_PERIODS * _PERIOD)
-    waits = waits.with_columns(watched_ns=watched_ns, read=pl.when(was_read).then(pl.col("node").fill_null(-1)))
+    changes, start_ns = changes.filter("with_waits"), pl.col("start_ns")
+    waits = _as_of(_waits(states), changes.with_columns(end_ns="time_ns"), "end_ns")
+    waits = waits.filter(start_ns < pl.col("run_end_ns")).with_columns(
+        watched_ns=pl.min_horizontal("end_ns", "run_end_ns") - start_ns
+    )
+    # A reading at the very end of a wait may have come after it. The one before then tells.
+    sure = changes.select("thread_key", end_ns="latest_ns", sure_node="node", sure_ns="earliest_ns", sure_run="run")
+    is_long = (pl.col("watched_ns") >= _SURELY_READ_PERIODS * _PERIOD) & (pl.col("sure_run") == pl.col("run"))
+    waits = _as_of(waits, sure, "end_ns").with_columns(
+        own_node=pl.when((pl.col("sure_ns") >= start_ns) | is_long).then("sure_node"),
+        seen=pl.when(pl.col("time_ns") >= start_ns).then(pl.col("function_key").fill_null(-1)),
+    )
 
-    # Waits of a kind are those of one thread in one native function. A streak of them begins with one that was read,
-    # and lasts until one is read with another stack.
-    kind = ["thread_key", "run", "place"]
-    waits = waits.with_columns(held=pl.col("read").forward_fill().over(kind))
-    waits = waits.with_columns(streak=pl.col("held").rle_id().over(kind))
-    streak = [*kind, "streak"]
-    is_long = pl.col("watched_ns").sum().over(streak) >= _AGREEING_PERIODS * _PERIOD
-    later_ns = pl.col("watched_ns").cum_sum(reverse=True).over(streak)
+    # Waits of a kind are those of one thread in one native function. A streak of them begins with one in which a
+    # Python function was seen, and lasts until another function is seen in one.
+    kind, streak = ["thread_key", "run", "place"], ["thread_key", "run", "place", "streak"]
+    waits = waits.with_columns(pl.col("seen").forward_fill().over(kind)).drop_nulls("run")
+    waits = waits.with_columns(streak=pl.col("seen").rle_id().over(kind))
+    waits = waits.with_columns(
+        agreeing_ns=pl.when(pl.col("function_key") == pl.col("seen"))
+        .then(pl.col("watched_ns").sum().over(*streak, "node"))
+        .otherwise(0)
+    )
+    is_steady = pl.col("watched_ns").sum().over(streak) >= _AGREEING_PERIODS * _PERIOD
     is_last_streak = pl.col("streak") == pl.col("streak").max().over(kind)
-    is_amid = is_long & (is_last_streak | (later_ns > _REACH_PERIODS * _PERIOD))
-    known = waits.select("stretch", node=pl.coalesce("read", pl.when(is_amid).then("held")))
-    return known.filter(pl.col("node") >= 0)
+    is_near_end = pl.col("watched_ns").cum_sum(reverse=True).over(streak) <= _REACH_PERIODS * _PERIOD
+    is_amid = (pl.col("seen") >= 0) & is_steady & (is_last_streak | ~is_near_end)
+    usual_node = pl.col("node").max_by("agreeing_ns").over(streak)
+    return waits.select("stretch", node=pl.coalesce("own_node", pl.when(is_amid).then(usual_node))).drop_nulls()
 
 
 def _waits(states: pl.DataFrame) -> pl.DataFrame:
@@ -102,7 +136,10 @@ def _busy_clock(rows: pl.DataFrame, column: str, waits: pl.DataFrame) -> pl.Seri
     return found.select(pl.col("at_ns") - (pl.col("waited_ns") - still_to_wait_ns).fill_null(0)).to_series()
 
 
-def _as_of(rows: pl.DataFrame, earlier: pl.DataFrame, column: str) -> pl.DataFrame:
-    """`rows` in their order, each with the last of its thread's `earlier` rows that is not after it."""
-    numbered, earlier = rows.with_row_index("_order").sort(column), earlier.sort(column, maintain_order=True)
-    return numbered.join_asof(earlier, on=column, by="thread_key", check_sortedness=False).sort("_order").drop("_order")
+def _as_of(
+    rows: pl.DataFrame, others: pl.DataFrame, column: str, strategy: Literal["backward", "nearest"] = "backward"
+) -> pl.DataFrame:
+    """`rows` in their order, each with the last of its thread's `others` that is not after it, or the nearest."""
+    numbered, others = rows.with_row_index("_order").sort(column), others.sort(column, maintain_order=True)
+    joined = numbered.join_asof(others, on=column, by="thread_key", strategy=strategy, check_sortedness=False)
+    return joined.sort("_order").drop("_order")

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sysconfig
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -47,6 +48,11 @@ class PySpyRun:
         ]  # fmt: skip
         with os.fdopen(create_private(self._log), "wb") as log:
             self._process = recording.helpers.start(arguments, stdout=log, stderr=log, env={"RUST_LOG": _LOGGERS})
+        # A reading is stamped by another thread than takes it. On a busy machine that would come milliseconds late.
+        self._is_never_preempted = False
+        with suppress(OSError):
+            os.sched_setscheduler(self._process.pid, os.SCHED_FIFO, os.sched_param(1))
+            self._is_never_preempted = True
 
     @property
     def exit_code(self) -> int | None:
@@ -85,11 +91,12 @@ class PySpyRun:
         import zstandard
 
         earliest_ns, latest_ns = map(self._monotonic_ns, _STAMP.findall(self._log.read_text(errors="replace"))[:2])
+        doubt_ns = 0 if self._is_never_preempted else latest_ns - earliest_ns
         packed = Path(f"{self._output}.zst")
         with self._output.open("rb") as plain, os.fdopen(create_private(packed), "wb") as file:
             zstandard.ZstdCompressor(level=1).copy_stream(plain, file)
         self._journal.write(
-            "python_stacks", pid=self.pid, time_ns=earliest_ns, name=packed.name, doubt_ns=latest_ns - earliest_ns,
+            "python_stacks", pid=self.pid, time_ns=earliest_ns, name=packed.name, doubt_ns=doubt_ns,
             rate_hz=self.rate_hz, with_waits=int(self._with_waits),
         )  # fmt: skip
 
