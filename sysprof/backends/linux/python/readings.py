@@ -71,8 +71,9 @@ def read_readings(store: Store, runs: pl.DataFrame, notes: KeyedNotes) -> Readin
         with_waits=pl.col("with_waits") == 1,
     )
     changes = _with_thread_keys(changes.sort("time_ns"), store, notes).drop_nulls("thread_key")
-    leaves = nodes.hstack(frames[nodes["frame_id"]]).select(
-        line_key="frame_id", function_key=pl.int_range(pl.len()).min().over("parent", "function", "file")
+    leaves = nodes.hstack(frames[nodes["frame_id"]]).with_row_index("node")
+    leaves = leaves.select(
+        line_key="frame_id", function_key=pl.col("node").cast(INT).min().over("parent", "function", "file")
     )
     changes = changes.hstack(leaves.select(pl.all().gather(changes["node"])))
     times = "time_ns", "earliest_ns", "latest_ns", "run", "run_end_ns", "period_ns", "with_waits"
