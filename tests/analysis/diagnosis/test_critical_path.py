@@ -114,7 +114,9 @@ def test_the_machines_path_leaves_out_the_recorder():
 def test_traces_without_switches_or_time_have_the_same_columns(chain):
     assert path(tiny_trace(samples=[{"stack": "main", "count": 5}])) == [(5, "unknown", None)]
     assert (
-        critical_path(tiny_trace()).schema == critical_path(chain.between(7, 7)).schema == critical_path(chain).schema
+        critical_path(tiny_trace()).schema
+        == critical_path(chain.between(7 * MS, 7 * MS)).schema
+        == critical_path(chain).schema
     )
     assert explain(tiny_trace()).schema == explain(chain).schema
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from sysprof import text
 from sysprof.analysis.diagnosis.finding import (
     Charge,
     Finding,
@@ -12,8 +13,9 @@ from sysprof.analysis.diagnosis.finding import (
 from sysprof.analysis.diagnosis.limits import group_name, groups_of_processes
 from sysprof.analysis.diagnosis.places import at
 
-# The group's counter must account for this much of the time in the queue. Otherwise the queue has other reasons too.
-_EXPLAINED_SHARE = 0.5
+# A group that uses up its quota would be no faster on an empty machine, so then all of its time in the queue is the
+# quota's. That shows in its use of the CPUs, or in a throttled time that accounts for most of the queue.
+_USED_UP_SHARE, _THROTTLED_SHARE = 0.9, 0.5
 
 
 def find(left: Charge) -> Iterator[Finding]:
@@ -22,10 +24,10 @@ def find(left: Charge) -> Iterator[Finding]:
     groups = groups.sort("throttled_ns", "group").unique("process_key", keep="last")
     for _, members in groups.sort("group").group_by("group", maintain_order=True):
         group = members.row(0, named=True)
-        queued = left.where(
-            pl.col("doing") == "cpu_queue", pl.col("process_key").is_in(members["process_key"].implode())
-        )
-        if group["throttled_ns"] < _EXPLAINED_SHARE * queued.cost_ns:
+        own = left.where(pl.col("process_key").is_in(members["process_key"].implode()))
+        queued, ran_ns = own.where(pl.col("doing") == "cpu_queue"), own.where(pl.col("activity") == "cpu").cost_ns
+        is_used_up = ran_ns >= _USED_UP_SHARE * group["cpu_limit"] * left.account.wall_ns
+        if not is_used_up and group["throttled_ns"] < _THROTTLED_SHARE * queued.cost_ns:
             queued = queued.where(pl.col("reason") == "cpu_quota")
         if queued.matters():
             yield _finding(queued, group)
@@ -37,7 +39,8 @@ def _finding(queued: Charge, group: Who) -> Finding:
     place = place if place and place.function else None
     limit = f"{group['cpu_limit']:.3g} {'CPU' if group['cpu_limit'] == 1 else 'CPUs'}"
     summary = (
-        f"{queued.name} was held back for {queued.cost} by the quota of {limit} of {group_name(group)}"
-        f"{queued.waiting_for_it()}; raise the quota, or use less CPU time{at(place)}."
+        f"{queued.name} waited {queued.cost} for a CPU because of the quota of {limit} of {group_name(group)}, which "
+        f"was throttled for {text.duration(group['throttled_ns'])}{queued.waiting_for_it()}; "
+        f"raise the quota, or use less CPU time{at(place)}."
     )
     return queued.finding("cpu_quota", summary, place)

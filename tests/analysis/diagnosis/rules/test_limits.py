@@ -12,22 +12,24 @@ def readings(cgroup="/job", **last):
 
 
 @pytest.mark.parametrize(
-    ("limited", "throttled_ms", "cause"),
+    ("limited", "cpus", "throttled_ms", "cause"),
     [
-        ("/job/a", 790, "cpu_quota"),
-        ("/job", 790, "cpu_quota"),
-        ("/job/a", 20, "cpu_contention"),
-        ("/jo", 790, "cpu_contention"),
+        ("/job/a", 0.2, 790, "cpu_quota"),
+        ("/job", 0.5, 790, "cpu_quota"),
+        ("/job/a", 0.2, 300, "cpu_quota"),
+        ("/job/a", 0.5, 20, "cpu_contention"),
+        ("/jo", 0.2, 790, "cpu_contention"),
     ],
 )
-def test_a_quota_is_the_cause_only_if_it_held_the_job_back(limited, throttled_ms, cause):
+def test_a_quota_is_the_cause_only_if_it_held_the_job_back(limited, cpus, throttled_ms, cause):
     trace = tiny_trace(
         processes=[command(1, 1000, cgroup="/job/a")],
         thread_states=life(1, *[queue(80), run(20)] * 10) + life(2, *[run(80), queue(20)] * 10),
-        cgroups=readings(limited, cpu_limit=0.2, throttled_ns=throttled_ms * MS),
+        cgroups=readings(limited, cpu_limit=cpus, throttled_ns=throttled_ms * MS),
     )
     assert findings(trace, "cost_ns") == [(cause, 800 * MS), ("cpu", 200 * MS)]
-    assert cause != "cpu_quota" or f"by the quota of 0.2 CPUs of cgroup {limited};" in summary(trace)
+    words = f"the quota of {cpus} CPUs of cgroup {limited}, which was throttled for {throttled_ms} ms;"
+    assert cause != "cpu_quota" or words in summary(trace)
 
 
 def dying(signal, oom_kills=0, used_mib=60, exit_code=None):
