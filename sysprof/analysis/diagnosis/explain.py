@@ -124,8 +124,7 @@ class Diagnosis:
         requests = account.requests.sort("requests").drop_nulls()
         served = ""
         if requests.height and requests["requests"][-1]:
-            _, count, usual_ns = requests.row(-1)
-            served = f", with {text.counted(count, 'request')} of {'typically ' * (count > 1)}{text.duration(usual_ns)}"
+            served = f", and a request usually took {text.duration(requests['usual_ns'][-1])}"
         calm = "" if is_strained(account) else " It was mostly idle."
         return f"{name} is a service. Over {wall} it kept busy {busy}{served}.{calm}"
 

@@ -12,6 +12,7 @@ from sysprof.trace.view import View, looked_up
 
 # A command that gets a few requests from outside, such as those of a monitor, is still a job.
 _FEWEST_TAKES = 5
+_NEXT_PART_NS = 1_000_000
 _STOPPING = (2, 15)  # SIGINT and SIGTERM
 
 
@@ -73,6 +74,11 @@ def busy_stretches(view: View, lines: Timeline, subject: Subject) -> pl.DataFram
         start_ns=pl.col("end_ns").cum_max().shift().over("thread_key"),
         end_ns="start_ns",
         answered="is_answer",
+        after_answer=pl.col("is_answer").shift(),
     )
+    # An answer often goes out in parts, such as the headers and then the body.
+    length_ns = pl.col("end_ns") - pl.col("start_ns")
+    is_rest = pl.col("after_answer") & (length_ns < _NEXT_PART_NS) & (4 * length_ns < length_ns.shift())
+    stretches = stretches.with_columns(pl.col("answered") & ~is_rest.fill_null(False)).drop("after_answer")
     who = rows.group_by("thread_key").agg(pl.col("who_id").last())
     return stretches.filter(pl.col("start_ns") < pl.col("end_ns")).join(who, "thread_key")

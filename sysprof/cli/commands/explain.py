@@ -58,7 +58,7 @@ def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Sym
                 *_stalls(diagnosis.stalls),
                 *_findings(findings),
                 *_next_step(selection, findings),
-                *heading_and_problems.problem_lines(problems),
+                *heading_and_problems.problem_lines(selection.on_command().bearing(problems)),
             ]
         )
 

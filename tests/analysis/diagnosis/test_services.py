@@ -34,7 +34,7 @@ def test_an_idle_and_quick_service_has_no_finding():
     diagnosis = diagnose(service(served(1, [(99, run(1))] * 10)))
     assert (diagnosis.kind, diagnosis.findings.height) == ("service", 0)
     assert diagnosis.activities.rows() == [("cpu", 10 * MS, 1.0)]
-    assert "with 10 requests of typically 1.00 ms. It was mostly idle." in diagnosis.headline
+    assert "a request usually took 1.00 ms. It was mostly idle." in diagnosis.headline
 
 
 def test_a_server_without_clients_is_idle_too():

@@ -28,6 +28,8 @@ def find(left: Charge) -> Iterator[Finding]:
     for charge in left.where((pl.col("activity") == "cpu") & in_call.fill_null(False)).by_program():
         if small := _small_calls(charge):
             place = charge.place()
+            # The wrapper's name would only repeat the call.
+            place = place if place and place.callee else None
             summary = (
                 f"{charge.name} made {' and '.join(small)}{at(place)}, which took {charge.cost}; "
                 "buffer them, or move more bytes with each call."
