@@ -16,6 +16,8 @@ from sysprof.trace.schema import KEYED, conform
 Rows: TypeAlias = pl.DataFrame | pl.LazyFrame
 Step: TypeAlias = Callable[[pl.LazyFrame], Rows]
 """Takes a keyed table as it stands, and gives a better one."""
+ByRange: TypeAlias = Callable[[int | None, int | None], pl.LazyFrame]
+"""From `from_ns` and `to_ns`, the rows of a table that touch that range, and perhaps others."""
 Value = TypeVar("Value")
 
 # Building these finds no problem, so `problems` need not wait for them.
@@ -37,6 +39,7 @@ class Store:
         self.raw_folder: Path | None = None
         """What the recorder wrote, which a saved trace keeps."""
         self._sources: dict[str, Callable[[], Rows]] = {}
+        self._by_range: dict[str, Callable[[], ByRange]] = {}
         self._steps: dict[str, list[Step]] = defaultdict(list)
         self._cache: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.RLock] = {}
@@ -48,14 +51,22 @@ class Store:
             raise RuntimeError(f"{table} has a source already; a later change to it is a step for refine()")
         self._sources[table] = rows if callable(rows) else lambda: rows
 
+    def provide_by_range(self, table: str, build: Callable[[], ByRange]) -> None:
+        """Like `provide`, for a source that can leave out rows that lie far from a range."""
+        self._by_range[table] = lambda: self.cached(("by_range", table), build)
+        self.provide(table, lambda: self._by_range[table]()(None, None))
+
     def refine(self, table: str, *steps: Step) -> None:
         """Add steps to a table. They run after its source, in the order added, and must not read the table itself."""
         self._check_unread(table)
         self._steps[table] += steps
 
-    def scan(self, table: str) -> pl.LazyFrame:
-        """A whole keyed table, which may live on disk."""
-        return self.cached(("scan", table), lambda: self._build(table))
+    def scan(self, table: str, from_ns: int | None = None, to_ns: int | None = None) -> pl.LazyFrame:
+        """A keyed table, which may live on disk. A range is only a hint: rows that do not touch it may be left out."""
+        whole = self.cached(("scan", table), lambda: self._build(table))
+        if table in self._by_range and not self._steps[table]:
+            return conform(self._by_range[table]()(from_ns, to_ns), KEYED[table])
+        return whole
 
     def frame(self, table: str) -> pl.DataFrame:
         """A whole keyed table in memory. For the look-ups."""
