@@ -136,9 +136,13 @@ class Diagnosis:
         return shares.sort(-pl.col("duration_ns"), "activity")
 
     @cached_property
+    def lost_events(self) -> bool:
+        """Whether the trace is known to lack events, so that silence proves little."""
+        return self._account.view.store.scan("problems").filter(pl.col("code").is_in(LOSSES)).collect().height > 0
+
+    @cached_property
     def findings(self) -> pl.DataFrame:
-        account = self._account
-        lost = account.view.store.scan("problems").filter(pl.col("code").is_in(LOSSES)).collect().height > 0
+        account, lost = self._account, self.lost_events
         unknown_ns = account.rows.filter(pl.col("activity") == "unknown")["ns"].sum()
         is_vague = unknown_ns > _MUCH_UNKNOWN_SHARE * account.whole_ns and not account.estimated
         rows = []

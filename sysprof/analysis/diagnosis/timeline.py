@@ -110,7 +110,10 @@ def _from_states(store: Store, start_ns: int, end_ns: int) -> Timeline:
     recorders = store.frame("identities")["thread_key"].filter(bystanders(View(store))).implode()
     waker = pl.when(~pl.col("waker_key").is_in(recorders)).then("waker_key")
 
-    waits = with_activities(store, _with_evidence(store, states.filter(pl.col("state").is_in(["sleeping", "blocked"]))))
+    waits = with_activities(
+        store,
+        _with_evidence(View(store, start_ns, end_ns), states.filter(pl.col("state").is_in(["sleeping", "blocked"]))),
+    )
     waits = waits.with_columns(target=pl.when(pl.col("activity") == "unknown").then(waker), until_ns="end_ns")
     waits = with_peers(store, waits)
     answers = answers_in(waits)
@@ -140,7 +143,7 @@ def _replaced(column: pl.Series, rows: pl.Series, values: pl.Series) -> pl.Serie
 
 def _states(store: Store, start_ns: int, end_ns: int) -> pl.DataFrame:
     """The window's thread states by thread and time, each thread's after a row for its unknown past."""
-    rows = store.scan("thread_states").with_columns(end_ns=pl.col("start_ns") + pl.col("duration_ns"))
+    rows = store.scan("thread_states", start_ns, end_ns).with_columns(end_ns=pl.col("start_ns") + pl.col("duration_ns"))
     rows = rows.filter(pl.col("start_ns") < end_ns, pl.col("end_ns") > start_ns).drop("duration_ns", "waker_tid")
     states = rows.with_columns(View(store).who("thread_key")[0].cast(KEY)).drop_nulls("thread_key").collect()
     states = states if states["start_ns"].is_sorted() else states.sort("start_ns", maintain_order=True)
@@ -166,10 +169,9 @@ def _states(store: Store, start_ns: int, end_ns: int) -> pl.DataFrame:
     )
 
 
-def _with_evidence(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
+def _with_evidence(window: View, waits: pl.DataFrame) -> pl.DataFrame:
     """Adds the system calls of the waiter and of its waker, their processes, and whether those are one program."""
-    first_id, last_id = waits["wakeup_id"].min() or 0, waits["wakeup_id"].max() or 0
-    wakeups = View(store).events(pl.col("kind") == "wakeup").filter(pl.col("event_id").is_between(first_id, last_id))
+    store, wakeups = window.store, window.events(pl.col("kind") == "wakeup")
     stacks = wakeups.select(wakeup_id="event_id", wake_stack_id="stack_id").collect()
     waits = waits.join(stacks, "wakeup_id", "left", maintain_order="left")
     identities = store.frame("identities").with_columns(program=pl.col("process").rank("dense"))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _BAR_CELLS = 20
 _MOST_STALLS = 5
+_LEAST_SHARE = 0.001
 
 
 def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Symbols) -> None:
@@ -56,7 +57,7 @@ def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Sym
                 *_account(diagnosis),
                 *_steps(diagnosis.steps),
                 *_stalls(diagnosis.stalls),
-                *_findings(findings),
+                *_findings(findings, diagnosis.lost_events),
                 *_next_step(selection, findings),
                 *heading_and_problems.problem_lines(selection.on_command().bearing(problems)),
             ]
@@ -64,14 +65,17 @@ def explain(file: File, as_json: Json = False, *, filters: Filters, symbols: Sym
 
 
 def finding_lines(trace: "Trace", most: int = 3) -> list[Line]:
-    from sysprof import analysis
+    from sysprof.analysis.diagnosis.explain import diagnose
 
-    return _findings(analysis.explain(trace).head(most))
+    diagnosis = diagnose(trace)
+    return _findings(diagnosis.findings.head(most), diagnosis.lost_events)
 
 
-def _findings(findings: "pl.DataFrame") -> list[Line]:
+def _findings(findings: "pl.DataFrame", lost_events: bool) -> list[Line]:
     if findings.is_empty():
         nothing = "No cause stands out: the work is healthy, or the trace holds too little to tell."
+        if lost_events:
+            nothing = "No cause stands out in what was recorded. Events were lost, so that proves little."
         return layout.heading("No findings") + layout.paragraph(nothing)
     lines = layout.heading("Why it was slow")
     for rank, finding in enumerate(findings.iter_rows(named=True), 1):
@@ -86,7 +90,7 @@ def _findings(findings: "pl.DataFrame") -> list[Line]:
 def _account(diagnosis: "Diagnosis") -> list[Line]:
     from sysprof.analysis.diagnosis.explain import ACTIVITY_WORDS
 
-    parts = diagnosis.activities
+    parts = diagnosis.activities.filter(diagnosis.activities["share"] >= _LEAST_SHARE)
     lines = layout.heading("Where the time went") + layout.paragraph(diagnosis.headline)
     if parts["activity"].to_list() == ["unknown"]:
         why = "The trace does not show what its threads did. `sysprof record` also records context switches."

@@ -39,7 +39,8 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     The first evidence that there is decides: the call, the socket's role, the connections between the two processes,
     and which of the two listens. Also adds `socket_key`, where the trace shows which socket it was.
     """
-    uses = store.scan("descriptor_uses").drop_nulls("socket_key").select("event_id", "socket_key")
+    near = pl.col("event_id").is_between(waits["event_id"].min() or 0, waits["event_id"].max() or 0)
+    uses = store.scan("descriptor_uses").filter(near).drop_nulls("socket_key").select("event_id", "socket_key")
     waits = waits.lazy().join(uses, "event_id", "left", maintain_order="left").collect()
     role = pl.lit(sockets_of(store)["role"].gather(waits["socket_key"]))
     over_socket, call = pl.col("reason") == "socket", pl.col("call")

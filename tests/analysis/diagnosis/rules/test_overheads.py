@@ -97,3 +97,23 @@ def test_a_young_process_that_grows_as_it_works_is_no_leak(stack, grows):
         memory=[{"time_ns": 50 * at * MS, "resident_bytes": (10 + 5 * at) << 20} for at in range(40)],
     )
     assert ("memory_growth" in causes(trace)) == grows
+
+
+@pytest.mark.parametrize(("entry", "found"), [("irq_exit_rcu", ["cpu", "interrupts"]), ("tcp_sendmsg", ["cpu"])])
+def test_a_soft_interrupt_counts_unless_the_thread_sent_the_packet(entry, found):
+    softirq = f"main;kernel!{entry};kernel!handle_softirqs;kernel!net_rx_action"
+    samples = [{"stack": softirq, "count": 40}, {"stack": "main", "count": 60}]
+    trace = tiny_trace(processes=[command(1, 100)], thread_states=life(1, run(100)), samples=samples)
+    assert causes(trace) == found
+
+
+@pytest.mark.parametrize(("name", "found"), [("NicDpc", ["interrupts"]), ("[sampling]", [])])
+def test_a_machines_interrupts_name_the_driver_and_never_the_profilers_own(name, found):
+    handler = {"cpu": 0, "kind": "dpc", "name": name, "module": "nic.sys", "duration_ns": 3 * MS}
+    trace = tiny_trace(
+        os="windows",
+        thread_states=life(1, wait(99, "idle"), run(1)),
+        interrupts=[handler | {"start_ns": 10 * at * MS} for at in range(10)],
+    )
+    assert causes(trace) == found
+    assert not found or "took 30.0 ms (30% of the time), 30.0 ms of it in NicDpc of nic.sys" in summary(trace)
