@@ -61,7 +61,7 @@ def zone_advice(start: datetime, length: timedelta, earliest: timedelta, latest:
     # In another zone, the trace lies this much later on the same clock face.
     shifts = [step * _ZONE_STEP - assumed for step in steps]
     fitting = [shift for shift in shifts if earliest <= shift + length and latest >= shift]
-    if len(fitting) == 1:
+    if len(fitting) == 1 and fitting[0]:
         offset = start.astimezone(timezone(assumed + fitting[0])).isoformat()[-6:]
         return f"It would fit with --time-zone={offset}."
     return "Set the zone with --time-zone, such as UTC, +02:00 or Europe/Berlin."

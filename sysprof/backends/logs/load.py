@@ -102,8 +102,10 @@ class _Log:
             ends_ns = tallies.select(pl.col("earliest_ns").min(), pl.col("latest_ns").max()).row(0)
             earliest, latest = (end_ns // 1000 * _US for end_ns in ends_ns)
             advice = "Give the log of the same run, and check that both machines' clocks agree."
+            if earliest < timedelta() < latest:
+                advice = "The program seems to have logged nothing meanwhile."
             if zoneless:
-                advice = f"Its times state no zone. {zone_advice(start, self._length, earliest, latest)}"
+                advice += f" Its times state no zone. {zone_advice(start, self._length, earliest, latest)}"
             own, traced = clock_span(start + earliest, latest - earliest), clock_span(start, self._length)
             message = f"No line of {path} falls within the trace. The log runs {own}, and the trace {traced}. {advice}"
             self._problems.add("log_misses_trace", 1, message)

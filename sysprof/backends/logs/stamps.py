@@ -22,7 +22,7 @@ class Style:
 
 STYLES = (
     # ISO 8601, also as Python, Java, Go, PostgreSQL and nginx's error log bend it.
-    Style(rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}", "%Y %m %d %H:%M:%S%.f"),
+    Style(rf"\d{{4}}[-/]\d\d[-/]\d\d[T\s]{_CLOCK}", "%Y %m %d %H:%M:%S%.f"),
     # The Common Log Format of web servers; Redis; Tomcat.
     Style(rf"\d\d[-/ ]{_MONTH}[-/ ]\d{{4}}[: ]{_CLOCK}", "%d %b %Y %H:%M:%S%.f"),
     # Apache's error log, and C's ctime.
@@ -46,6 +46,8 @@ def with_times(lines: pl.LazyFrame, year: pl.Expr) -> pl.LazyFrame:
     """
     line = pl.col("line")
     json = pl.when(line.str.contains(r"^\s*\{")).then(line)
+    # Python writes these numbers although JSON has none, and the lines of an array end in a comma.
+    json = json.str.replace_all(r'":\s*(NaN|-?Infinity)\b', '":null').str.strip_suffix(",")
     any_style = "|".join(f"(?:{style.pattern})" for style in STYLES)
     # A key such as `time` may also hold a request's duration.
     stated = pl.coalesce(value.str.extract(f"^((?:{any_style}).*)") for value in _values(json, _JSON_TIMES))
@@ -77,7 +79,7 @@ def _face(style: Style, year: pl.Expr) -> pl.Expr:
 
 def _tidied(stamp: pl.Expr) -> pl.Expr:
     """With single spaces between the parts of the date and before the clock, and a point before the fraction."""
-    spaced = stamp.str.replace(r"(\d{4}):", "${1} ").str.replace_all(r"[-/T ]+", " ")
+    spaced = stamp.str.replace(r"(\d{4}):", "${1} ").str.replace_all(r"[-/T\s]+", " ")
     return spaced.str.replace(",", ".", literal=True)
 
 

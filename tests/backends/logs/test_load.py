@@ -41,10 +41,11 @@ LINES = {
     '{"MESSAGE":"at 2020-01-01 00:00:00","__REALTIME_TIMESTAMP":"1735912987250000"}': (1750, "at 2020-01-01 00:00:00"),
     '{"level":30,"time":1735912987250,"msg":"slow"}': (1750, "slow"),
     '{"ts":1735912987.25,"msg":"slow"}': (1750, "slow"),
+    '{"ts":1735912987.25,"ratio":NaN,"msg":"slow"},': (1750, "slow"),
     '{"@timestamp":"2025-01-03T14:03:07.250Z","message":"slow"}': (1750, "slow"),
     '{"t":{"$date":"2025-01-03T14:03:07.250+00:00"},"msg":"slow"}': (1750, "slow"),
     '{"time":0.25,"at":"2025-01-03T14:03:07.250Z","msg":"slow"}': (1750, "slow"),
-    '{"time":"2025-01-03T14:03:07.250Z",': (1750, '{"time":"2025-01-03T14:03:07.250Z",'),
+    '{"time":"2025-01-03T14:03:07.250Z","cut': (1750, '{"time":"2025-01-03T14:03:07.250Z","cut'),
     "2025-01-03 14:03:05 in the second in which the trace began": (0, "in the second in which the trace began"),
 }
 
@@ -82,6 +83,8 @@ def test_a_log_that_misses_the_trace_names_the_zone_in_which_it_fits(laid):
         {},
     )
     assert "same run" in laid("2025-01-02T14:03:07Z a")[1]["log_misses_trace"]
+    quiet = laid("2025-01-03 14:03:01 before\n2025-01-03 14:03:31 after")[1]["log_misses_trace"]
+    assert "logged nothing meanwhile" in quiet and "would fit" not in quiet
     assert "is empty" in laid("")[1]["log_misses_trace"]
 
 
