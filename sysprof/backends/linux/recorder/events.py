@@ -1,6 +1,7 @@
 """The events of a recording, as arguments of `perf record`. docs/recording.md says what each is for."""
 
 import os
+import platform
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,13 @@ from pathlib import Path
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.recorder.request import Request
 
-_ARM64_REGISTERS = ",".join([*(f"x{number}" for number in range(30)), "lr", "sp", "pc"])
+_REGISTERS = {
+    "x86_64": ["ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *(f"r{number}" for number in range(8, 16))],
+    "aarch64": [*(f"x{number}" for number in range(30)), "lr", "sp", "pc"],
+}
+"""All the general ones, since the list replaces the one that perf would take for unwinding."""
 _WAIT_COPY_BYTES = 16 << 10
-_SUBMISSIONS = ("block:block_io_start", "block:block_getrq", "block:block_rq_insert")
+SUBMISSIONS = ("block:block_io_start", "block:block_getrq", "block:block_rq_insert")
 _PLAIN = (
     "sched:sched_wakeup_new", "sched:sched_process_exec", "syscalls:sys_enter_exit_group", "block:block_rq_issue",
     "block:block_rq_complete", "block:block_rq_requeue",
@@ -58,8 +63,15 @@ def _frequency_hz(request: Request, sampling: _Sampling) -> int:
 
 
 def event_arguments(
-    request: Request, scope: Scope, probes: Sequence[str], watcher_tid: int | None, compressed: bool = True
+    request: Request,
+    scope: Scope,
+    probes: Sequence[str],
+    watcher_tid: int | None,
+    *,
+    compressed: bool = True,
+    twins: bool = False,
 ) -> list[str]:
+    """`compressed` is whether perf can compress. `twins` adds the spare events of `stack_shedding.py`."""
     sampling = _USUAL if compressed or request.stacks != "dwarf" else _UNCOMPRESSED
 
     def software(name: str, rate: str, copy_bytes: int = sampling.copy_bytes) -> list[str]:
@@ -73,33 +85,40 @@ def event_arguments(
         # With a stack copy comes the faulting address, which names the file.
         arguments += software("major-faults", "period=1", sampling.hard_fault_copy_bytes)
         if scope.tracefs:
-            arguments += _tracepoints(request, scope.tracefs, watcher_tid)
+            arguments += _tracepoints(request, scope.tracefs, watcher_tid, twins)
     if not scope.tracefs and (not request.cpu_only or not scope.kernel):
         arguments.append("--switch-events")
     for probe in probes:
         arguments += [*tracepoint(probe, request.cheap_stacks), "--exclude-perf"]
-    if "dwarf" in (request.stacks, request.stacks_of_waits) and _has_sve():
-        # perf would also ask for SVE's register VG, which the kernel gives only to hardware events.
-        arguments.append(f"--user-regs={_ARM64_REGISTERS}")
+    if _needs_registers(request, scope) and (registers := _REGISTERS.get(platform.machine())):
+        arguments.append(f"--user-regs={','.join(registers)}")
     return [*arguments, "--sample-cpu", *(() if scope.kernel else ["--user-callchains"])]
 
 
-def _has_sve() -> bool:
-    return bool(re.search(rb"^Features\s*:.* sve\b", procfs.read("/proc/cpuinfo"), re.MULTILINE))
+def _needs_registers(request: Request, scope: Scope) -> bool:
+    # They tell the descriptor of the system call that a thread waits in.
+    if scope.kernel and request.stacks_of_waits != "none" and not request.cpu_only:
+        return True
+    # Left to itself perf would also ask for SVE's register VG, which the kernel gives only to hardware events.
+    has_sve = re.search(rb"^Features\s*:.* sve\b", procfs.read("/proc/cpuinfo"), re.MULTILINE)
+    return bool(has_sve) and "dwarf" in (request.stacks, request.stacks_of_waits)
 
 
-def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None) -> Iterator[str]:
+def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None, twins: bool) -> Iterator[str]:
+    def with_stacks(name: str, stacks: str, condition: str | None = None) -> list[str]:
+        return [*tracepoint(name, stacks, condition), *(tracepoint(name, "none", condition) if twins else ())]
+
     exists = partial(format_of, tracefs)
     # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch.
-    yield from tracepoint("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
+    yield from with_stacks("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
     yield from tracepoint("sched:sched_switch", "none", "prev_pid == 0")
     # A wake-up's stack shows its cause. That of queueing work for the kernel is known.
-    yield from tracepoint(
+    yield from with_stacks(
         "sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp", f"!({_QUEUEING})"
     )
     yield from tracepoint("sched:sched_waking", "none", _QUEUEING)
-    if submission := next(filter(exists, _SUBMISSIONS), None):
-        yield from tracepoint(submission, request.stacks_of_waits)
+    if submission := next(filter(exists, SUBMISSIONS), None):
+        yield from with_stacks(submission, request.stacks_of_waits)
     syncs = (f"syscalls:sys_{side}_{call}" for call in _SYNCS for side in ("enter", "exit"))
     for name in filter(exists, (*_PLAIN, *syncs)):
         yield from tracepoint(name, "none")

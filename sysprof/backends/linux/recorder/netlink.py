@@ -5,7 +5,7 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyroute2 import netlink
 from pyroute2.netlink import taskstats
@@ -20,45 +20,11 @@ from sysprof.backends.linux.recorder.netlink_socket import (
     encoded,
     field_layout,
 )
+from sysprof.backends.linux.recorder.process_events import Exec, Exit, Fork, Usage
 
 _TID = struct.Struct("I")
 _GENERIC_HEADER_BYTES = 4
 _THREAD_ATTRIBUTE, _STATS_ATTRIBUTE = 4, 3  # TASKSTATS_TYPE_AGGR_PID, TASKSTATS_TYPE_STATS
-
-
-class Fork(NamedTuple):
-    time_ns: int
-    parent_pid: int
-    tid: int
-    pid: int
-
-
-class Exec(NamedTuple):
-    time_ns: int
-    pid: int
-
-
-class Exit(NamedTuple):
-    time_ns: int
-    tid: int
-    pid: int
-    wait_status: int
-
-
-class Usage(NamedTuple):
-    """Of one thread, since it began."""
-
-    cpu_delay_ns: int
-    disk_delay_ns: int
-    tid: int
-    peak_resident_kib: int
-    read_call_bytes: int
-    """This and the next three are rounded down to a multiple of 1,024."""
-    write_call_bytes: int
-    read_calls: int
-    write_calls: int
-    read_bytes: int
-    dirtied_bytes: int
 
 
 def _event(message: Any, *wanted: str) -> struct.Struct:

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 
@@ -12,12 +13,12 @@ from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO, Access
 from sysprof.backends.linux.recorder.events import Scope, event_arguments
 from sysprof.backends.linux.recorder.install_advice import install_advice
-from sysprof.backends.linux.recorder.netlink import ProcConnector
 from sysprof.backends.linux.recorder.observer import Helpers, Recording
 from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.perf import Perf, PerfMissingError, buffer_sizes
 from sysprof.backends.linux.recorder.perf_run import PerfRun, scratch_file
 from sysprof.backends.linux.recorder.probes import Probes, Target, removal_advice
+from sysprof.backends.linux.recorder.stack_shedding import StackShedding
 from sysprof.backends.linux.recorder.symbol_files import SymbolFiles, keep_kernel_symbols
 from sysprof.backends.linux.recorder.watcher import Watcher
 from sysprof.backends.recorder.checks import Check
@@ -61,6 +62,8 @@ class PerfRecorder:
         self._probes: Probes | None = None
         self._run: PerfRun | None = None
         self._closing_run: PerfRun | None = None
+        self._shedding: StackShedding | None = None
+        self._names_kept = self._is_prepared = False
         self._death: str | None = None
         self._arguments: list[str] = []
         self._switches = (time.monotonic(), procfs.switch_counts()[0])
@@ -75,17 +78,12 @@ class PerfRecorder:
             self._targets += find_targets(request)
         if self._targets:
             self._place_probes()
-        with suppress(OSError), os.fdopen(create_private(self._ballast), "wb") as ballast:
-            os.posix_fallocate(ballast.fileno(), 0, _BALLAST_BYTES)
-        names_kept = keep_kernel_symbols(self._folder)
-        for number, name in procfs.device_names().items():
-            self._journal.write("device", value=number, name=name)
         roots = [request.pid, *procfs.descendants([request.pid])] if request.pid else []
         scope, complaint = self._start_perf(launcher_tid, roots)
         self._counts_switches = scope.system_wide and not request.cpu_only
         self.checks = self.access.checks(scope, complaint)
         if scope.kernel:
-            self.checks.append(self.access.kernel_symbols(names_kept))
+            self.checks.append(self.access.kernel_symbols(self._names_kept))
         if request.stacks == "dwarf":
             self.checks.append(self.access.compression())
         self._journal.write("system_wide", value=int(scope.system_wide))
@@ -97,6 +95,8 @@ class PerfRecorder:
     def tick(self) -> int:
         if self._run:
             self._run.flush()
+        if self._shedding:
+            self._shedding.look()
         try:
             return self._data.stat().st_size
         except OSError:
@@ -115,6 +115,10 @@ class PerfRecorder:
         return f"perf stopped: {self._run.complaint()}."
 
     def distortion(self) -> str | None:
+        if self._shedding and self._shedding.has_shed_waits:
+            return (
+                "Threads switch so often that waits are recorded without stacks for now. --cpu-only slows them least."
+            )
         then_s, before = self._switches
         if not self._counts_switches or time.monotonic() - then_s < 1:
             return None
@@ -140,6 +144,9 @@ class PerfRecorder:
             steps.callback(self._sockets.close)
             steps.callback(self._watcher.stop)
             steps.callback(self._free_ballast_if_needed)
+            shedding, self._shedding = self._shedding, None
+            if shedding:
+                shedding.close(self._journal)
             if self._run:
                 self._run.ask_to_stop()
 
@@ -194,18 +201,48 @@ class PerfRecorder:
         for scope in self.access.scopes():
             if self._probes and not scope.tracefs:
                 raise Error(f"Calls cannot be counted: perf says: {complaint}.")
-            events = event_arguments(
-                self._request,
-                scope,
-                self._probes.events if self._probes else (),
-                self._watcher.tid,
-                self.perf.compresses,
-            )
-            refusal = self._try([*self._target(scope, launcher_tid, roots), *events, *self._observers_events(scope)])
+            arguments = [*self._target(scope, launcher_tid, roots), *self._observers_events(scope)]
+            if self._try_shedding(scope, arguments):
+                return scope, complaint
+            refusal = self._try([*self._events(scope, twins=False), *arguments])
             if refusal is None:
                 return scope, complaint
             complaint = refusal
         raise RefusedError(self.access.refusal(complaint or ""))
+
+    def _try_shedding(self, scope: Scope, arguments: list[str]) -> bool:
+        """A user who chose the stacks of waits gets them all."""
+        request = self._request
+        is_wanted = request.wait_stacks is None and request.stacks != "none" and not request.cpu_only
+        if not (is_wanted and scope.tracefs and self.perf.has("--control")):
+            return False
+        if self._try(["--delay=-1", *self._events(scope, twins=True), *arguments]) or self._run is None:
+            return False
+        with suppress(OSError), self._data.open("rb") as data:
+            self._shedding = StackShedding(self._run.pid, data, scope.tracefs)
+            return True
+        run, self._run = self._run, None
+        run.stop()
+        return False
+
+    def _events(self, scope: Scope, twins: bool) -> list[str]:
+        probes = self._probes.events if self._probes else ()
+        return event_arguments(
+            self._request, scope, probes, self._watcher.tid, compressed=self.perf.compresses, twins=twins
+        )
+
+    def _prepare(self) -> None:
+        """Whatever can be done in the quarter of a second that perf takes to start."""
+        if self._is_prepared:
+            return
+        self._is_prepared = True
+        with suppress(OSError), os.fdopen(create_private(self._ballast), "wb") as ballast:
+            os.posix_fallocate(ballast.fileno(), 0, _BALLAST_BYTES)
+        self._names_kept = keep_kernel_symbols(self._folder)
+        for number, name in procfs.device_names().items():
+            self._journal.write("device", value=number, name=name)
+        for module in ("sysprof.backends.linux.recorder.netlink", "sysprof_parsers.perf.header"):
+            import_module(module)
 
     def _observers_events(self, scope: Scope) -> Iterator[str]:
         return chain(*self._observers.call_each(lambda observer: list(observer.perf_events(scope))))
@@ -227,6 +264,7 @@ class PerfRecorder:
             self._data.unlink(missing_ok=True)
             with os.fdopen(create_private(self._data), "wb") as output:
                 run = self._run = PerfRun(self.perf, self._arguments, output.fileno())
+            self._prepare()
             if run.began():
                 self._symbol_files.by_build_id = self._recording.has_build_ids = build_ids
                 self._journal.write("recorder_tree", pid=run.pid, time_ns=time.monotonic_ns())
@@ -251,6 +289,8 @@ class PerfRecorder:
             yield f"--max-size={min(self._request.max_size_bytes + (64 << 20), 2**62):.0f}B"
 
     def _watch(self, roots: list[int], everyone: bool) -> None:
+        from sysprof.backends.linux.recorder.netlink import ProcConnector
+
         connector = None
         try:
             if self.access.in_container:

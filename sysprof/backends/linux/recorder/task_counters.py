@@ -7,13 +7,17 @@ figures are exact in /proc, which still shows the thread for a moment then. So t
 import select
 import time
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.events import Scope
-from sysprof.backends.linux.recorder.netlink import Taskstats, Usage
 from sysprof.backends.linux.recorder.observer import Observer, Recording
+from sysprof.backends.linux.recorder.process_events import Usage
 from sysprof.backends.linux.recorder.procfs import Calls
 from sysprof.backends.recorder.checks import Check
+
+if TYPE_CHECKING:
+    from sysprof.backends.linux.recorder.netlink import Taskstats
 
 _NO_USAGE, _NO_CALLS = Usage._make([0] * len(Usage._fields)), Calls(0, 0, 0, 0)
 _MOST_WAKE_UPS_PER_SWEEP = 100
@@ -36,6 +40,8 @@ class TaskCounters(Observer):
         self._polled: dict[tuple[str, int], tuple[int, Calls]] = {}
 
     def start(self, scope: Scope) -> Iterable[Check]:
+        from sysprof.backends.linux.recorder.netlink import Taskstats
+
         try:
             self._taskstats = Taskstats()
         except OSError as error:

@@ -10,14 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
+from typing import TYPE_CHECKING
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.file_maps import FileMaps
-from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector
 from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.linux.recorder.observers import Observers
+from sysprof.backends.linux.recorder.process_events import Exec, Exit, Fork
 from sysprof.backends.linux.recorder.sweep_timer import Paced
 from sysprof.backends.linux.recorder.symbol_files import SymbolFiles
+
+if TYPE_CHECKING:
+    from sysprof.backends.linux.recorder.netlink import ProcConnector
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
 _NEWBORN_NS = 20_000_000
@@ -64,7 +68,7 @@ class Watcher:
     def tid(self) -> int | None:
         return self._thread.native_id
 
-    def begin(self, roots: Collection[int], everyone: bool, connector: ProcConnector | None) -> None:
+    def begin(self, roots: Collection[int], everyone: bool, connector: "ProcConnector | None") -> None:
         """The family is `roots` and our own children, with all that they start. Returns after a first full sweep."""
         self._roots, self._everyone, self._connector = roots, everyone, connector
         self._go.set()

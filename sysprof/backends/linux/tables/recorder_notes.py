@@ -34,7 +34,9 @@ def apply_notes(notes: Notes, recorded: Recorded) -> None:
     store.refine("processes", lambda processes: control_groups(recorded).with_cgroups(processes))
     store.provide("cgroups", lambda: control_groups(recorded).table())
     add_marks(notes.folder, store, recorded.assembly.identities)
-    store.refine("thread_states", partial(with_throttled_time, recorded))
+    # Any step makes the table slower to read by range.
+    if notes.of("cgroup_cpu", {"throttled_ns": INT})["throttled_ns"].max():
+        store.refine("thread_states", partial(with_throttled_time, recorded))
     if not notes.of("resident").is_empty():
         # Whole sizes from /proc replace what the kernel's events tell, which may lack a kind of memory.
         store.refine("memory", lambda _partial_sizes: _memory(keyed.of("resident"), store))

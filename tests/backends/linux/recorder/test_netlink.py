@@ -12,7 +12,8 @@ from tests.support.recording import need_everything, wait_until
 if sys.platform != "linux":
     pytest.skip("netlink", allow_module_level=True)
 
-from sysprof.backends.linux.recorder.netlink import Exec, Exit, Fork, ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.netlink import ProcConnector, Taskstats
+from sysprof.backends.linux.recorder.process_events import Exec, Exit, Fork
 
 # The main thread leaves first, and the process gets its code from another.
 LAST_THREAD_FAILS = """
