@@ -373,6 +373,12 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "or null where they were under 1,024.",
         "Count a brief program's calls by recording it as the command.",
     ),
+    "stacks_shed": ProblemCode(
+        Severity.GAP,
+        "Events came so fast that they were recorded without stacks, to slow the workload less. Their times and "
+        "counts hold.",
+        "--wait-stacks fp takes every stack.",
+    ),
 }
 
 LOSSES = tuple(code for code, described in PROBLEM_CODES.items() if described.severity is Severity.LOSS)

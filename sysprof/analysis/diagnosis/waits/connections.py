@@ -43,7 +43,9 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     uses = store.scan("descriptor_uses").filter(near).drop_nulls("socket_key").select("event_id", "socket_key")
     waits = waits.lazy().join(uses, "event_id", "left", maintain_order="left").collect()
     role = pl.lit(sockets_of(store)["role"].gather(waits["socket_key"]))
-    over_socket, call = pl.col("reason") == "socket", pl.col("call")
+    # A wait that was recorded without its stack has no reason. Between two connected processes it is the socket.
+    is_connected = (pl.col("serves") | pl.col("asks")) & ~pl.col("is_sibling")
+    over_socket, call = (pl.col("reason") == "socket").fill_null(is_connected), pl.col("call")
     own, other = pl.col("process_key"), pl.col("waker_process")
 
     pairs = _pairs(store, waits)
