@@ -7,6 +7,7 @@ from sysprof.analysis.query.buckets import Buckets
 from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency, ratio
 from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.schema import STATES
+from sysprof.trace.stack_filters import focused
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 
@@ -38,7 +39,9 @@ def top_waits(trace: Trace, *, by: By = ("thread", "state", "reason", "stack")) 
     view = view_of(trace)
     grouping = Grouping(view, by, ("state", "reason", "stack", "waker", *WHO_WORDS))
     longest = pl.col("max_ns", "max_start_ns").sort_by("max_ns", "max_start_ns", descending=[True, False]).first()
-    totals = grouping.totals(wait_totals(view).lazy(), pl.col("waits", "wait_ns").sum(), longest)
+    totals = grouping.totals(
+        focused(wait_totals(view).lazy(), view.store, view.stack_filters), pl.col("waits", "wait_ns").sum(), longest
+    )
     totals.insert_column(-2, ratio(pl.col("wait_ns"), pl.col("wait_ns").sum()).alias("share"))
     return grouping.ranked(totals, "wait_ns")
 

@@ -17,8 +17,11 @@ DECODED = np.dtype(
             # Positions in the block; 0 where the part is absent. `raw` of a record that is no sample is its body.
             "read_at", "raw_at", "raw_size", "registers_at", "stack_at", "stack_size", "costs_at", "places_at",
             "branches_at", "branch_count",
+            # `registers_at` is 0 too where nothing is left to unwind. This one is not.
+            "any_registers_at",
         )
-    ]
+    ],
+    align=True,
 )  # fmt: skip
 
 UNKNOWN_ID, MALFORMED, NOT_AN_EVENT = -1, -2, -3
@@ -194,7 +197,7 @@ def decode_records(
                 row.branches_at, row.branch_count = calls_at, branch_count
                 at = calls_at + branch_count * plan.branch_bytes
             if plan.has_user_registers:
-                row.registers_at = at + 8 if _count(data, at, end, swap) else 0
+                row.registers_at = row.any_registers_at = at + 8 if _count(data, at, end, swap) else 0
                 at = _after_registers(data, at, end, swap, plan.user_register_bytes, simd_flag)
             if plan.has_stack:
                 room = _count(data, at, end, swap)

@@ -1,7 +1,6 @@
 """From a Capture to a Store, for either system."""
 
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +8,18 @@ import polars as pl
 
 from sysprof import progress, text
 from sysprof.backends.assembly.capture import ABSENT, LIFECYCLE, MAPPINGS, Capture
+from sysprof.backends.assembly.event_windows import EventWindows
 from sysprof.backends.assembly.history import History
 from sysprof.backends.assembly.identities import Identities, sightings
 from sysprof.backends.assembly.stack_tree import StackTree
-from sysprof.backends.assembly.time_order import in_time_order, places_in_time
+from sysprof.backends.assembly.time_order import TimeOrder
 from sysprof.backends.inputs.source import Source
 from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps, build_address_maps
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Store
 from sysprof_parsers.columns.arrays import Columns, Int32s, Int64s, with_room
-from sysprof_parsers.columns.prefetch import both, one_ahead
+from sysprof_parsers.columns.prefetch import both
 from sysprof_parsers.machine_code.decorators import on_compiling
 
 Unwind = Callable[[Columns, Int32s], Int32s]
@@ -41,11 +41,12 @@ class Assembly:
 
     store: Store
     identities: Identities
-    _events: pl.LazyFrame
+    windows: EventWindows
 
     def scan(self, type_ids: Iterable[int]) -> pl.LazyFrame:
         """The keyed events of these types in time order, with `row`: their number in the order spooled."""
-        return self._events.filter(pl.col("type_id").is_in([int(type_id) for type_id in type_ids]))
+        wanted = [int(type_id) for type_id in type_ids]
+        return self.windows.scan(self.windows.indices_with(wanted)).filter(pl.col("type_id").is_in(wanted))
 
     def events(self, type_ids: Iterable[int]) -> pl.DataFrame:
         return self.scan(type_ids).collect()
@@ -65,18 +66,17 @@ def assemble(
         capture.embedded_kallsyms,
         source.files[0],
     )
-    resolver, places = both(lambda: _Resolver(capture), lambda: places_in_time(capture.events))
+    resolver, order = both(lambda: _Resolver(capture), lambda: TimeOrder(capture.events, capture.origin_ns))
     identities = resolver.identities
     unwind = make_unwind(symbolizer, resolver.maps) if make_unwind else None
-    with closing(one_ahead(_resolved_chunks(capture, resolver, unwind))) as chunks:
-        events = in_time_order(chunks, places)
+    events = order.sorted(_resolved_chunks(capture, resolver, unwind))
     capture.events.clear()
     resolver.count_problems(capture.info.os)
 
     store = Store(replace(capture.info, duration_ns=max(resolver.last_ns, capture.end_ns)), capture.problems)
     types = [(event_type.name, event_type.kind, event_type.primary) for event_type in capture.event_types]
     store.provide("event_types", pl.DataFrame(types, schema=KEYED["event_types"], orient="row"))
-    store.provide("events", events)
+    store.provide_by_range("events", lambda: events.between)
     store.provide("identities", identities.table)
     store.provide("processes", identities.processes)
     store.provide("threads", identities.threads)
@@ -115,7 +115,7 @@ def _provide_frames(store: Store, symbolizer: Symbolizer, frames: pl.DataFrame, 
         progress.report("Reading symbols")
         keyed = conform(frames.lazy(), KEYED["frames"]).collect()
         counts = with_room(sample_counts, keyed.height)[: keyed.height]
-        return keyed.with_columns(function=symbolizer.functions(keyed, counts))
+        return symbolizer.named(keyed, counts)
 
     def lines() -> pl.DataFrame:
         from sysprof.symbols.names.source_lines import source_lines

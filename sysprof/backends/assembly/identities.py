@@ -44,7 +44,7 @@ class Identities:
         self.since_ns[who_ids] = times_ns
         self._history = History(_both(pids, tids), times_ns, who_ids)
         # One more entry, so that a who_id of -1 gives a key of -1.
-        self.process_key_of, self._thread_key_of = (
+        self.process_key_of, self.thread_key_of = (
             np.append(self.table[key].fill_null(ABSENT).to_numpy(), ABSENT).astype(np.int32)
             for key in ("process_key", "thread_key")
         )
@@ -54,7 +54,7 @@ class Identities:
         return self._history.at(np.broadcast_to(_both(pid, tid), len(time_ns)), time_ns)
 
     def thread_keys(self, time_ns: Array, tid: Array) -> Int32s:
-        return self._thread_key_of[self.who_ids(time_ns, ABSENT, tid)]
+        return self.thread_key_of[self.who_ids(time_ns, ABSENT, tid)]
 
     def process_keys(self, time_ns: Array, pid: Array) -> Int32s:
         return self.process_key_of[self.who_ids(time_ns, pid, ABSENT)]

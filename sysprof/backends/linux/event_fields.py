@@ -14,6 +14,7 @@ from sysprof_parsers.perf.fields import decode_packed
 from sysprof_parsers.perf.record_parts import Extents, Parts
 
 _MEMORY_BYTES = 32 << 20
+_BLOCK_BITS = 10
 _ROWS_WORTH_DECODING = 4096
 
 
@@ -37,6 +38,8 @@ class Payloads:
         self._order = order
         self._spool = Spool(_MEMORY_BYTES)
         self._chunks_of: dict[int, list[int]] = defaultdict(list)
+        self._blocks_of: list[slice] = []
+        """For each chunk, the blocks of event rows that it reaches into."""
 
     def add(self, type_id: int, plain: Columns, data: Bytes, extents: Extents) -> None:
         """Keep the parts of some records of one type, and the `plain` columns, among which is `row`."""
@@ -45,23 +48,30 @@ class Payloads:
             chunk[f"{part}.bytes"], chunk[f"{part}.sizes"] = joined(data, begins, sizes), sizes.astype(np.uint16)
         self._chunks_of[type_id].append(len(self._spool))
         self._spool.append(chunk)
+        first, last = (max(int(row), 0) for row in (plain["row"].min(initial=2**31 - 1), plain["row"].max(initial=0)))
+        self._blocks_of.append(slice(first >> _BLOCK_BITS, (last >> _BLOCK_BITS) + 1))
 
-    def table(self, parts_by_type: Mapping[int, Parts], plain: Collection[str]) -> tuple[Columns, pl.DataFrame]:
-        """These plain columns, and the fields, of every record of these types."""
+    def table(
+        self, parts_by_type: Mapping[int, Parts], plain: Collection[str], rows: Array | None = None
+    ) -> tuple[Columns, pl.DataFrame]:
+        """These plain columns, and the fields, of the records of these types: all, or at least those of `rows`."""
         pieces: dict[str, list[Array]] = {name: [] for name in plain}
         frames = []
         for type_id, parts in parts_by_type.items():
-            for chunk in self.chunks(type_id):
+            for chunk in self.chunks(type_id, rows):
                 frames.append(pl.DataFrame(chunk.decode(parts)))
                 for name in plain:
                     pieces[name].append(chunk.columns[name])
         columns = {name: np.concatenate(arrays or [np.zeros(0, np.int64)]) for name, arrays in pieces.items()}
         return columns, pl.concat(frames or map(self._empty, parts_by_type.values()), how="diagonal_relaxed")
 
-    def chunks(self, type_id: int) -> Iterator[PayloadChunk]:
+    def chunks(self, type_id: int, wanted_rows: Array | None = None) -> Iterator[PayloadChunk]:
         """A rare record comes a few to a chunk, and decoding costs as much for a few as for thousands."""
         waiting: list[Columns] = []
         rows, indices = 0, self._chunks_of.get(type_id, [])
+        if wanted_rows is not None:
+            is_wanted = np.bincount(wanted_rows >> _BLOCK_BITS) > 0
+            indices = [index for index in indices if is_wanted[self._blocks_of[index]].any()]
         for index in indices:
             waiting.append(self._spool.read(index))
             rows += len(waiting[-1]["row"])

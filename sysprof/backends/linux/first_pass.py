@@ -7,6 +7,7 @@ import numpy as np
 from sysprof import progress
 from sysprof.backends.assembly.capture import ABSENT, NO_ADDRESS
 from sysprof.backends.assembly.spool import Spool
+from sysprof.backends.linux.call_arguments import CallArguments
 from sysprof.backends.linux.clock import Clock
 from sysprof.backends.linux.event_columns import event_columns, split_records
 from sysprof.backends.linux.event_fields import Payloads
@@ -39,6 +40,7 @@ class Collection:
         self.chains = Chains()
         self.payloads = Payloads(self.metadata.layouts.order)
         self.user_stacks = UserStacks(reader, self.chains)
+        self.call_arguments = CallArguments(self.metadata)
         self._counters = CounterReadings(self.metadata)
         self._records_before = 0
         with closing(iter(reader)) as batches:
@@ -79,6 +81,7 @@ class Collection:
         if len(batch.words) or (self._all_chains and plans["has_chain"].any()):
             chunk["chain_id"] = self.chains.intern(batch.words, batch.starts)[records]
             chunk |= self.user_stacks.columns(batch, records) if self._all_chains else {}
+        self.call_arguments.add(batch, records, self.event_count)
         for attr, places in groups(attrs):
             type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
             chunk["type_id"][places] = type_id

@@ -9,6 +9,7 @@ from sysprof.backends.linux import tables, tasks
 from sysprof.backends.linux.first_pass import Collection
 from sysprof.backends.linux.mappings import modules_and_mappings
 from sysprof.backends.linux.problems import count_flaws
+from sysprof.backends.linux.python.tables import with_python_frames
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.sample_weights import cpu_ns_per_weight, with_cpu_time
 from sysprof.backends.linux.side_band import records_of
@@ -46,7 +47,7 @@ def read(source: Source) -> Store:
             "last. Quiet time before and after is missing, and the attached tasks look busier than they were. "
             "Record with `sysprof record -p`, or with `perf record -k mono -p PID -- sleep SECONDS`.",
         )
-    return assembly.store
+    return with_python_frames(recorded)
 
 
 def _capture(collection: Collection, source: Source) -> Capture:

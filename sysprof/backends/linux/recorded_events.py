@@ -1,22 +1,24 @@
 """A perf.data after assembly: its events joined with their own fields, for the tables that derive from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from sysprof.backends.assembly.assemble import Assembly
+from sysprof.backends.assembly.payload_join import in_event_order
 from sysprof.backends.linux.event_fields import only_fields
 from sysprof.backends.linux.event_types import Origin
 from sysprof.backends.linux.first_pass import Collection
-from sysprof.bulk import return_freed_memory
-from sysprof.trace.schema import ADDRESS, KEYED
+from sysprof.trace.batches import served
+from sysprof.trace.schema import ADDRESS, KEYED, conform
 from sysprof_parsers.columns.arrays import Array
 from sysprof_parsers.perf.codes import MISC_PREEMPTED, MISC_SWITCH_OUT
 from sysprof_parsers.perf.record_parts import BRANCH_WORDS, Parts
 from sysprof_parsers.perf.tracing_data import EventFormat
 
-_MANY_ROWS = 1 << 20
 _SWITCH_FLAGS = {"out": MISC_SWITCH_OUT, "preempted": MISC_PREEMPTED}
 
 
@@ -27,7 +29,8 @@ class Recorded:
         """By the kernel's dev_t. Only the recorder's notes know them."""
         self._metadata, self._types, self._payloads = collection.metadata, collection.types, collection.payloads
         self.perf_command = collection.perf_command
-        self._event_count = collection.event_count
+        self._call_arguments = collection.call_arguments
+        self._indices: Sequence[int] = range(len(assembly.windows.spool))
         self._origins: dict[str, dict[int, Origin]] = {}
         self.names: set[str] = set()
         """Of the events that occur."""
@@ -35,8 +38,14 @@ class Recorded:
             self._origins.setdefault(described.name, {})[type_id] = origin
             if self._types.tallies[type_id].events:
                 self.names.add(described.name)
-        self._last_payload: dict[str, pl.LazyFrame | None] = {}
-        self.store.payload = self._kept_payload
+        self.store.payload = self._payload
+
+    def windows(self) -> Iterator["Recorded"]:
+        """The same recording again and again, each time with `fields` kept to the next window of time."""
+        for index in self._indices:
+            part = copy(self)
+            part._indices = [index]
+            yield part
 
     def format(self, name: str) -> EventFormat | None:
         attrs = (self._types.attr_of(origin) for origin in self._origins.get(name, {}).values())
@@ -46,61 +55,68 @@ class Recorded:
         """The keyed events of one name in time order, or just `columns`, plus `f_<field>` for the fields they have."""
         if name not in self.names:
             return None
-        events, own = self._joined(name, columns or list(KEYED["events"]), fields)
+        events, own = self._joined(name, columns or list(KEYED["events"]), fields, self._indices)
         return events.hstack([column.alias(f"f_{column.name}") for column in own])
 
-    def _kept_payload(self, name: str) -> pl.LazyFrame | None:
-        """A screen asks for the same one at each step of its cursor. The last is dropped before the next is built."""
-        if name not in (kept := self._last_payload):
-            self._last_payload = kept = {}
-            kept[name] = self._payload(name)
-        return kept[name]
+    def call_arguments(self) -> pl.DataFrame:
+        """`event_id` and `argument_0` to `argument_3`, in time order, of the events that came in a system call.
+
+        An event in an interrupt or a page fault is among them too, and its registers mean nothing.
+        """
+        arguments = self._call_arguments.table()
+        indices = self._indices if arguments.height else []
+        events = self.assembly.windows.scan(indices).select("row", "event_id")
+        return events.join(arguments.lazy(), "row", maintain_order="left").drop("row").collect()
 
     def _payload(self, name: str) -> pl.LazyFrame | None:
+        """Decoded a window at a time, whenever it is read."""
         if name not in self._origins:
             return None
-        events, own = self._joined(name, ["event_id"], None)
-        if BRANCH_WORDS.name in own.columns and not self.format(name):
-            own = own.with_columns(_branches()).drop(BRANCH_WORDS.name)
-        return events.hstack(own.rename({"event_id": "event_id_"}, strict=False).get_columns()).lazy()
+
+        def decoded(indices: Sequence[int]) -> pl.LazyFrame:
+            events, own = self._joined(name, ["event_id"], None, indices)
+            if BRANCH_WORDS.name in own.columns and not self.format(name):
+                own = own.with_columns(_branches()).drop(BRANCH_WORDS.name)
+            return events.hstack(own.rename({"event_id": "event_id_"}, strict=False).get_columns()).lazy()
+
+        indices = self.assembly.windows.indices_with(self._origins[name])
+        if len(indices) <= 1:
+            return decoded(indices)
+        schema = dict(decoded([]).collect_schema())
+
+        def batches(
+            columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
+        ) -> Iterator[pl.DataFrame]:
+            return served((conform(decoded([index]), schema) for index in indices), columns, predicate, most_rows)
+
+        return register_io_source(batches, schema=schema)
 
     def _joined(
-        self, name: str, columns: Sequence[str], fields: Sequence[str] | None
+        self, name: str, columns: Sequence[str], fields: Sequence[str] | None, indices: Sequence[int]
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The events, and row for row their fields."""
+        """The events of these windows, and row for row their fields."""
         origins = self._origins[name]
-        events = self.assembly.scan(origins).select("row", *columns).collect(engine="in-memory")
+        events = self.assembly.windows.of_types(indices, origins, ["row", *columns])
+        event_rows = events.drop_in_place("row").to_numpy()
         parts = {type_id: self._types.parts_of(origin) for type_id, origin in origins.items()}
         if fields is not None:
             parts = {type_id: only_fields(whole, fields) for type_id, whole in parts.items()}
-        is_switch = name == "SWITCH" and all(origin.attr < 0 for origin in origins.values())
-        if not is_switch:
-            parts = {type_id: chosen for type_id, chosen in parts.items() if any(chosen.values())}
-        if not parts:
-            return events.drop("row"), pl.DataFrame()
-        if is_switch:
-            rows, own = self._switch_fields(parts, fields)
+        if name == "SWITCH" and all(origin.attr < 0 for origin in origins.values()):
+            own_rows, own = self._switch_fields(parts, fields, event_rows)
+        elif parts := {type_id: chosen for type_id, chosen in parts.items() if any(chosen.values())}:
+            plain, own = self._payloads.table(parts, ("row",), event_rows)
+            own_rows = plain["row"]
         else:
-            plain, own = self._payloads.table(parts, ("row",))
-            rows = plain["row"]
-        # One more place, for the records that are no events: their row is -1.
-        place_of_row = np.full(self._event_count + 1, -1, np.int32)
-        place_of_row[rows] = np.arange(len(rows), dtype=np.int32)
-        places = pl.Series(place_of_row[events["row"].to_numpy()])
-        places = places.set(places < 0, None).cast(pl.get_index_type())
-        # A column at a time, so that the fields are never in memory twice.
-        ordered = []
-        for field in own.columns:
-            ordered.append(own.drop_in_place(field).gather(places))
-            if len(places) > _MANY_ROWS:
-                return_freed_memory()
-        return events.drop("row"), pl.DataFrame(ordered)
+            return events, pl.DataFrame()
+        return events, in_event_order(own, own_rows, event_rows)
 
-    def _switch_fields(self, parts: dict[int, Parts], fields: Sequence[str] | None) -> tuple[Array, pl.DataFrame]:
+    def _switch_fields(
+        self, parts: dict[int, Parts], fields: Sequence[str] | None, event_rows: Array
+    ) -> tuple[Array, pl.DataFrame]:
         """What a SWITCH record says is mostly in its header."""
         rows, frames = [], []
         for type_id, chosen in parts.items():
-            plain, own = self._payloads.table({type_id: chosen}, ("row", "misc"))
+            plain, own = self._payloads.table({type_id: chosen}, ("row", "misc"), event_rows)
             flags = {flag: plain["misc"] & bit != 0 for flag, bit in _SWITCH_FLAGS.items()}
             rows.append(plain["row"])
             frames.append(pl.DataFrame(flags).hstack(own.get_columns()))

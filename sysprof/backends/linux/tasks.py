@@ -11,6 +11,7 @@ from sysprof.backends.linux.first_pass import Collection
 from sysprof.backends.linux.side_band import has_misc, made_up, records_of
 from sysprof.trace.schema import INT, conform
 from sysprof_parsers.perf.codes import MISC_ALREADY_RUNNING, MISC_EXEC, Record
+from sysprof_parsers.perf.record_parts import Parts
 
 IDLE_NAME = "swapper"
 _PID_LIMIT = 1 << 22
@@ -50,17 +51,23 @@ def lifecycle(collection: Collection, forked: pl.DataFrame, names: pl.DataFrame)
     return pl.concat([conform(part.lazy(), LIFECYCLE) for part in (rows.collect(), *mentioned)]).collect()
 
 
+def _naming_parts(parts: Parts, event: str) -> Iterator[tuple[Parts, Parts]]:
+    """Each field that holds a thread's id, and the one with its name, if they have the types that they should."""
+    for id_field, name_field in _NAMING_FIELDS.get(event, ()):
+        ids, names = only_fields(parts, [id_field]), only_fields(parts, [name_field])
+        if [field.kind for field in (*ids.get("raw", ()), *names.get("raw", ()))] == ["integer", "text"]:
+            yield ids, names
+
+
 def _mentioned_threads(collection: Collection) -> Iterator[pl.DataFrame]:
     types, seen = collection.types, np.zeros(_PID_LIMIT + 1, np.bool_)
     seen[_PID_LIMIT] = True  # stands for every impossible id
     for (origin, type_id), described in zip(types.ids.items(), types.described(), strict=True):
-        for id_field, name_field in _NAMING_FIELDS.get(described.name, ()):
-            ids, names = (only_fields(types.parts_of(origin), [field]) for field in (id_field, name_field))
-            if [field.kind for parts in (ids, names) for field in parts.get("raw", ())] != ["integer", "text"]:
-                continue
-            for chunk in collection.payloads.chunks(type_id):
+        pairs = list(_naming_parts(types.parts_of(origin), described.name))
+        for chunk in collection.payloads.chunks(type_id) if pairs else ():
+            for ids, names in pairs:
                 tids = np.minimum(chunk.decode(ids)[0].fill_null(-1).to_numpy().view(np.uint64), _PID_LIMIT)
-                if len(unseen := np.flatnonzero(~seen[tids])):
+                if len(unseen := np.flatnonzero(~seen.take(tids.view(np.int64)))):
                     firsts = unseen[np.unique(tids[unseen], return_index=True)[1]]
                     seen[tids[firsts]] = True
                     time_ns = chunk.columns["latest_time"].max() - (collection.clock.first_ns or 0)

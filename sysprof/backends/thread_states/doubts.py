@@ -4,65 +4,80 @@ import numpy as np
 import polars as pl
 
 from sysprof.backends.assembly.assemble import Assembly
-from sysprof.backends.assembly.capture import ABSENT
-from sysprof.backends.thread_states.state_machine import LEFT_UNSEEN, NONE, RUNNING, UNKNOWN
-from sysprof.trace.view import looked_up
-from sysprof_parsers.columns.arrays import Array, Int64s
+from sysprof.backends.thread_states.state_machine import LOST, NONE, ROW_TYPES, RUNNING, UNKNOWN
+from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s
 
 # With more of the runs than this lacking their end, and no loss to explain it, the trace holds only some threads.
 _CUT_DOWN_SHARE = 0.02
 _NEVER_NS = 2**63 - 1
-_UNKNOWN = pl.lit(UNKNOWN, pl.Int8)
 
 
-def settle_doubts(assembly: Assembly, intervals: pl.DataFrame, cpus: pl.Series, gaps: pl.DataFrame) -> pl.DataFrame:
-    """Takes and gives the loop's rows, in the order of their starts. `cpus` has the CPU of each opener."""
-    doubtful = pl.col("state") == LEFT_UNSEEN
-    if unseen := int((intervals["state"] == LEFT_UNSEEN).sum()):
-        assembly.store.problems.add("missing_switches", unseen)
-        run_starts = intervals["start_ns"].filter(intervals["state"].is_in([RUNNING, LEFT_UNSEEN]))
-        explained = (gaps["start_ns"].fill_null(0) < run_starts[-1]).any()
-        if not explained and unseen > _CUT_DOWN_SHARE * len(run_starts):
-            doubtful |= _of_strangers(assembly, intervals)
-        intervals = intervals.with_columns(state=pl.when(doubtful).then(_UNKNOWN).otherwise("state"))
-    return _cut_at_gaps(intervals, cpus, gaps) if gaps.height else intervals
+class Doubts:
+    """`threads` is the state machine's tally. `gaps` says where events were lost."""
+
+    def __init__(self, assembly: Assembly, threads: Array, gaps: pl.DataFrame) -> None:
+        self._gaps = gaps.with_columns(pl.col("start_ns").fill_null(0)).sort("end_ns")
+        self._rests = {name: np.zeros(0, dtype) for name, dtype in ROW_TYPES.items()}
+        self._is_stranger: Bools | None = None
+        lost = int(threads["lost"].sum())
+        assembly.store.problems.add("missing_switches", lost)
+        is_explained = (self._gaps["start_ns"] < threads["last_run_ns"].max(initial=0)).any()
+        if not is_explained and lost > _CUT_DOWN_SHARE * threads["runs"].sum():
+            self._is_stranger = _strangers(assembly, threads)
+
+    def settled(self, rows: Columns, end_ns: int | None) -> Columns:
+        """Takes the windows in their order. Every later row starts from `end_ns` on, which is None for the last."""
+        rows["state"][rows["state"] == LOST] = UNKNOWN
+        if self._is_stranger is not None:
+            rows["state"][self._is_stranger[rows["who_id"]]] = UNKNOWN
+        if self._gaps.height and len(rows["state"]):
+            rows = self._cut_at_gaps(rows)
+        # What a gap leaves of a long interval may start in a later window.
+        is_due = self._rests["start_ns"] < (_NEVER_NS if end_ns is None else end_ns)
+        if not is_due.any():
+            return rows
+        due = np.flatnonzero(is_due)[np.argsort(self._rests["start_ns"][is_due], kind="stable")]
+        places = np.searchsorted(rows["start_ns"], self._rests["start_ns"][due], "right")
+        rows = {name: np.insert(column, places, self._rests[name][due]) for name, column in rows.items()}
+        self._rests = {name: column[~is_due] for name, column in self._rests.items()}
+        return rows
+
+    def _cut_at_gaps(self, rows: Columns) -> Columns:
+        """A run is in doubt from a gap on its own CPU on. A waiting thread could have run unseen on any CPU."""
+        starts_ns, ends_ns = rows["start_ns"], rows["start_ns"] + rows["duration_ns"]
+        gaps = self._gaps.filter(pl.col("end_ns") > starts_ns[0], pl.col("start_ns") < ends_ns.max())
+        if gaps.is_empty():
+            return rows
+        loss_ns = _first_loss_ns(gaps, starts_ns)
+        runs = np.flatnonzero((loss_ns < ends_ns) & (rows["state"] == RUNNING) & (rows["cpu"] != NONE))
+        for cpu in np.unique(rows["cpu"][runs]).tolist():
+            on_cpu = runs[rows["cpu"][runs] == cpu]
+            loss_ns[on_cpu] = _first_loss_ns(gaps.filter((pl.col("cpu") == cpu).fill_null(True)), starts_ns[on_cpu])
+
+        cut = np.flatnonzero((loss_ns < ends_ns) & (rows["state"] != UNKNOWN))
+        rests = {name: np.full(len(cut), NONE, dtype) for name, dtype in ROW_TYPES.items()}
+        rests |= {"start_ns": loss_ns[cut], "duration_ns": ends_ns[cut] - loss_ns[cut], "who_id": rows["who_id"][cut]}
+        rests["state"][:] = UNKNOWN
+        self._rests = {name: np.concatenate([column, rests[name]]) for name, column in self._rests.items()}
+        rows["duration_ns"][cut] -= rests["duration_ns"]
+        rows["cause"][cut] = rows["waker_key"][cut] = NONE
+        lasts = rows["duration_ns"] > 0
+        return {name: column[lasts] for name, column in rows.items()}
 
 
-def _of_strangers(assembly: Assembly, intervals: pl.DataFrame) -> pl.Expr:
-    """Threads that show only where they met a recorded one, and may have done anything in between.
+def _strangers(assembly: Assembly, threads: Array) -> Bools:
+    """For each who_id, whether it shows only where it met a recorded thread, and may have done anything in between.
 
-    They often leave a CPU unseen, or the trace does not even know their process.
+    Such a thread often leaves a CPU unseen, or the trace does not even know its process.
     """
-    thread, process = (looked_up(assembly.identities.table[key], "who_id") for key in ("thread_key", "process_key"))
-    runs = intervals.lazy().filter(pl.col("state").is_in([RUNNING, LEFT_UNSEEN]))
-    shares = runs.group_by(thread).agg(unseen=(pl.col("state") == LEFT_UNSEEN).mean())
-    strangers = shares.filter(pl.col("unseen") > _CUT_DOWN_SHARE).collect()["thread_key"]
-    return thread.is_in(strangers.implode()) | process.is_null()
+    often_lost = np.append(threads["lost"] > _CUT_DOWN_SHARE * threads["runs"], False)
+    is_stranger: Bools = often_lost[assembly.identities.thread_key_of] | (assembly.identities.process_key_of == NONE)
+    return is_stranger
 
 
 def _first_loss_ns(gaps: pl.DataFrame, from_ns: Array) -> Int64s:
-    """For each time, the first moment from then on that lies in a gap."""
-    ordered = gaps.sort("end_ns")
-    starts = np.append(ordered["start_ns"].fill_null(0).to_numpy(), _NEVER_NS)
+    """For each time, the first moment from then on that lies in a gap. The gaps are in the order of their ends."""
+    starts = np.append(gaps["start_ns"].to_numpy(), _NEVER_NS)
     earliest = np.minimum.accumulate(starts[::-1])[::-1]
-    moments: Int64s = np.maximum(earliest[np.searchsorted(ordered["end_ns"].to_numpy(), from_ns, "right")], from_ns)
+    moments: Int64s = np.maximum(earliest[np.searchsorted(gaps["end_ns"].to_numpy(), from_ns, "right")], from_ns)
     return moments
-
-
-def _cut_at_gaps(intervals: pl.DataFrame, cpus: pl.Series, gaps: pl.DataFrame) -> pl.DataFrame:
-    """A run is in doubt from a gap on its own CPU on. A waiting thread could have run unseen on any CPU."""
-    starts = intervals["start_ns"].to_numpy()
-    loss_ns = _first_loss_ns(gaps, starts)
-    runs = intervals.with_row_index("row").filter(pl.col("state") == RUNNING).select("row", looked_up(cpus, "opener"))
-    for (cpu,), on_cpu in runs.filter(pl.col("cpu") != ABSENT).partition_by("cpu", as_dict=True).items():
-        rows = on_cpu["row"].to_numpy()
-        loss_ns[rows] = _first_loss_ns(gaps.filter((pl.col("cpu") == cpu).fill_null(True)), starts[rows])
-    start, duration, known = pl.col("start_ns"), pl.col("duration_ns"), pl.col("known_ns")
-    intervals = intervals.with_columns(known_ns=np.minimum(loss_ns - starts, intervals["duration_ns"].to_numpy()))
-    intervals = intervals.with_columns(known_ns=pl.when(pl.col("state") == UNKNOWN).then(duration).otherwise(known))
-    none = pl.lit(NONE, pl.Int32)
-    rests = intervals.filter(known < duration)
-    rests = rests.with_columns(start_ns=start + known, duration_ns=duration - known, opener=none, state=_UNKNOWN)
-    heads = intervals.filter(known > 0)
-    heads = heads.with_columns(duration_ns=known, wakeup=pl.when(known == duration).then("wakeup").otherwise(none))
-    return heads.merge_sorted(rests.sort("start_ns"), "start_ns").drop("known_ns")

@@ -1,19 +1,37 @@
-"""The `thread_states` table of either system, from its switches and wake-ups. docs/timelines.md gives the rules."""
+"""The `thread_states` table of either system, from its switches and wake-ups. docs/timelines.md gives the rules.
 
-from itertools import product
+Memory stays bounded, because each of three passes takes one window of time at a time from a spool:
+
+1. Ids become keys, and a survey notes what the state machine must know ahead.
+2. The state machine makes the intervals.
+3. Intervals that outlasted their window are completed, and those that lost events put in doubt become `unknown`.
+"""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import cache
+from itertools import pairwise, product
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from sysprof import progress
+from sysprof.backends.assembly import time_order
 from sysprof.backends.assembly.assemble import Assembly
 from sysprof.backends.assembly.capture import ABSENT
-from sysprof.backends.thread_states import state_machine as loop
-from sysprof.backends.thread_states.doubts import settle_doubts
-from sysprof.backends.thread_states.sightings import MARKS, MOST_CPUS, sightings, thread_keys
+from sysprof.backends.assembly.spool import Spool
+from sysprof.backends.assembly.time_windows import TimeWindows
+from sysprof.backends.thread_states import state_machine as machine
+from sysprof.backends.thread_states.doubts import Doubts
+from sysprof.backends.thread_states.intervals import MARK_TYPES, SWITCH_TYPES, Intervals, filled
+from sysprof.backends.thread_states.sightings import sightings
+from sysprof.backends.thread_states.survey import MOST_CPUS, Survey
 from sysprof.trace.schema import INT, KEY, STATE, STATES, WORD, Schema, conform
+from sysprof.trace.store import ByRange
 from sysprof.trace.view import looked_up
 from sysprof_parsers.columns.arrays import Array, Columns
+from sysprof_parsers.columns.prefetch import one_ahead
 
 REASONS = (
     "preempted", "woken", "new",
@@ -43,164 +61,159 @@ WAKEUPS: Schema = {
 GAPS: Schema = {"cpu": KEY, "start_ns": INT, "end_ns": INT}
 """Where events were lost. A null `cpu` stands for any."""
 
+Window: TypeAlias = tuple[pl.DataFrame | None, pl.DataFrame | None]
+"""The SWITCHES and WAKEUPS of a span of time, each in time order. Only `time_ns` and `event_id` are required."""
+
 _CODE = {reason: code for code, reason in enumerate(REASONS)}
 _CODES = len(REASONS) + 1
-_ROWS_AT_ONCE = 1 << 18
+_ROWS: Schema = {name: pl.Series(np.zeros(0, dtype)).dtype for name, dtype in machine.ROW_TYPES.items()}
 
 
 def thread_states(
+    assembly: Assembly, switches: pl.DataFrame, wakeups: pl.DataFrame | None = None, gaps: pl.DataFrame | None = None
+) -> pl.LazyFrame:
+    """The keyed table, for a backend that has all its switches and wake-ups at hand."""
+    cuts_ns = switches["time_ns"].gather_every(time_order.WINDOW_ROWS, time_order.WINDOW_ROWS)
+
+    def parts(rows: pl.DataFrame | None) -> Iterator[pl.DataFrame | None]:
+        edges = [] if rows is None else [0, *rows["time_ns"].search_sorted(cuts_ns, "left"), rows.height]
+        return iter([None] * (len(cuts_ns) + 1)) if rows is None else (rows[a:b] for a, b in pairwise(edges))
+
+    windows = (window for window in zip(parts(switches), parts(wakeups), strict=True))
+    return thread_states_by_range(assembly, windows, gaps)(None, None)
+
+
+def thread_states_by_range(
     assembly: Assembly,
-    switches: pl.DataFrame,
-    wakeups: pl.DataFrame | None = None,
-    gaps: pl.DataFrame | None = None,
+    windows: Generator[Window, None, None],
+    gaps: pl.DataFrame | None,
     *,
     sees_switch_ins: bool = True,
-) -> pl.LazyFrame:
-    """The keyed table. The inputs are in time order, and may lack any column of theirs but `time_ns`.
+) -> ByRange:
+    """The keyed table, from windows in time order. Events of one time share a window.
 
     `sees_switch_ins` is False where a thread could have got a CPU without an event to show it.
     """
-    progress.report("Following threads")
-    known = _switch_columns(assembly, switches)
-    del switches
-    marks = _marks(assembly, known, wakeups)
-    del wakeups
-    rows = pl.DataFrame(_follow(assembly, known, marks, sees_switch_ins))
-    openers = _openers(known, marks)
-    del known, marks
+    survey = Survey(assembly.identities.thread_key_of, assembly.identities.threads.height)
+    switches, wakeups = assembly.windows.spool_alike(), assembly.windows.spool_alike()
+    lasts_ns = []
+    with closing(one_ahead(windows)) as coming:
+        for switched, woken in coming:
+            progress.report("Following threads", min(len(lasts_ns) / len(assembly.windows.spool), 1) / 2)
+            own_switches, own_wakeups = _keyed_switches(assembly, switched), _keyed_wakeups(assembly, woken)
+            if ends_ns := [int(own["time_ns"][-1]) for own in (own_switches, own_wakeups) if len(own["time_ns"])]:
+                survey.add(filled(own_switches, SWITCH_TYPES))
+                switches.append(own_switches)
+                wakeups.append(own_wakeups)
+                lasts_ns.append(max(ends_ns))
+
+    intervals = Intervals(assembly, survey, _CODE["new"], assembly.windows.spool_alike())
+    seen = filled(_columns(sightings(assembly, survey)), MARK_TYPES)
+    with closing(one_ahead(_followed(intervals, switches, wakeups, seen, lasts_ns))) as coming_rows:
+        for rows in coming_rows:
+            intervals.spool.append(rows)
+    intervals.end(sees_switch_ins=sees_switch_ins)
+    switches.clear()
+    wakeups.clear()
+
     lost = conform(pl.LazyFrame() if gaps is None or gaps.is_empty() else gaps.lazy(), GAPS).drop_nulls("end_ns")
-    return _described(assembly, settle_doubts(assembly, rows, openers["cpu"], lost.collect()), openers)
+    doubts, table = Doubts(assembly, intervals.threads, lost.collect()), TimeWindows(intervals.spool, _ROWS)
+    for index, (rows, last_ns) in enumerate(zip(intervals.completed(), [*lasts_ns, None], strict=True)):
+        settled = doubts.settled(rows, None if last_ns is None else last_ns + 1)
+        table.spool.update(index, settled)
+        starts_ns = settled["start_ns"]
+        table.add_extent(int(starts_ns.min(initial=2**62)), int((starts_ns + settled["duration_ns"]).max(initial=-1)))
+    tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
+    return lambda from_ns, to_ns: _described(table.between(from_ns, to_ns), tids)
 
 
-def _filled(rows: pl.DataFrame, column: str) -> Array:
-    return rows[column].fill_null(ABSENT).to_numpy()
+def _columns(rows: pl.DataFrame) -> Columns:
+    """With ABSENT for null, and without the columns that are null throughout."""
+    known = (column for column in rows if column.null_count() < rows.height or column.name == "time_ns")
+    return {column.name: (column.fill_null(ABSENT) if column.has_nulls() else column).to_numpy() for column in known}
 
 
-def _frozen(*columns: Array) -> tuple[Array, ...]:
-    """Read-only views, because numba compiles once more for each mix of writable and read-only arguments."""
-    views = tuple(np.ascontiguousarray(column).view() for column in columns)
-    for view in views:
-        view.flags.writeable = False
-    return views
+def _who_ids(assembly: Assembly, times_ns: Array, tids: Array | None) -> Array:
+    if tids is None:
+        return np.full(len(times_ns), ABSENT, np.int32)
+    return np.where(tids > 0, assembly.identities.who_ids(times_ns, ABSENT, tids), ABSENT)
 
 
-def _who_ids(assembly: Assembly, times_ns: Array, tids: pl.Series) -> Array:
-    found, ids = np.empty(len(tids), np.int32), tids.fill_null(0).to_numpy()
-    for first in range(0, len(ids), _ROWS_AT_ONCE):
-        part = slice(first, first + _ROWS_AT_ONCE)
-        found[part] = assembly.identities.who_ids(times_ns[part], ABSENT, ids[part])
-    found[ids <= 0] = ABSENT
-    return found
-
-
-def _switch_columns(assembly: Assembly, switches: pl.DataFrame) -> Columns:
+def _keyed_switches(assembly: Assembly, switches: pl.DataFrame | None) -> Columns:
+    if switches is None:
+        return {"time_ns": np.zeros(0, np.int64)}
+    reason = pl.when(pl.col("state") == "runnable").then(pl.lit("preempted", REASON)).otherwise("reason")
     rows = conform(switches.lazy(), SWITCHES).with_columns(
-        pl.col("state").to_physical().cast(pl.Int8).fill_null(loop.EXITED),
-        pl.col("reason").to_physical().cast(pl.Int8),
+        pl.col("event_id").cast(KEY),
+        pl.col("state").to_physical().cast(pl.Int8).fill_null(machine.NO_INTERVAL),
         pl.when(pl.col("cpu").is_between(0, MOST_CPUS)).then("cpu"),
+        reason=reason.to_physical().cast(pl.Int8),
     )
-    frame = rows.collect()
-    columns = {name: _filled(frame, name) for name in ("time_ns", "event_id", "cpu", "state", "reason", "stack_id")}
+    columns = _columns(rows.collect(engine="in-memory"))
     for side in ("prev", "next"):
-        columns[side] = _who_ids(assembly, columns["time_ns"], frame[f"{side}_tid"])
+        columns[side] = _who_ids(assembly, columns["time_ns"], columns.pop(f"{side}_tid", None))
     return columns
 
 
-def _marks(assembly: Assembly, switches: Columns, wakeups: pl.DataFrame | None) -> Columns:
-    """Wake-ups, and what else the trace shows of a thread between its switches."""
-    marks = sightings(assembly, switches)
-    if wakeups is not None and wakeups.height:
-        rows = conform(wakeups.lazy(), WAKEUPS).collect()
-        times_ns = rows["time_ns"].to_numpy()
-        rows = rows.with_columns(
-            pl.col("reason").to_physical(),
-            who_id=_who_ids(assembly, times_ns, rows["tid"]),
-            waker_key=thread_keys(assembly)[_who_ids(assembly, times_ns, rows["waker_tid"])],
-            what=loop.WOKEN,
-        )
-        marks = marks.merge_sorted(conform(rows.lazy(), MARKS).collect(), "time_ns")
-    return {name: _filled(marks, name) for name in MARKS}
+def _keyed_wakeups(assembly: Assembly, wakeups: pl.DataFrame | None) -> Columns:
+    if wakeups is None:
+        return {"time_ns": np.zeros(0, np.int64)}
+    rows = conform(wakeups.lazy(), WAKEUPS)
+    rows = rows.with_columns(pl.col("event_id").cast(KEY), pl.col("reason").to_physical().cast(pl.Int8))
+    columns = _columns(rows.collect(engine="in-memory"))
+    woken, wakers = (_who_ids(assembly, columns["time_ns"], columns.pop(name, None)) for name in ("tid", "waker_tid"))
+    what = np.full(len(woken), machine.WOKEN, np.int8)
+    return columns | {"who_id": woken, "waker_key": assembly.identities.thread_key_of.take(wakers), "what": what}
 
 
-def _follow(assembly: Assembly, switches: Columns, marks: Columns, sees_switch_ins: bool) -> Columns:
-    room = 2 * len(switches["time_ns"]) + len(marks["time_ns"])
-    types = {"start_ns": "i8", "end_ns": "i8", "who_id": "i4", "state": "i1", "opener": "i4", "wakeup": "i4"}
-    rows = {name: np.empty(room, dtype) for name, dtype in types.items()}
-    threads, thread_of = assembly.identities.threads, thread_keys(assembly)
-    current, early = np.full((2, threads.height), loop.NONE, np.int32)
-    count = loop.follow(
-        _frozen(*(switches[name] for name in ("time_ns", "event_id", "cpu", "prev", "state", "next"))),  # type: ignore[arg-type]
-        _frozen(*(marks[name] for name in ("time_ns", "event_id", "cpu", "who_id", "what"))),  # type: ignore[arg-type]
-        thread_of,
-        current,
-        early,
-        np.full(MOST_CPUS + 2, loop.NONE, np.int32),
-        tuple(rows.values()),  # type: ignore[arg-type]
-    )
-    # What is still open lasts to the end. A wait may; a run, or the wait of a thread that exited, cannot be known to.
-    still_open, exit_ns = current[current != loop.NONE], threads["end_ns"].filter(current != loop.NONE)
-    rows["end_ns"][still_open] = exit_ns.fill_null(assembly.store.info.duration_ns).to_numpy()
-    states = rows["state"][still_open]
-    doubtful = (states == loop.RUNNING) | exit_ns.is_not_null().to_numpy() | (not sees_switch_ins)
-    rows["state"][still_open[doubtful & (states < loop.UNKNOWN)]] = loop.UNKNOWN
-    rows = {name: column[:count] for name, column in rows.items()}
-    # Recording starts and stops one CPU at a time, so a switch that is missing at either end is no flaw.
-    unseen = np.flatnonzero(rows["state"] == loop.LEFT_UNSEEN)
-    if len(unseen):
-        lasts = pl.Series(switches["cpu"]).is_last_distinct().arg_true().to_numpy()
-        openers = rows["opener"][unseen]
-        rows["state"][unseen[(openers < 0) | np.isin(openers, lasts)]] = loop.UNKNOWN
-    # From a thread's creation to its first wake-up, the scheduler does not have it yet.
-    unknown = np.flatnonzero((rows["state"] == loop.UNKNOWN) & (rows["wakeup"] != loop.NONE))
-    unborn = unknown[marks["reason"][rows["wakeup"][unknown]] == _CODE["new"]]
-    rows["end_ns"][unborn] = rows["start_ns"][unborn]
-
-    count = loop.compact(tuple(rows.values()), len(switches["time_ns"]))  # type: ignore[arg-type]
-    rows["duration_ns"] = rows.pop("end_ns")
-    return {name: column[:count] for name, column in rows.items()}
+def _followed(
+    intervals: Intervals, switches: Spool, wakeups: Spool, seen: Columns, lasts_ns: list[int]
+) -> Generator[Columns, None, None]:
+    """The rows of each window, and then those of the sightings that come after the last."""
+    edges = [0, *np.searchsorted(seen["time_ns"], lasts_ns, "right"), len(seen["time_ns"])]
+    for index, (first, end) in enumerate(pairwise(edges)):
+        progress.report("Following threads", (1 + index / len(edges)) / 2)
+        switched, woken = (spool.take(index) if index < len(spool) else {} for spool in (switches, wakeups))
+        marks = filled(woken, MARK_TYPES)
+        if first < end:
+            places = np.searchsorted(marks["time_ns"], seen["time_ns"][first:end])
+            marks = {name: np.insert(column, places, seen[name][first:end]) for name, column in marks.items()}
+        yield intervals.follow(switched, marks)
 
 
-def _openers(switches: Columns, marks: Columns) -> pl.DataFrame:
-    """What the switches and marks say, with ABSENT for null: the switches first, and then the marks."""
-    reasons = np.where(switches["state"] == loop.RUNNABLE, np.int8(_CODE["preempted"]), switches["reason"])
-    own = {name: switches[name] for name in ("event_id", "cpu", "stack_id")} | {"reason": reasons}
-    theirs = pl.DataFrame({name: marks[name] for name in ("event_id", "cpu", "reason", "waker_key")})
-    return pl.concat([pl.DataFrame(own), theirs], how="diagonal", rechunk=False)
-
-
-def _described(assembly: Assembly, intervals: pl.DataFrame, openers: pl.DataFrame) -> pl.LazyFrame:
-    """The keyed table. What the events that opened and closed an interval say is looked up when a query needs it."""
+def _described(intervals: pl.LazyFrame, tids: pl.Series) -> pl.LazyFrame:
+    """The keyed table. Of what an interval's events said, it shows what applies to the state that was settled on."""
     state = pl.col("state")
-    waits, runnable = state.is_in([loop.SLEEPING, loop.BLOCKED]), state == loop.RUNNABLE
+    waits, runnable = state.is_between(machine.SLEEPING, machine.BLOCKED), state == machine.RUNNABLE
 
-    def said(name: str, event: str, applies: pl.Expr) -> pl.Expr:
-        value = looked_up(openers[name], event)
-        return pl.when(applies, value >= 0).then(value)
+    def said(name: str, applies: pl.Expr) -> pl.Expr:
+        return pl.when(applies, pl.col(name) >= 0).then(name)
 
-    reason, cause = (looked_up(openers["reason"], event).cast(KEY).fill_null(ABSENT) for event in ("opener", "wakeup"))
-    situation = (state.cast(KEY) * _CODES + reason + 1) * _CODES + cause + 1
-    waker_key = said("waker_key", "wakeup", waits | runnable & (cause == _CODE["new"]))
-    tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
-    events = (pl.when(pl.col(event) != loop.NONE).then(event) for event in ("opener", "wakeup"))
-    return (
-        intervals.lazy()
-        .with_columns(events)
-        .select(
-            "start_ns",
-            "duration_ns",
-            "who_id",
-            state=looked_up(pl.Series(STATES, dtype=STATE), state),
-            reason=looked_up(_reasons_of_situations(), situation),
-            cpu=said("cpu", "opener", state == loop.RUNNING),
-            stack_id=said("stack_id", "opener", waits | runnable),
-            start_event_id=said("event_id", "opener", pl.lit(True)),
-            waker_key=waker_key,
-            waker_tid=looked_up(tids, waker_key),
-        )
+    waker_key = said("waker_key", waits | (runnable & (pl.col("cause") == _CODE["new"])))
+    situation = pl.struct("state", "reason", "cause")
+    return intervals.select(
+        "start_ns",
+        "duration_ns",
+        "who_id",
+        state=state.cast(pl.UInt8).cat.to(STATE),
+        reason=situation.map_batches(_reasons, WORD, is_elementwise=True),
+        cpu=said("cpu", state == machine.RUNNING),
+        stack_id=said("stack_id", waits | runnable),
+        start_event_id=said("event_id", pl.lit(True)),
+        waker_key=waker_key,
+        waker_tid=looked_up(tids, waker_key),
     )
 
 
+def _reasons(situations: pl.Series) -> pl.Series:
+    state, own, cause = (column.to_numpy() for column in situations.struct.unnest())
+    places = np.ravel_multi_index((state, own + 1, cause + 1), (len(STATES), _CODES, _CODES))
+    return _reasons_of_situations().gather(places)
+
+
+@cache
 def _reasons_of_situations() -> pl.Series:
+    """By state, own reason and cause. ABSENT, one below the first code, stands for none."""
     words = (None, *REASONS)
     return pl.Series([_reason(*situation) for situation in product(STATES, words, words)], dtype=WORD)
 

@@ -7,6 +7,7 @@ import pytest
 
 import sysprof
 from sysprof.backends.assembly import spool, time_order
+from sysprof.backends.linux.first_pass import Collection
 from sysprof.trace.problem_codes import LOSSES
 from sysprof_parsers.perf import stream
 from sysprof_parsers.perf.attrs import HARDWARE
@@ -20,6 +21,7 @@ from sysprof_parsers.perf.codes import (
     Record,
     Sample,
 )
+from sysprof_parsers.perf.reader import PerfReader
 from tests.support.perf_builder import ORIGIN_NS, USUAL, PerfBuilder, chain
 
 KERNEL = 0xFFFF_FFFF_8100_0000
@@ -151,6 +153,17 @@ def test_deferred_user_frames_join_their_samples(opened):
     joined = [[KERNEL, 0x10, 0x20], [KERNEL + 1, 0x10, 0x20], [KERNEL + 2, 0x30]]
     assert stacks(trace) == [*((frames, False) for frames in joined), ([KERNEL + 3], True)]
     assert trace.stacks.filter(address=0x30).collect()["kernel"].to_list() == [False]
+
+
+def test_call_arguments_come_from_the_user_registers_of_kernel_samples(tmp_path):
+    dx_si_di_r10 = 1 << 3 | 1 << 4 | 1 << 5 | 1 << 18
+    builder = PerfBuilder(sample_type=USUAL | Sample.REGS_USER, user_registers=1 | dx_si_di_r10)
+    builder.features[Feature.ARCH] = builder.layouts.text.build(b"x86_64\0\0")
+    for mode, abi in ((Mode.USER, 2), (Mode.KERNEL, 1), (Mode.KERNEL, 2)):
+        registers = {"abi": abi, "values": [9, 30, 20, 10, 40], "simd": None}
+        builder.sample(0, 5, 1, mode=mode, user_registers=registers, chain=chain([0x10]))
+    table = Collection(PerfReader([builder.write(tmp_path / "built")])).call_arguments.table()
+    assert table.rows() == [(2, 10, 20, 30, 40)]
 
 
 def test_guest_samples_are_kept_and_never_get_host_modules(opened):
@@ -300,7 +313,7 @@ def test_what_is_skipped_or_lost_is_counted_once(opened):
     builder.record(Record.LOST_SAMPLES, None, 5, lost=40)
     trace = opened(builder)
     assert trace.samples.collect().height == 1
-    found = {code: count for code, count in problems(trace).items() if code != "missing_symbols"}
+    found = {code: count for code, count in problems(trace).items() if code not in ("missing_symbols", "unmapped_samples")}
     assert found == {"unknown_records": 1, "malformed_records": 1, "unknown_event_id": 1, "lost_events": 40}
     assert trace.info.records == 6
 

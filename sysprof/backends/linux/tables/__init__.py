@@ -14,7 +14,6 @@ from sysprof.backends.linux.tables.roles import with_roles
 from sysprof.backends.linux.tables.thread_states import thread_states
 
 _BUILDERS = {
-    "thread_states": thread_states,
     "disk_io": disk_io,
     "file_io": file_io,
     "memory": memory,
@@ -27,6 +26,7 @@ def provide(recorded: Recorded, folder: Path | None, *, has_idle_samples: bool) 
     store = recorded.store
     for table, build in _BUILDERS.items():
         store.provide(table, partial(build, recorded))
+    store.provide_by_range("thread_states", partial(thread_states, recorded))
     provide_calls(recorded)
     if has_idle_samples:
         store.refine("events", partial(with_interrupts_as_busy, store))

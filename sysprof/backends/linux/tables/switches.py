@@ -1,6 +1,7 @@
 """Context switches, from `sched_switch` or from perf's own SWITCH records."""
 
 import re
+from functools import cached_property
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from sysprof.backends.linux.tables.tracepoints import key_of, rows_of, spelling
 from sysprof.backends.linux.tables.wait_reasons import wait_reasons
 from sysprof.trace.schema import KEY, STATE
 
-_SCHED_SWITCH = "sched:sched_switch"
+SCHED_SWITCH = "sched:sched_switch"
 
 _FLAG = re.compile(r'\{\s*(0x[0-9a-fA-F]{1,15}|\d{1,18})[uUlL]*\s*,\s*"(\w)"\s*\}')
 # The same in every kernel. They serve where a format spells its states with names that the file does not define.
@@ -41,12 +42,12 @@ def state_of(prev_state: pl.Expr, bits: dict[str, int]) -> pl.Expr:
 
 
 def traced_switches(recorded: Recorded) -> pl.DataFrame | None:
-    """SWITCHES from the tracepoint, with the kernel's own thread ids, and the `who_id` that perf gave the event."""
-    columns = ("time_ns", "event_id", "cpu", "who_id", "stack_id")
-    rows = rows_of(recorded, _SCHED_SWITCH, columns, "prev_pid", "prev_state", "next_pid")
+    """SWITCHES from the tracepoint, with the kernel's own thread ids."""
+    columns = ("time_ns", "event_id", "cpu", "stack_id")
+    rows = rows_of(recorded, SCHED_SWITCH, columns, "prev_pid", "prev_state", "next_pid")
     if rows is None:
         return None
-    declared = recorded.format(spelling(recorded, _SCHED_SWITCH) or _SCHED_SWITCH)
+    declared = recorded.format(spelling(recorded, SCHED_SWITCH) or SCHED_SWITCH)
     rows = rows.select(
         *columns,
         state_of(pl.col("f_prev_state"), state_bits(declared.print_format if declared else "")),
@@ -56,29 +57,59 @@ def traced_switches(recorded: Recorded) -> pl.DataFrame | None:
     return _with_reasons(recorded, rows)
 
 
-def recorded_switches(recorded: Recorded, traced: pl.DataFrame | None) -> pl.DataFrame | None:
-    """SWITCHES from SWITCH records, each one half of a switch. Other events may add the state and the stack."""
-    rows = rows_of(recorded, "SWITCH", ("time_ns", "event_id", "cpu", "who_id"), "out", "preempted", "other_tid")
-    if rows is None:
-        return None
-    out, tid = pl.col("f_out") != 0, pl.col("tid")
-    # Before Linux 4.17 no switch is marked as a preemption, and then a switch-out tells nothing of the state.
-    marks_preemption = rows["f_preempted"].sum() > 0 or _kernel_version(recorded) >= (4, 17)
-    waiting = pl.lit("sleeping" if marks_preemption else "unknown", STATE)
-    rows = rows.with_columns(key_of(recorded, "tid").cast(KEY, strict=False))
-    # A thread's last switch-out bears no id. It is the one that last came to that CPU.
-    came = pl.when(~out).then(tid).shift().over("cpu")
-    nameless = out & tid.is_null() & pl.col("cpu").is_not_null()
-    rows = rows.select(
-        "time_ns",
-        "event_id",
-        "cpu",
-        prev_tid=pl.when(nameless).then(came).when(out).then(tid),
-        state=pl.when(pl.col("f_preempted") != 0).then(pl.lit("runnable", STATE)).when(~nameless).then(waiting),
-        next_tid=pl.when(~out).then(tid),
-    )
-    details = traced if traced is not None else _counted_switches(recorded)
-    return rows if details is None else _with_details(rows, details)
+class SwitchRecords:
+    """Makes SWITCHES from SWITCH records, each one half of a switch. It takes the windows in their order."""
+
+    def __init__(self, recorded: Recorded) -> None:
+        self._recorded = recorded
+        # What the next window must know of those before it: each CPU's last record, and each thread's unused details.
+        self._last_records: list[pl.DataFrame] = []
+        self._last_details: list[pl.DataFrame] = []
+
+    def switches(self, window: Recorded, traced: pl.DataFrame | None) -> pl.DataFrame | None:
+        """The tracepoint or the counter of switches may add the state and the stack."""
+        halves = self._halves(window)
+        details = traced if spelling(window, SCHED_SWITCH) else _counted_switches(window)
+        known = self._last_details + ([] if details is None else [details])
+        if not known:
+            return halves
+        details = pl.concat(known, how="diagonal").drop_nulls("prev_tid")
+        unused = details.unique("prev_tid", keep="last", maintain_order=True)
+        if halves is not None:
+            last_out = halves.group_by("prev_tid").agg(out_ns=pl.col("time_ns").max())
+            unused = unused.join(last_out, "prev_tid", "left", maintain_order="left")
+            unused = unused.filter((pl.col("time_ns") > pl.col("out_ns")).fill_null(True)).drop("out_ns")
+        self._last_details = [unused]
+        return None if halves is None else _with_details(halves, details)
+
+    def _halves(self, window: Recorded) -> pl.DataFrame | None:
+        rows = rows_of(window, "SWITCH", ("time_ns", "event_id", "cpu", "who_id"), "out", "preempted")
+        if rows is None:
+            return None
+        count, rows = rows.height, rows.with_columns(key_of(window, "tid").cast(KEY, strict=False))
+        rows = pl.concat([*self._last_records, rows])
+        self._last_records = [rows.unique("cpu", keep="last", maintain_order=True)]
+        out, tid = pl.col("f_out") != 0, pl.col("tid")
+        waiting = pl.lit("sleeping" if self._marks_preemption else "unknown", STATE)
+        # A thread's last switch-out bears no id. It is the one that last came to that CPU.
+        came = pl.when(~out).then(tid).shift().over("cpu")
+        nameless = out & tid.is_null() & pl.col("cpu").is_not_null()
+        return rows.select(
+            "time_ns",
+            "event_id",
+            "cpu",
+            prev_tid=pl.when(nameless).then(came).when(out).then(tid),
+            state=pl.when(pl.col("f_preempted") != 0).then(pl.lit("runnable", STATE)).when(~nameless).then(waiting),
+            next_tid=pl.when(~out).then(tid),
+        ).tail(count)
+
+    @cached_property
+    def _marks_preemption(self) -> bool:
+        """Before Linux 4.17 no switch is marked as a preemption, and then a switch-out tells nothing of the state."""
+        flags = (rows_of(window, "SWITCH", ("event_id",), "preempted") for window in self._recorded.windows())
+        return _kernel_version(self._recorded) >= (4, 17) or any(
+            rows is not None and rows["f_preempted"].sum() for rows in flags
+        )
 
 
 def _counted_switches(recorded: Recorded) -> pl.DataFrame | None:

@@ -1,58 +1,79 @@
 """`thread_states` from whichever of the scheduler's events a recording has."""
 
-from functools import partial
+from collections.abc import Generator
 
 import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
-from sysprof.backends.linux.tables.switches import recorded_switches, traced_switches
-from sysprof.backends.linux.tables.tracepoints import gaps, key_of
-from sysprof.backends.linux.tables.wakeups import wakeups
-from sysprof.backends.thread_states import table as shared
+from sysprof.backends.linux.tables.switches import SCHED_SWITCH, SwitchRecords, traced_switches
+from sysprof.backends.linux.tables.tracepoints import gaps, key_of, rows_of, spelling
+from sysprof.backends.linux.tables.wakeups import Wakeups
+from sysprof.backends.thread_states.table import Window, thread_states_by_range
 from sysprof.trace.schema import KEY
-from sysprof_parsers.columns.prefetch import both
+from sysprof.trace.store import ByRange
 
 _PROBED_SWITCHES = 1000
 
 
-def thread_states(recorded: Recorded) -> pl.LazyFrame:
-    traced, woken = both(partial(traced_switches, recorded), partial(wakeups, recorded))
-    local_ids = _local_ids(recorded, traced)
-    switches, sees_switch_ins = _switches(recorded, _translated(traced, local_ids, "prev_tid", "next_tid"))
-    if switches is None:
-        return pl.LazyFrame()
-    woken = _translated(woken, local_ids, "tid", "waker_tid")
-    if woken is not None and not recorded.store.info.system_wide:
-        woken = woken.filter(pl.col("tid").is_in(switches["prev_tid"].unique().implode()))
-    return shared.thread_states(recorded.assembly, switches, woken, gaps(recorded), sees_switch_ins=sees_switch_ins)
-
-
-def _switches(recorded: Recorded, traced: pl.DataFrame | None) -> tuple[pl.DataFrame | None, bool]:
-    """One kind of switch only, and whether it shows every time that a thread gets a CPU."""
-    if traced is not None and recorded.store.info.system_wide:
-        return traced, True
-    if (switches := recorded_switches(recorded, traced)) is not None or traced is None:
-        return switches, True
+def thread_states(recorded: Recorded) -> ByRange:
+    """From one kind of switch only: the tracepoint of a system-wide recording, else SWITCH records."""
+    traced, is_system_wide = spelling(recorded, SCHED_SWITCH), recorded.store.info.system_wide
+    from_records = "SWITCH" in recorded.names and not (traced and is_system_wide)
+    source = "SWITCH" if from_records else traced
+    if source is None:
+        return lambda _from_ns, _to_ns: pl.LazyFrame()
     # The tracepoint fires in the thread that leaves, so a thread that is not recorded is never seen to leave.
-    recorded_too = pl.col("next_tid").is_in(pl.col("prev_tid").unique().implode())
-    recorded.store.problems.add("no_switch_ins", 1)
-    return traced.with_columns(pl.when(recorded_too).then("next_tid")), False
+    sees_switch_ins = from_records or bool(is_system_wide)
+    recorded.store.problems.add("no_switch_ins", int(not sees_switch_ins))
+
+    def windows() -> Generator[Window, None, None]:
+        local_ids, records, wakeups = _local_ids(recorded), SwitchRecords(recorded), Wakeups(recorded)
+        own_tids = None if is_system_wide else _tids_of(recorded, source).implode()
+        for window in recorded.windows():
+            switches = _translated(traced_switches(window), local_ids, "prev_tid", "next_tid")
+            woken = _translated(wakeups.of(window), local_ids, "tid", "waker_tid")
+            if from_records:
+                switches = records.switches(window, switches)
+            elif switches is not None and own_tids is not None:
+                switches = switches.with_columns(pl.when(pl.col("next_tid").is_in(own_tids)).then("next_tid"))
+            yield switches, woken if woken is None or own_tids is None else woken.filter(pl.col("tid").is_in(own_tids))
+
+    return thread_states_by_range(recorded.assembly, windows(), gaps(recorded), sees_switch_ins=sees_switch_ins)
 
 
-def _local_ids(recorded: Recorded, traced: pl.DataFrame | None) -> pl.DataFrame | None:
+def _tids_of(recorded: Recorded, name: str) -> pl.Series:
+    """The threads in which this event fired."""
+    type_ids = (recorded.store.frame("event_types")["name"] == name).arg_true()
+    identities = recorded.assembly.scan(type_ids).select("who_id").unique()
+    return identities.select(key_of(recorded, "tid").cast(KEY, strict=False)).collect().to_series()
+
+
+def _local_ids(recorded: Recorded) -> pl.DataFrame | None:
     """Inside a pid namespace, perf's ids are the namespace's but a tracepoint's fields hold the kernel's.
 
     Gives the pairs that the switches show, or None where the two are the same.
     """
-    if traced is None:
+    ids = {
+        "kernel_tid": pl.col("f_prev_pid").cast(KEY, strict=False),
+        "local_tid": key_of(recorded, "tid").cast(KEY, strict=False),
+    }
+
+    def mostly_differ(rows: pl.DataFrame) -> bool:
+        return 2 * (rows["kernel_tid"] != rows["local_tid"]).sum() > rows.height
+
+    found: list[pl.DataFrame] = []
+    for window in recorded.windows():
+        if (rows := rows_of(window, SCHED_SWITCH, ("time_ns", "who_id"), "prev_pid")) is None:
+            continue
+        some = rows.gather_every(rows.height // _PROBED_SWITCHES + 1).select(**ids).filter(pl.col("local_tid") > 0)
+        if not found and some.height and not mostly_differ(some):
+            return None
+        found.append(rows.group_by("who_id", "f_prev_pid").agg(pl.col("time_ns").min()))
+    if not found:
         return None
-    ids = {"kernel_tid": pl.col("prev_tid"), "local_tid": key_of(recorded, "tid").cast(KEY, strict=False)}
-    some = traced.gather_every(traced.height // _PROBED_SWITCHES + 1).select(**ids).filter(pl.col("local_tid") > 0)
-    if 2 * (some["kernel_tid"] != some["local_tid"]).sum() <= some.height and some.height:
-        return None
-    pairs = traced.group_by("who_id", "prev_tid").agg(pl.col("time_ns").min()).select("time_ns", **ids)
+    pairs = pl.concat(found).group_by("who_id", "f_prev_pid").agg(pl.col("time_ns").min()).select("time_ns", **ids)
     pairs = pairs.filter(pl.col("local_tid") > 0)
-    return pairs.sort("time_ns") if 2 * (pairs["kernel_tid"] != pairs["local_tid"]).sum() > pairs.height else None
+    return pairs.sort("time_ns") if mostly_differ(pairs) else None
 
 
 def _translated(rows: pl.DataFrame | None, local_ids: pl.DataFrame | None, *columns: str) -> pl.DataFrame | None:

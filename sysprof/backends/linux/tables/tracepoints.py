@@ -62,15 +62,15 @@ def gaps(recorded: Recorded) -> pl.DataFrame:
         if lost is None:
             return pl.DataFrame(schema=GAPS)
         # The kernel writes LOST just ahead of the first event that fits again, which may bear an earlier time.
-        events = recorded.store.scan("events").select("cpu", "time_ns")
-        events = events.join(lost.lazy().select("cpu"), on="cpu", how="semi", nulls_equal=True, maintain_order="left")
-        found = []
-        for (cpu,), times in events.collect().partition_by("cpu", as_dict=True).items():
-            ends = lost.filter(pl.col("cpu").eq_missing(cpu))["time_ns"]
-            before = times["time_ns"].search_sorted(ends - _SAME_WRITE_NS, "left")
-            starts = pl.concat([pl.Series([0], dtype=INT), times["time_ns"]]).gather(before)
-            found.append(pl.DataFrame({"cpu": [cpu] * len(ends), "start_ns": starts, "end_ns": ends}, schema=GAPS))
-        return pl.concat(found).sort("end_ns")
+        losses = lost.select(
+            "cpu", end_ns="time_ns", until_ns=pl.col("time_ns") - _SAME_WRITE_NS - 1, start_ns=pl.lit(0, INT)
+        )
+        losses, windows = losses.with_columns(lane=pl.col("cpu").fill_null(-1)), recorded.assembly.windows
+        for index in range(len(windows.spool)):
+            events = windows.scan([index]).select("time_ns", lane=pl.col("cpu").fill_null(-1)).collect()
+            losses = losses.join_asof(events, left_on="until_ns", right_on="time_ns", by="lane", check_sortedness=False)
+            losses = losses.with_columns(start_ns=pl.coalesce("time_ns", "start_ns")).drop("time_ns")
+        return losses.select(*GAPS)
 
     return recorded.store.cached("gaps", find)
 

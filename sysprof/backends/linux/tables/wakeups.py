@@ -1,26 +1,52 @@
 """Wake-ups, each with the thread that really caused it."""
 
+from functools import cached_property
+
 import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.tracepoints import HARD_INTERRUPT, SOFT_INTERRUPT, rows_of, spelling
 from sysprof.backends.linux.tables.wait_reasons import sent_by_current_task, wake_causes
 from sysprof.backends.thread_states.table import REASON, WAKEUPS
-from sysprof.trace.schema import KEY, conform
+from sysprof.trace.schema import KEY
 
 # An interrupt wakes the waiter of a request within this time of completing it.
 _COMPLETION_TO_WAKE_NS = 100_000
 
 
-def wakeups(recorded: Recorded) -> pl.DataFrame | None:
-    """WAKEUPS, with the kernel's own thread ids."""
-    # Both fire for one wake-up, but only sched_waking always runs in the waker.
-    woken = _of_event(recorded, spelling(recorded, "sched:sched_waking", "sched:sched_wakeup"))
-    new = _of_event(recorded, "sched:sched_wakeup_new")
-    new = None if new is None else new.with_columns(reason=pl.lit("new", REASON))
-    if woken is None or new is None:
-        return new if woken is None else woken
-    return woken.merge_sorted(new, "event_id")
+class Wakeups:
+    """Makes WAKEUPS, with the kernel's own thread ids. It takes the windows in their order."""
+
+    def __init__(self, recorded: Recorded) -> None:
+        self._store = recorded.store
+        self._last_completions: list[pl.DataFrame] = []
+
+    def of(self, window: Recorded) -> pl.DataFrame | None:
+        # Both fire for one wake-up, but only sched_waking always runs in the waker.
+        woken = _of_event(window, spelling(window, "sched:sched_waking", "sched:sched_wakeup"))
+        new = _of_event(window, "sched:sched_wakeup_new")
+        woken = self._with_completions(window, woken)
+        new = None if new is None else new.with_columns(reason=pl.lit("new", REASON))
+        parts = [rows.select(*WAKEUPS) for rows in (woken, new) if rows is not None]
+        return parts[0].merge_sorted(parts[1], "event_id") if len(parts) == 2 else next(iter(parts), None)
+
+    def _with_completions(self, window: Recorded, rows: pl.DataFrame | None) -> pl.DataFrame | None:
+        """Without kernel symbols, a disk's wake-up still shows by the completion just before it, in one interrupt."""
+        own = rows_of(window, "block:block_rq_complete", ("time_ns", "event_id", "cpu"))
+        known = self._last_completions + ([] if own is None else [own.rename({"time_ns": "completed_ns"})])
+        if not known:
+            return rows
+        completions = pl.concat(known)
+        self._last_completions = [completions.unique("cpu", keep="last", maintain_order=True)]
+        if rows is None or (rows["stack_id"].null_count() < rows.height and self._has_kernel_names):
+            return rows
+        rows = rows.join_asof(completions, on="event_id", by="cpu", check_sortedness=False)
+        at_once = pl.col("time_ns") - pl.col("completed_ns") <= _COMPLETION_TO_WAKE_NS
+        return rows.with_columns(reason=pl.when(pl.col("hard") | pl.col("soft"), at_once).then(pl.lit("disk", REASON)))
+
+    @cached_property
+    def _has_kernel_names(self) -> bool:
+        return self._store.frame("frames").filter("kernel")["function"].is_not_null().any()
 
 
 def _of_event(recorded: Recorded, name: str | None) -> pl.DataFrame | None:
@@ -43,19 +69,6 @@ def _of_event(recorded: Recorded, name: str | None) -> pl.DataFrame | None:
         sent = pl.lit(sent_by_current_task(recorded.store, rows["stack_id"]))
     rows = rows.with_columns(reason=reason, sent=sent)
     own_doing = ~pl.col("hard") & (~pl.col("soft") | pl.col("sent") & (pl.col("reason") == "socket"))
-    rows = rows.with_columns(
+    return rows.with_columns(
         waker_tid=pl.when(own_doing & (pl.col("current_tid") != pl.col("tid"))).then("current_tid")
     )
-    return conform(_with_completions(recorded, rows).lazy(), WAKEUPS).collect()
-
-
-def _with_completions(recorded: Recorded, rows: pl.DataFrame) -> pl.DataFrame:
-    """Without kernel symbols, a disk's wake-up still shows by the completion just before it, in the same interrupt."""
-    unexplained = (pl.col("hard") | pl.col("soft")) & pl.col("reason").is_null()
-    completions = rows_of(recorded, "block:block_rq_complete", ("time_ns", "event_id", "cpu"))
-    if completions is None or rows["reason"].null_count() < rows.height:
-        return rows
-    before = completions.select("event_id", "cpu", completed_ns="time_ns")
-    rows = rows.join_asof(before, on="event_id", by="cpu", check_sortedness=False)
-    at_once = pl.col("time_ns") - pl.col("completed_ns") <= _COMPLETION_TO_WAKE_NS
-    return rows.with_columns(reason=pl.when(unexplained & at_once).then(pl.lit("disk", REASON)))

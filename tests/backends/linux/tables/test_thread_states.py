@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sysprof.trace.cpu_time import cpu_time_source
 from sysprof.trace.trace import view_of
 from sysprof_parsers.perf.codes import MISC_PREEMPTED, MISC_SWITCH_OUT, Record
+from tests.support.small_windows import small_windows
 from tests.support.tracepoints import BLOCKED, DEAD, RUNNABLE, SLEEPING, US, Tracepoints, problem_counts, rows
 
 HARD, SOFT = 0x08, 0x10
@@ -169,13 +170,16 @@ def test_switch_outs_alone_charge_nothing_to_anyone(tmp_path):
 
 
 @pytest.mark.parametrize("traced_too", [False, True])
-def test_switch_records_count_once(tmp_path, traced_too):
+@pytest.mark.parametrize("window_rows", [1, 100])
+def test_switch_records_count_once(tmp_path, traced_too, window_rows):
     built = Tracepoints(system_wide=False)
     for us, misc in ((10, 0), (20, MISC_SWITCH_OUT | MISC_PREEMPTED), (30, 0), (40, MISC_SWITCH_OUT), (50, 0)):
         if traced_too and misc:
             built.switch(us - 1, 10, RUNNABLE if misc & MISC_PREEMPTED else BLOCKED, 20, kernel="io_schedule")
         built.builder.record(Record.SWITCH, us * US, 10, misc)
-    assert rows(built.open(tmp_path).thread_states.filter(tid=10), "start_ns", "state", "reason")[1:] == [
+    with small_windows(window_rows):
+        trace = built.open(tmp_path)
+    assert rows(trace.thread_states.filter(tid=10), "start_ns", "state", "reason")[1:] == [
         (10, "running", None),
         (20, "runnable", "preempted"),
         (30, "running", None),
@@ -203,7 +207,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(STEPS, min_size=10, max_size=40), st.booleans())
 def test_whatever_the_events_no_intervals_overlap_and_no_cpu_runs_two_threads(tmp_path_factory, steps, system_wide):
     built, us = Tracepoints(system_wide=system_wide), 0
@@ -225,6 +229,8 @@ def test_whatever_the_events_no_intervals_overlap_and_no_cpu_runs_two_threads(tm
             case "name" if one:
                 built.builder.name(us * US, one, f"n{us}")
     states = built.open(tmp_path_factory.mktemp("random")).thread_states.collect()
+    with small_windows(8):
+        assert built.open(tmp_path_factory.mktemp("random")).thread_states.collect().equals(states)
     assert (states["duration_ns"] > 0).all()
     assert states["start_ns"].is_sorted()
     for lane in (*states.partition_by("thread_key"), *states.filter(pl.col("state") == "running").partition_by("cpu")):

@@ -1,0 +1,62 @@
+"""The keyed events of a recording, in windows of time."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import polars as pl
+
+from sysprof.backends.assembly.spool import Spool
+from sysprof.backends.assembly.time_windows import TimeWindows
+from sysprof.trace.schema import KEY, KEYED, conform
+from sysprof_parsers.columns.arrays import Bools, Columns
+
+SCHEMA = {**KEYED["events"], "row": KEY}
+"""`row` is an event's number in the order in which the first pass spooled it."""
+NULLABLE = ("cpu", "who_id", "stack_id", "duration_ns", "weight", "frame_id", "cpu_ns")
+
+
+class EventWindows(TimeWindows):
+    def __init__(self, *, in_memory: bool) -> None:
+        self._memory_bytes = 2**63 if in_memory else 0
+        super().__init__(self.spool_alike(), SCHEMA, NULLABLE)
+        self._first_ids = [0]
+        self._has_type: list[Bools] = []
+
+    def spool_alike(self) -> Spool:
+        """For a table that grows with the events: in memory if they are, and else in a file."""
+        return Spool(self._memory_bytes)
+
+    def append(self, window: Columns) -> None:
+        self.spool.append(window)
+        self.add_extent(int(window["time_ns"][0]), int(window["time_ns"][-1]))
+        self._first_ids.append(self._first_ids[-1] + len(window["time_ns"]))
+        self._has_type.append(np.bincount(window["type_id"]) > 0)
+
+    def read(self, index: int, names: Collection[str] | None = None) -> Columns:
+        columns = super().read(index, names)
+        if names is None or "event_id" in names:
+            columns["event_id"] = np.arange(*self._first_ids[index : index + 2])
+        return columns
+
+    def indices_with(self, type_ids: Collection[int]) -> list[int]:
+        """The windows that hold an event of one of these types."""
+        return [index for index in range(len(self._has_type)) if self._wanted_types(index, type_ids).any()]
+
+    def of_types(self, indices: Iterable[int], type_ids: Collection[int], names: Iterable[str]) -> pl.DataFrame:
+        """These columns of the events of these types, in these windows."""
+        schema, frames = {name: SCHEMA[name] for name in names}, []
+        for index in indices:
+            if (wanted := self._wanted_types(index, type_ids)).any():
+                stored = self.read(index, {"type_id", *schema} - {"event_id"})
+                places = np.flatnonzero(wanted.take(stored["type_id"]))
+                chosen = {name: column.take(places) for name, column in stored.items() if name in schema}
+                frames.append(self.frame(chosen | {"event_id": places + self._first_ids[index]}))
+        if not frames:
+            return pl.DataFrame(schema=schema)
+        return conform(pl.concat(frames, how="diagonal").lazy(), schema).collect(engine="in-memory").rechunk()
+
+    def _wanted_types(self, index: int, type_ids: Collection[int]) -> Bools:
+        present = self._has_type[index]
+        wanted = np.zeros_like(present)
+        wanted[[type_id for type_id in type_ids if type_id < len(present)]] = True
+        return wanted & present

@@ -1,0 +1,49 @@
+"""The first arguments of the system call that a thread was in, from the user registers of its samples."""
+
+import numpy as np
+import polars as pl
+
+from sysprof.backends.assembly.spool import Spool
+from sysprof.trace.schema import INT, KEY
+from sysprof_parsers.columns.arrays import Int64s
+from sysprof_parsers.columns.ranges import numbers_at
+from sysprof_parsers.perf.codes import MODE_MASK, Feature, Mode
+from sysprof_parsers.perf.metadata import Metadata
+from sysprof_parsers.perf.reader import Batch
+
+COLUMNS = tuple(f"argument_{number}" for number in range(4))
+
+# di, si, dx and r10, and x0 to x3, as each architecture's asm/perf_regs.h numbers them.
+_REGISTERS = {"x86_64": (5, 4, 3, 18), "aarch64": (0, 1, 2, 3), "arm64": (0, 1, 2, 3)}
+_ABI_64 = 2  # PERF_SAMPLE_REGS_ABI_64, in the word before the registers
+_MEMORY_BYTES = 16 << 20
+
+
+class CallArguments:
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata, self._spool = metadata, Spool(_MEMORY_BYTES)
+
+    def add(self, batch: Batch, records: Int64s, first_row: int) -> None:
+        """`records` are the samples that become the events from `first_row` on."""
+        registers = _REGISTERS.get(self._metadata.texts.get(Feature.ARCH, ""))
+        if registers is None or not batch.plans.per_attr["has_user_registers"].any():
+            return
+        starts, attrs = batch.rows["any_registers_at"][records], batch.rows["attr"][records]
+        in_kernel = (starts > 0) & (batch.rows["misc"][records] & MODE_MASK == Mode.KERNEL)
+        word = self._metadata.layouts.order + "i8"
+        for attr in np.unique(attrs[in_kernel]).tolist():
+            mask = self._metadata.attrs[attr].user_registers
+            if all(mask >> register & 1 for register in registers):
+                places = np.flatnonzero(in_kernel & (attrs == attr))
+                places = places[numbers_at(batch.data, starts[places] - 8, word) & _ABI_64 != 0]
+                # A sample holds only the registers of its mask, in their order.
+                offsets = (8 * (mask % (1 << register)).bit_count() for register in registers)
+                values = (numbers_at(batch.data, starts[places] + offset, word) for offset in offsets)
+                rows = (first_row + places).astype(np.int32)
+                self._spool.append({"row": rows} | dict(zip(COLUMNS, values, strict=True)))
+
+    def table(self) -> pl.DataFrame:
+        """`row` and COLUMNS."""
+        return pl.concat(
+            [pl.DataFrame(schema={"row": KEY} | dict.fromkeys(COLUMNS, INT)), *map(pl.DataFrame, self._spool)]
+        )
