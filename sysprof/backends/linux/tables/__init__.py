@@ -9,6 +9,7 @@ from sysprof.backends.linux.tables.disk_io import disk_io
 from sysprof.backends.linux.tables.exit_codes import with_exit_codes
 from sysprof.backends.linux.tables.file_io import file_io
 from sysprof.backends.linux.tables.idle_samples import with_interrupts_as_busy
+from sysprof.backends.linux.tables.interrupts import interrupts
 from sysprof.backends.linux.tables.memory import memory, page_faults
 from sysprof.backends.linux.tables.roles import with_roles
 from sysprof.backends.linux.tables.thread_states import thread_states
@@ -16,6 +17,7 @@ from sysprof.backends.linux.tables.thread_states import thread_states
 _BUILDERS = {
     "disk_io": disk_io,
     "file_io": file_io,
+    "interrupts": interrupts,
     "memory": memory,
     "page_faults": page_faults,
 }

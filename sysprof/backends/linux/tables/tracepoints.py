@@ -9,7 +9,7 @@ from sysprof.backends.thread_states.table import GAPS
 from sysprof.trace.schema import INT, TEXT
 from sysprof.trace.view import looked_up
 
-_TEXT_FIELDS = ("rwbs", "__filename_val", "__pathname_val")
+_TEXT_FIELDS = ("rwbs", "name", "__filename_val", "__pathname_val")
 # Bits of common_flags.
 HARD_INTERRUPT, SOFT_INTERRUPT = 0x08 | 0x40, 0x10
 _SAME_WRITE_NS = 20_000
