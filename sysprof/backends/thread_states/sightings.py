@@ -55,7 +55,12 @@ def _unseen_arrivals(seen: pl.DataFrame, survey: Survey) -> pl.DataFrame:
     cpus = np.flatnonzero(survey.cpus["is_known"][:-1]).astype(np.int32)
     last, spans = survey.cpus[cpus], survey.unseen_arrivals()
     ends = pl.DataFrame({"cpu": cpus, "comer": last["comer"], "from_ns": last["time_ns"] + _SWITCH_TAKES_NS})
-    tails = seen.sort("last", "who_id").unique("cpu", keep="last").join(ends, on="cpu").with_columns(to_ns=pl.col("last") + 1)
+    tails = (
+        seen.sort("last", "who_id")
+        .unique("cpu", keep="last")
+        .join(ends, on="cpu")
+        .with_columns(to_ns=pl.col("last") + 1)
+    )
     tails = tails.filter(pl.col("thread_key") != pl.col("comer"), pl.col("last") > pl.col("from_ns"))
     return pl.concat([spans, tails.select(spans.columns)], how="vertical_relaxed").sort("from_ns")
 

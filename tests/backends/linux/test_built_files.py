@@ -313,7 +313,9 @@ def test_what_is_skipped_or_lost_is_counted_once(opened):
     builder.record(Record.LOST_SAMPLES, None, 5, lost=40)
     trace = opened(builder)
     assert trace.samples.collect().height == 1
-    found = {code: count for code, count in problems(trace).items() if code not in ("missing_symbols", "unmapped_samples")}
+    found = {
+        code: count for code, count in problems(trace).items() if code not in ("missing_symbols", "unmapped_samples")
+    }
     assert found == {"unknown_records": 1, "malformed_records": 1, "unknown_event_id": 1, "lost_events": 40}
     assert trace.info.records == 6
 

@@ -131,7 +131,7 @@ def test_a_table_has_one_schema_on_both_systems(stored, windows, table):
 
 def test_a_trace_cut_down_to_a_few_processes_charges_nothing_to_strangers(windows):
     states = windows.thread_states.collect()
-    assert set(states.filter(pl.col("pid").is_null())["state"]) == {"unknown"}
+    assert set(states.filter(pl.col("process").is_null())["state"]) == {"unknown"}
     assert "cpu_contention" not in explain(windows)["cause"]
 
 
