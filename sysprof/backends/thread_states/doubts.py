@@ -68,11 +68,10 @@ class Doubts:
 def _strangers(assembly: Assembly, threads: Array) -> Bools:
     """For each who_id, whether it shows only where it met a recorded thread, and may have done anything in between.
 
-    Such a thread often leaves a CPU unseen, or the trace does not even name its process.
+    Such a thread often leaves a CPU unseen, or the trace does not even know its process.
     """
     often_lost = np.append(threads["lost"] > _CUT_DOWN_SHARE * threads["runs"], False)
-    is_nameless = assembly.identities.table["process"].is_null().to_numpy()
-    is_stranger: Bools = often_lost[assembly.identities.thread_key_of[:-1]] | is_nameless
+    is_stranger: Bools = often_lost[assembly.identities.thread_key_of] | (assembly.identities.process_key_of == NONE)
     return is_stranger
 
 
