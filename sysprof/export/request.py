@@ -46,8 +46,12 @@ class Request:
         self.check_not_empty()
         return DistinctStacks(self.view, self.measure, self.inlined)
 
+    @property
+    def is_empty(self) -> bool:
+        return tally(self.view, self.measure, by_process=True, inlined=self.inlined).is_empty()
+
     def check_not_empty(self) -> None:
-        if tally(self.view, self.measure, by_process=True, inlined=self.inlined).is_empty():
+        if self.is_empty:
             raise self.nothing(f"{self.measure.event!r} events" if self.measure.event else f"{self.noun}s")
 
     def nothing(self, rows: str) -> Error:

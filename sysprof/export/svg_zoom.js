@@ -1,7 +1,7 @@
 // Zoom and search for the flame graph of svg.py. Names are only ever read and written as text.
 "use strict";
 (() => {
-  const svg = document.documentElement;
+  const svg = document.querySelector("svg");
   const [details, reset, search] = ["details", "reset", "search"].map((id) => document.getElementById(id));
   const summary = details.textContent;
   const characterPx = Number(svg.dataset.characterPx);
@@ -48,13 +48,19 @@
   }
 
   function find() {
-    const answer = prompt("Mark the functions whose name contains:");
+    const answer = prompt("Mark the functions whose name contains this text, or matches this regular expression:");
     if (answer === null) return;
     const wanted = answer.toLowerCase();
+    let pattern = null;
+    try {
+      pattern = new RegExp(answer, "i");
+    } catch {
+      // Then it is plain text, such as `operator[`.
+    }
     let share = 0;
     let counted = null;
     for (const box of boxes.slice(1)) {
-      const matches = wanted !== "" && box.name.toLowerCase().includes(wanted);
+      const matches = wanted !== "" && (box.name.toLowerCase().includes(wanted) || pattern?.test(box.name) === true);
       box.group.classList.toggle("match", matches);
       if (matches && !(counted && contains(counted, box))) {
         counted = box;

@@ -6,9 +6,12 @@
 4. Else the leaf, which goes by its place.
 """
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
+from sysprof import text
 from sysprof.analysis.profile.call_tree import ROOT, Array, Tree, nearest_marked
 from sysprof.analysis.profile.labels import Labels
 from sysprof.trace.frame_names import frame_names, is_python
@@ -64,3 +67,11 @@ def charged_nodes(store: Store, labels: Labels, tree: Tree, leaves: Array) -> tu
         in_python = (functions != ROOT) & labels.marks(pl.col("module").is_not_null())[leaf_labels]
         charged, for_unnamed = np.where(in_python, functions, charged), for_unnamed & ~in_python
     return charged, for_unnamed
+
+
+def shown_name(row: dict[str, Any]) -> str:
+    """The function of a row of `top_functions`, with what a reader must know about its time."""
+    notes = ["inlined"] if row["inlined"] else []
+    if unnamed_share := row.get("unnamed_share"):
+        notes.append(f"{text.percent(unnamed_share)} is in unnamed callees")
+    return f"{row['function']} ({', '.join(notes)})" if notes else str(row["function"])

@@ -6,6 +6,7 @@ import polars as pl
 
 from sysprof import analysis, text
 from sysprof.analysis.overview import bucket_ns
+from sysprof.analysis.profile.charges import shown_name
 from sysprof.cli.commands.info import CPU_TIME_SOURCES
 from sysprof.cli.output import layout
 from sysprof.cli.output.layout import Column, figures, names
@@ -105,17 +106,10 @@ def measure_functions(request: Request) -> pl.DataFrame:
 def function_lines(_request: Request, rows: pl.DataFrame) -> list[Line]:
     if rows.is_empty():
         return []
-    functions = (_function_name(row) for row in rows.iter_rows(named=True))
+    functions = (shown_name(row) for row in rows.iter_rows(named=True))
     return layout.heading("Top functions", _basis(rows)) + layout.table(
         *_self_and_total(rows), names("Module", rows["module"]), names("Function", functions)
     )
-
-
-def _function_name(row: dict[str, Any]) -> str:
-    notes = ["inlined"] if row["inlined"] else []
-    if unnamed_share := row.get("unnamed_share"):
-        notes.append(f"{text.percent(unnamed_share)} is in unnamed callees")
-    return f"{row['function']} ({', '.join(notes)})" if notes else str(row["function"])
 
 
 def _basis(rows: pl.DataFrame) -> str:
