@@ -40,11 +40,11 @@ def write(request: Request, file: BinaryIO) -> str:
     samples, states = stacks.added_to(samples), stacks.added_to(states)
     tables = [
         *_processes(view, tracks),
-        *_with_stack_frames(_states(view, tracks, states)),
+        _states(view, tracks, states),
         *_disks(view, tracks),
         _memory(view, tracks),
         *_regions(view, tracks),
-        *_with_stack_frames(_samples(view, tracks, samples)),
+        _samples(view, tracks, samples),
         *flame_chart(view, tracks, stacks, _charted(request, samples, states)),
     ]
     if all(table.head(1).collect().is_empty() for table in tables):
@@ -53,20 +53,16 @@ def write(request: Request, file: BinaryIO) -> str:
     facts = json.dumps({"source": "sysprof", "title": request.title})
     file.write(f'{{"displayTimeUnit":"ns","otherData":{facts},"traceEvents":[\n'.encode())
     count = 0
+    # An event without a stack must have no `sf` at all.
+    as_json = pl.struct(pl.all()).struct.json_encode().str.replace(',"sf":null', "", literal=True)
     for table in [*tracks.names(), *tables]:
-        for batch in table.select(pl.struct(pl.all()).struct.json_encode()).collect_batches(chunk_size=_ROWS_PER_BATCH):
+        for batch in table.select(as_json).collect_batches(chunk_size=_ROWS_PER_BATCH):
             if batch.height:
                 file.write(b",\n" if count else b"")
                 file.write(batch.to_series().str.join(",\n").item().encode())
                 count += batch.height
     file.write(f'\n],"stackFrames":{stack_frames(stacks)}}}\n'.encode())
     return counted(count, "trace event")
-
-
-def _with_stack_frames(events: pl.LazyFrame) -> list[pl.LazyFrame]:
-    """An event without a stack must have no `sf` at all."""
-    has_stack = pl.col("node").is_not_null()
-    return [events.filter(~has_stack).drop("node"), events.filter(has_stack).rename({"node": "sf"})]
 
 
 def _charted(request: Request, samples: pl.LazyFrame, states: pl.LazyFrame) -> pl.LazyFrame:
@@ -109,7 +105,6 @@ def _states(view: View, tracks: Tracks, states: pl.LazyFrame) -> pl.LazyFrame:
     threads = thread_names(view.store)
     waker = pl.col("waker_key").replace_strict(threads["thread_key"], safe(threads["thread"]), default=None)
     return tracks.placed(states).select(
-        "node",
         name=pl.concat_str(state, reason, separator=": ", ignore_nulls=True),
         cat=pl.lit("thread_state"),
         **_span(view, pl.col("start_ns"), pl.col("start_ns") + pl.col("duration_ns")),
@@ -117,6 +112,7 @@ def _states(view: View, tracks: Tracks, states: pl.LazyFrame) -> pl.LazyFrame:
         tid="tid",
         cname=state.replace(_COLOURS),
         args=pl.struct("cpu", _function(view), "waker_tid", waker=waker),
+        sf="node",
     )
 
 
@@ -185,7 +181,6 @@ def _samples(view: View, tracks: Tracks, samples: pl.LazyFrame) -> pl.LazyFrame:
     names = frame_names(view.store)
     function, module = (looked_up(safe(names[column]), "frame_id") for column in ("function", "module"))
     return tracks.placed(samples).select(
-        "node",
         name=function.fill_null("sample"),
         cat=pl.lit("sample"),
         ph=pl.lit("I"),
@@ -194,6 +189,7 @@ def _samples(view: View, tracks: Tracks, samples: pl.LazyFrame) -> pl.LazyFrame:
         pid="pid",
         tid="tid",
         args=pl.struct("cpu", module),
+        sf="node",
     )
 
 

@@ -13,12 +13,9 @@ from sysprof.trace.view import View, looked_up
 def stack_frames(stacks: StackNodes) -> str:
     """The JSON object `stackFrames`. An event's `sf` is a key of it."""
     frames = stacks.frames.with_columns(*map(safe, stacks.frames.select("function", "module")))
-    own = {"name": pl.col("function"), "category": pl.col("module").fill_null("")}
-    frame = (
-        pl.when(pl.col("parent") == ROOT)
-        .then(pl.struct(**own).struct.json_encode())
-        .otherwise(pl.struct(**own, parent=pl.col("parent").cast(pl.String)).struct.json_encode())
-    )
+    name, category = pl.col("function").alias("name"), pl.col("module").fill_null("").alias("category")
+    outermost, inner = pl.struct(name, category), pl.struct(name, category, pl.col("parent").cast(pl.String))
+    frame = pl.when(pl.col("parent") == ROOT).then(outermost.struct.json_encode()).otherwise(inner.struct.json_encode())
     members = frames.select(pl.format('"{}":{}', "node", frame).str.join(",\n")).item()
     return f"{{{members}}}"
 
@@ -28,10 +25,9 @@ def flame_chart(view: View, tracks: Tracks, stacks: StackNodes, spans: pl.LazyFr
 
     Times are whole microseconds, so that no rounding lets a slice stick out of its caller's.
     """
-    rows = tracks.placed(spans.drop_nulls("node")).select(
-        "pid", "tid", "node", "start_ns", "end_ns", *view.who("thread")
-    )
-    rows = rows.collect().sort("pid", "tid", "end_ns")
+    placed = tracks.placed(spans.drop_nulls("node"))
+    rows = placed.select("pid", "tid", "node", "start_ns", "end_ns", *view.who("thread")).collect()
+    rows = rows.sort("pid", "tid", "end_ns")
     threads = rows.unique(["pid", "tid"], keep="last", maintain_order=True)
     lanes = tracks.new_threads(threads["pid"], safe(threads["thread"]).fill_null("?") + " stacks")
     rows = rows.join(threads.select("pid", "tid", lane=lanes), on=["pid", "tid"], maintain_order="left")

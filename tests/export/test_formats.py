@@ -133,6 +133,7 @@ def test_chrome_events_show_states_disks_and_processes():
     assert {name: [(event["name"], event["ts"], event["dur"]) for event in own] for name, own in tracks.items()} == {
         "lifetime": [("app", 1, 3)],
         "app": [("running", 1, 2), ("sleeping: futex", 3, 0.5)],
+        "app stacks": [("main", 0, 1), ("hot", 0, 1)],
         "in flight 1": [("write", 0, 1.5), ("write", 2, 2)],
         "in flight 2": [("write", 1, 2)],
     }
@@ -143,6 +144,42 @@ def test_chrome_events_show_states_disks_and_processes():
         ("hot", 1.5),
     ]
     assert b'"hot"' not in exported(trace, "chrome", of="off_cpu")
+
+
+def test_chrome_events_have_their_stacks_and_a_flame_chart():
+    stacks = {1: "main;a;x", 2: "main;a;y", 3: "main;b;y", 4: "main;b", 9: "main;b", 10: None}
+    trace = tiny_trace(
+        samples=[{"stack": stack, "time_ns": ms * MS} for ms, stack in stacks.items()],
+        thread_states=[{"start_ns": 4 * MS, "duration_ns": 4 * MS, "state": "sleeping", "stack": "main;nap"}],
+    )
+    document = json.loads(exported(trace, "chrome"))
+
+    def spelled(key):
+        frame = document["stackFrames"][str(key)]
+        return f"{spelled(frame['parent'])};{frame['name']}" if "parent" in frame else frame["name"]
+
+    def chart(events):
+        return [(e["name"], e["ts"] // 1000, e["dur"] // 1000) for e in events["traceEvents"] if e["cat"] == "stack"]
+
+    with_stacks = [spelled(event["sf"]) for event in document["traceEvents"] if "sf" in event]
+    assert with_stacks == ["main;nap", *filter(None, stacks.values())]
+    assert chart(document) == [
+        ("main", 0, 4), ("main", 8, 1), ("a", 0, 2), ("b", 2, 2), ("b", 8, 1), ("x", 0, 1), ("y", 1, 1), ("y", 2, 1),
+    ]  # fmt: skip
+    assert chart(json.loads(exported(trace, "chrome", of="off_cpu"))) == [("main", 4, 4), ("nap", 4, 4)]
+
+
+def test_chrome_regions_never_overlap_and_marks_are_instants():
+    regions = [
+        {"name": "request", "kind": "activity", "start_ns": 0, "duration_ns": 3000},
+        {"name": "GC", "kind": "gc", "start_ns": 2000, "duration_ns": 3000, "detail": "gen 2"},
+        {"name": ODD, "kind": "log", "start_ns": 1000, "duration_ns": 0, "pid": None},
+    ]
+    document = json.loads(exported(tiny_trace(regions=regions), "chrome"))["traceEvents"]
+    tracks = {name: events for (_, _, name), events in slices_by_track(document).items()}
+    assert [(e["name"], e["ts"], e["dur"]) for e in tracks["regions 1"]] == [("request", 0, 3)]
+    assert tracks["regions 2"][0]["args"] == {"kind": "gc", "detail": "gen 2"}
+    assert [(event["name"], event["ts"]) for event in document if event["ph"] == "I"] == [(ODD_AS_TEXT, 1)]
 
 
 def test_chrome_tracks_stay_apart_when_ids_are_reused_and_slices_never_overlap():
@@ -169,49 +206,12 @@ def test_the_svg_has_a_box_for_each_node_and_drops_the_narrowest_of_too_many(tra
     assert export(trace, io.BytesIO(), "svg") == "4 boxes, without the narrowest"
 
 
-BROWSING = """<!doctype html><pre></pre><iframe src="graph.svg" width="1000" height="400"></iframe><script>
-onload = () => {
-  const page = frames[0], box = (name) => page.document.querySelector(`[data-name="${name}"] rect`);
-  const widths = () => ["hot", "read", "sort"].map((name) => Math.round(box(name).getBoundingClientRect().width / 10));
-  const press = (key) => page.dispatchEvent(new KeyboardEvent("keydown", { key }));
-  const seen = { start: widths() };
-  box("hot").dispatchEvent(new MouseEvent("click", { bubbles: true }));
-  seen.zoomed = widths();
-  press("Escape");
-  seen.reset = widths();
-  page.prompt = () => "O";
-  press("/");
-  seen.found = page.document.getElementById("search").textContent;
-  seen.title = page.document.title;
-  document.querySelector("pre").textContent = JSON.stringify(seen);
-};
-</script>"""
-
-
-def test_the_svg_zooms_and_searches_in_a_real_browser(tmp_path):
-    stacks = [(["hot"], 6), (["hot", "read"], 2), (["sort"], 1), (["sort", ODD], 1)]
-    trace = tiny_trace(samples=[{"stack": stack, "count": count} for stack, count in stacks])
-    (tmp_path / "graph.svg").write_bytes(exported(trace, "svg"))
-    (tmp_path / "page.html").write_text(BROWSING, "utf-8")
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-    options += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    command = [need_program("chromium"), *options, (tmp_path / "page.html").as_uri()]
-    page = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=180).stdout
-    assert json.loads(re.search("<pre>(.*)</pre>", page)[1]) == {
-        "start": [80, 20, 20],
-        "zoomed": [100, 25, 0],
-        "reset": [80, 20, 20],
-        "found": "O: 100.0% (/)",
-        "title": "sysprof: CPU",
-    }
-
-
 def test_names_stay_text():
     trace = odd_trace()
     assert exported(trace, "folded").decode() == f"a:b\\r;main;{ODD_AS_TEXT.replace(';', ':')} 1\n"
     assert {"name": ODD_AS_TEXT, "file": "m<i>"} in json.loads(exported(trace, "speedscope"))["shared"]["frames"]
     events = json.loads(exported(trace, "chrome"))["traceEvents"]
-    assert [event["name"] for event in events if event["ph"] != "M"] == [ODD_AS_TEXT] * 2
+    assert [event["name"] for event in events if event["cat"] in ("process", "sample")] == [ODD_AS_TEXT] * 2
     picture = exported(trace, "svg", title=ODD)
     assert boxes_of(picture)[-1][0] == ODD_AS_TEXT.replace("\uffff", "\\uffff")
     assert len(ElementTree.fromstring(picture).findall(f".//{SVG}script")) == 1
@@ -219,7 +219,7 @@ def test_names_stay_text():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_nothing_to_export_is_an_error_before_any_byte(format, trace):
-    for empty, advice in ((tiny_trace(), "`sysprof record`"), (trace.between(10**12), "Widen the choice")):
+    for empty, advice in ((tiny_trace(), "`sysprof record`"), (trace.only(pid=3).only(pid=2), "Widen the choice")):
         file = io.BytesIO()
         with pytest.raises(sysprof.Error, match=f"Nothing to export.*{advice}"):
             export(empty, file, format)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import sysprof
 from sysprof import analysis
 from sysprof.analysis.profile.charges import charged_frames
+from sysprof.analysis.profile.stack_lists import with_stacks
 from sysprof.trace.measure_kinds import MEASURE_KINDS, Of
 from sysprof.trace.stack_filters import KERNEL, unmatched
 from sysprof.trace.trace import view_of
@@ -113,3 +114,14 @@ def test_own_code_folds_the_interpreter_away_but_keeps_what_python_called():
 
 def test_the_type_of_measures_lists_them_all():
     assert get_args(Of) == tuple(MEASURE_KINDS)
+
+
+def test_stacks_as_lists_are_leaf_first_and_obey_the_filters():
+    trace = tiny_trace(samples=[{"stack": stack} for stack in ("main;a>b;kernel!k", None, "...;c", "main")])
+    assert with_stacks(trace)["stack"].to_list() == [["k", "a", "main"], None, ["c", "[truncated]"], ["main"]]
+    first = with_stacks(trace.filter_stacks(hide=KERNEL), trace.samples.head(1), inlined=True)
+    assert first["stack"].to_list() == [["b", "a", "main"]]
+    assert with_stacks(trace, trace.thread_states).schema["stack"] == pl.List(pl.String)
+    for rows in (trace.processes, pl.DataFrame({"stack_id": [99]})):
+        with pytest.raises(sysprof.Error, match="stack_id"):
+            with_stacks(trace, rows)

@@ -95,29 +95,33 @@ def _source_lines(native: Store, readings: Readings) -> pl.DataFrame:
     return readings.frames.with_columns(frame_id=frame_id, level=0, inlined=False)
 
 
+def _tied(native: Store, changes: pl.DataFrame, process_keys: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The samples and the waits of these processes, each with the `node` of its Python stack or null."""
+    view = View(native).only(pl.col("process_key").is_in(process_keys.implode()))
+    frames, thread_key = native.frame("frames"), view.who("thread_key")[0]
+
+    def user_frames(rows: pl.DataFrame) -> pl.Series:
+        return first_marked(native, rows["stack_id"], ~frames["kernel"])
+
+    samples = view.events(pl.col("kind") == "sample").select("event_id", "time_ns", "stack_id", thread_key).collect()
+    lasting = view.scan("thread_states").filter(pl.col("duration_ns") > 0)
+    states = lasting.select("who_id", "start_ns", "duration_ns", "state", "stack_id", thread_key).collect()
+    states = stretches_of(states.with_columns(place=user_frames(states)))
+    asleep = states.filter("waits").join(waiting_nodes(changes, states), on="stretch", how="left")
+
+    # A thread that was preempted is still in the code that it ran, so that wait is tied as a sample is.
+    preempted = states.filter(~pl.col("waits"), pl.col("state") == "runnable")
+    moments = pl.concat([samples, preempted.rename({"start_ns": "time_ns"})], how="diagonal")
+    nodes = busy_nodes(moments.with_columns(binary=frames["module_key"].gather(user_frames(moments))), changes, states)
+    preempted = preempted.with_columns(node=nodes[samples.height :])
+    return samples.with_columns(node=nodes[: samples.height]), pl.concat([asleep, preempted])
+
+
 def _new_stacks(native: Store, readings: Readings, process_keys: pl.Series) -> _NewStacks:
     progress.report("Placing Python frames")
-    view = View(native).only(pl.col("process_key").is_in(process_keys.implode()))
-    frames = native.frame("frames")
-    samples = view.events(pl.col("kind") == "sample").select("event_id", "time_ns", "stack_id", *view.who("thread_key"))
-    samples = samples.collect()
-    states = view.scan("thread_states").select("who_id", "start_ns", "duration_ns", "state", "stack_id")
-    states = states.filter(pl.col("duration_ns") > 0).with_columns(view.who("thread_key")).collect()
-    states = stretches_of(states.with_columns(place=first_marked(native, states["stack_id"], ~frames["kernel"])))
-
-    preempted = states.filter(~pl.col("waits"), pl.col("state") == "runnable").with_columns(time_ns="start_ns")
-    moments = pl.concat(rows.select("thread_key", "time_ns", "stack_id") for rows in (samples, preempted))
-    binaries = frames["module_key"].gather(first_marked(native, moments["stack_id"], ~frames["kernel"]))
-    busy = busy_nodes(moments.with_columns(binary=binaries), readings.changes, states)
-    samples, preempted = (
-        samples.with_columns(node=busy[: samples.height]),
-        preempted.with_columns(node=busy[samples.height :]),
-    )
-    waits = states.filter("waits").join(waiting_nodes(readings.changes, states), on="stretch", how="left")
-    waits = pl.concat([waits, preempted.drop("time_ns")])
-
+    samples, waits = _tied(native, readings.changes, process_keys)
     # The frames of `python -X perf` were recorded with the stack itself, so they are better than any reading.
-    is_trampoline = frames["function"].str.starts_with(TRAMPOLINE_PREFIX)
+    is_trampoline = native.frame("frames")["function"].str.starts_with(TRAMPOLINE_PREFIX)
     samples, waits = (
         rows.filter(first_marked(native, rows["stack_id"], is_trampoline).is_null()) for rows in (samples, waits)
     )
