@@ -38,6 +38,8 @@ class Store:
         """`event_id` and then the own fields of the events with this name, in `event_id` order."""
         self.raw_folder: Path | None = None
         """What the recorder wrote, which a saved trace keeps."""
+        self.sampled_frames: Callable[[], pl.DataFrame] = lambda: self.frame("frames")
+        """The first rows of `frames`: enough for every event's `frame_id`, and had without building the stacks."""
         self._sources: dict[str, Callable[[], Rows]] = {}
         self._by_range: dict[str, Callable[[], ByRange]] = {}
         self._steps: dict[str, list[Step]] = defaultdict(list)
