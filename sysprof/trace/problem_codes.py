@@ -379,6 +379,23 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "counts hold.",
         "--wait-stacks fp takes every stack.",
     ),
+    "python_frames_left_off": ProblemCode(
+        Severity.GAP,
+        "These samples and waits of Python processes could not be tied to a Python stack, so they show only native "
+        "frames.",
+        "Start-up and waits of a few milliseconds are missed; for exact frames on the CPU, run Python 3.12 or later "
+        "with `-X perf`.",
+    ),
+    "python_permission": ProblemCode(
+        Severity.GAP,
+        "The memory of these Python processes may not be read, so their stacks show only the interpreter.",
+        "Record as root or with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope to 0.",
+    ),
+    "python_unreadable": ProblemCode(
+        Severity.GAP,
+        "py-spy is missing or failed, or its files are damaged, so some stacks show only the interpreter.",
+        "Install a py-spy that knows this version of Python.",
+    ),
 }
 
 LOSSES = tuple(code for code, described in PROBLEM_CODES.items() if described.severity is Severity.LOSS)

@@ -30,6 +30,7 @@ _LIBRARY_FUNCTION = (
 _LONGEST_NAME = 80
 # A caller is named beside its callee if it accounts for this much of the time.
 _CALLER_SHARE = 0.3
+_LEAST_PYTHON_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,15 @@ def _place(rows: pl.DataFrame, name: str | None, module: str | None, share: floa
 
 
 def chief_place(store: Store, rows: pl.DataFrame) -> Place | None:
+    """Short waits seldom get their Python frames. Those that did speak for the others in the same call."""
+    rows = with_functions(store, rows)
+    in_python = _marked_frames(store)["is_python"].gather(rows["leaf"]).fill_null(False)
+    rows = rows.with_columns(in_python=in_python, call=user_frames(store, rows["stack_id"]))
+    python_share = (pl.col("ns").filter("in_python").sum() / pl.col("ns").sum()).over("call")
+    is_known = python_share >= _LEAST_PYTHON_SHARE
+    rows = rows.with_columns(
+        ns=pl.when(is_known).then(pl.col("ns") * pl.col("in_python") / python_share).otherwise("ns")
+    )
     return next(iter(places(store, rows)), None)
 
 
