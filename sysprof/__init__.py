@@ -14,15 +14,19 @@ if TYPE_CHECKING:
     from sysprof import analysis
     from sysprof.backends.inputs.open import open
     from sysprof.backends.recorder.record import record
+    from sysprof.many_traces.fleet import fleet
+    from sysprof.many_traces.map_traces import map_traces
     from sysprof.marks import region
     from sysprof.trace.saved.scan import scan
     from sysprof.trace.trace import Trace
 
-__all__ = ["Error", "Trace", "__version__", "analysis", "open", "record", "region", "scan"]
+__all__ = ["Error", "Trace", "__version__", "analysis", "fleet", "map_traces", "open", "record", "region", "scan"]
 
 # Imported on first use, so that `sysprof --help` does not wait for polars.
 _HOMES = {
     "Trace": "sysprof.trace.trace",
+    "fleet": "sysprof.many_traces.fleet",
+    "map_traces": "sysprof.many_traces.map_traces",
     "open": "sysprof.backends.inputs.open",
     "record": "sysprof.backends.recorder.record",
     "region": "sysprof.marks",

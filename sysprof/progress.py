@@ -7,6 +7,7 @@ from contextvars import ContextVar
 Listener = Callable[[str, float | None], None]
 
 COMPILING = "Compiling the parsers (first run only)"
+NO_WORKERS = "Waiting, since the cluster has no worker"
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
 

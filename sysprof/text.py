@@ -1,5 +1,6 @@
 """Figures and untrusted names as text for people."""
 
+import os
 import re
 
 MISSING = "–"
@@ -11,6 +12,14 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 def printable(name: str) -> str:
     """Spell out whatever a terminal would obey instead of showing."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), name)
+
+
+def without_secrets(message: str) -> str:
+    """For text from another library: blanks the password of a URL, and the values of the AWS credentials."""
+    for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"):
+        if secret := os.environ.get(name):
+            message = message.replace(secret, "***")
+    return re.sub(r"(?<=://)[^/\s]+@", "***@", message)
 
 
 def who(name: str | None, number: int | None) -> str:

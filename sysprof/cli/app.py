@@ -19,6 +19,7 @@ from sysprof.cli.commands.diff import diff
 from sysprof.cli.commands.doctor import doctor
 from sysprof.cli.commands.explain import explain
 from sysprof.cli.commands.export import export
+from sysprof.cli.commands.fleet import fleet
 from sysprof.cli.commands.import_ import import_
 from sysprof.cli.commands.info import info
 from sysprof.cli.commands.mark import mark
@@ -32,7 +33,7 @@ from sysprof.errors import Error
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo, "record": record, "explain": explain, "report": report, "info": info, "diff": diff, "query": query,
-    "export": export, "import": import_, "view": view, "mark": mark, "doctor": doctor,
+    "fleet": fleet, "export": export, "import": import_, "view": view, "mark": mark, "doctor": doctor,
 }  # fmt: skip
 _OWN_OPTIONS = ("-h", "--help", "-V", "--version")
 

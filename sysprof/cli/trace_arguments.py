@@ -33,9 +33,10 @@ class Selection:
 
     def on_command(self) -> "Selection":
         """The recorded command alone, unless there is none or the user chose processes."""
-        if self.filters.chooses_processes or keys_in_role(self.trace, "command").is_empty():
-            return self
-        return replace(self, trace=self.trace.only(role="command"), command_only=True)
+        from sysprof.trace.user_choices import recorded_command
+
+        command = None if self.filters.chooses_processes else recorded_command(self.trace)
+        return replace(self, trace=command, command_only=True) if command else self
 
     def wants_own_code(self, *, native: bool, as_json: bool) -> bool:
         """Whether self time should go to the code that a user can act on, and not to the `native` function that ran.

@@ -42,6 +42,12 @@ def of_processes(
     return Trace(thread_choice.only(view_of(trace), choice))
 
 
+def recorded_command(trace: Trace) -> Trace | None:
+    """The part that belongs to the process tree that the recorder started, if it started one."""
+    keys = thread_choice.keys_in_role(view_of(trace).store, "command")
+    return trace.only(process_key=keys) if len(keys) else None
+
+
 def check_patterns(trace: Trace, *fellows: Trace) -> None:
     filters = view_of(trace).stack_filters
     slips = [*filters.focus, *filters.hide]

@@ -25,6 +25,13 @@ def matched(before: pl.DataFrame, after: pl.DataFrame) -> tuple[pl.DataFrame, Ar
     return names, np.append(0, labels[: before.height]), np.append(0, labels[before.height :])
 
 
+def comparable(functions: pl.DataFrame) -> pl.DataFrame:
+    """Rows with `function` and `module`, under names that hold from one machine or build to the next."""
+    is_place = pl.col("function").str.contains(r"(?:^|\+)0x[0-9a-f]+$")
+    by_module = pl.when(is_place).then(pl.col("module") + "+?").otherwise("function").alias("function")
+    return _stable(functions).with_columns(by_module)
+
+
 def stable_name(function: pl.Expr) -> pl.Expr:
     """A function's name without what a rebuild changes."""
     return function.str.replace(_UNSTABLE, "")

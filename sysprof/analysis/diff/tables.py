@@ -21,7 +21,7 @@ _COUNTS = ["before_count", "after_count"]
 
 def diff_totals(before: Trace, after: Trace, *, event: str | None = None) -> pl.DataFrame:
     """The duration, CPU time, off-CPU time and disk time of both traces. Null where a trace does not have it."""
-    rows = _totals(before, event).join(_totals(after, event), on="measure", suffix="_after", maintain_order="left")
+    rows = totals(before, event).join(totals(after, event), on="measure", suffix="_after", maintain_order="left")
     rows = rows.rename({"ns": "before_ns", "ns_after": "after_ns"})
     change = pl.col("after_ns") - pl.col("before_ns")
     return rows.select(
@@ -143,7 +143,8 @@ def _is_timed(trace: Trace, event: str | None) -> bool:
     return is_timed(view, other_event(view.store, event))
 
 
-def _totals(trace: Trace, event: str | None) -> pl.DataFrame:
+def totals(trace: Trace, event: str | None) -> pl.DataFrame:
+    """`measure`, `ns` and its `variance`."""
     view, cpu = view_of(trace), _cpu_by_name(trace, event)
     times_ns = {
         "duration": view.covered_ns,

@@ -82,7 +82,7 @@ def progress_bar(*, to_stdout: bool = False) -> Iterator[None]:
     Print results after it, or else say `to_stdout`, so that the bar is not drawn over them.
     """
     if not is_interactive(sys.stderr) or (to_stdout and sys.stdout.isatty()):
-        with progress.listening(_CompilingNotice()):
+        with progress.listening(_Notices()):
             yield
         return
     bar = _Bar()
@@ -96,14 +96,15 @@ def progress_bar(*, to_stdout: bool = False) -> Iterator[None]:
         drawing.join()
 
 
-class _CompilingNotice:
-    """A log gets no bar, but is told once why the first run is slow."""
+class _Notices:
+    """A log gets no bar, but is told once of a wait that would look like a hang."""
 
-    told = False
+    def __init__(self) -> None:
+        self._untold = {progress.COMPILING, progress.NO_WORKERS}
 
     def __call__(self, stage: str, _fraction: float | None) -> None:
-        if stage == progress.COMPILING and not self.told:
-            self.told = True
+        if stage in self._untold:
+            self._untold.remove(stage)
             note(stage)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from sysprof.errors import Error
-from sysprof.trace.saved.manifest import MANIFEST, damaged, file_checksum, public_file, read_manifest
+from sysprof.trace.saved.manifest import MANIFEST, RAW, damaged, file_checksum, public_file, read_manifest
 from sysprof.trace.schema import PUBLIC
 
 MAX_ROWS_PER_BYTE = 10_000
@@ -32,6 +32,11 @@ class SavedFolder:
                 if entry.rows > entry.size_bytes * MAX_ROWS_PER_BYTE:
                     raise self._mismatch(file, "number of rows")
         self._refuse_strays()
+
+    @property
+    def raw_folder(self) -> Path | None:
+        raw = self.path / RAW
+        return raw if raw.is_dir() and not raw.is_symlink() else None
 
     def check_if_small(self) -> None:
         """Check every file now where that takes no time. Otherwise each is checked when it is first read."""
@@ -56,6 +61,14 @@ class SavedFolder:
             if rows.select(pl.len()).collect().item() != entry.rows:
                 raise self._mismatch(file, "number of rows")
         return rows
+
+    def in_memory(self, file: str, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """The same rows of a file, decoded once."""
+        decoded = rows.collect()
+        # Parquet's footer, its row groups and each column's pages all state a number of rows, and can disagree.
+        if any(len(column) != self.manifest.files[file].rows for column in decoded):
+            raise damaged(self.name, f"{file} does not hold the rows that it promises")
+        return decoded.lazy()
 
     @contextmanager
     def reading(self, file: str) -> Iterator[None]:

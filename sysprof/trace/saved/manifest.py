@@ -90,14 +90,18 @@ def is_saved_trace(folder: Path) -> bool:
     if (folder / keyed_file("events")).is_file() and (folder / keyed_file("identities")).is_file():
         return True
     try:
-        _content(folder, folder.name)
+        _content(_bytes(folder, folder.name), folder.name)
     except Error:
         return False
     return True
 
 
 def read_manifest(folder: Path, name: str) -> Manifest:
-    content = _content(folder, name)
+    return parsed_manifest(_bytes(folder, name), name)
+
+
+def parsed_manifest(data: bytes, name: str) -> Manifest:
+    content = _content(data, name)
     version = content.get("format_version")
     if type(version) is int and version > FORMAT_VERSION:
         raise Error(
@@ -112,16 +116,22 @@ def read_manifest(folder: Path, name: str) -> Manifest:
         raise damaged(name, f"{MANIFEST} has a missing or wrong value ({error})") from error
 
 
-def _content(folder: Path, name: str) -> dict[str, Any]:
+def _bytes(folder: Path, name: str) -> bytes:
     path = folder / MANIFEST
     try:
         if not path.is_file():
             raise Error(f"{name} is not a saved trace: it has no {MANIFEST}. `sysprof import` makes one.")
-        if path.stat().st_size > MAX_MANIFEST_BYTES:
-            raise damaged(name, f"{MANIFEST} is larger than {MAX_MANIFEST_BYTES >> 20} MiB")
-        content = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            return file.read(min(path.stat().st_size, MAX_MANIFEST_BYTES + 1))
     except OSError as error:
         raise Error(f"Cannot read {name}: {error.strerror}. At first only its owner can read a trace.") from error
+
+
+def _content(data: bytes, name: str) -> dict[str, Any]:
+    if len(data) > MAX_MANIFEST_BYTES:
+        raise damaged(name, f"{MANIFEST} is larger than {MAX_MANIFEST_BYTES >> 20} MiB")
+    try:
+        content = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise damaged(name, f"{MANIFEST} is not valid JSON") from error
     if not isinstance(content, dict) or content.get("format") != "sysprof":

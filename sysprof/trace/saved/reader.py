@@ -3,12 +3,14 @@
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
+from typing import TypeAlias
 
 import polars as pl
 
 from sysprof.trace.long_spans import keep_long_spans
 from sysprof.trace.saved.folder import SavedFolder
-from sysprof.trace.saved.manifest import CHOSEN, RAW, STRETCHES, damaged, keyed_file, long_spans_file
+from sysprof.trace.saved.manifest import CHOSEN, STRETCHES, damaged, keyed_file, long_spans_file
+from sysprof.trace.saved.s3_folder import S3Folder
 from sysprof.trace.schema import FLAG, INT, KEYED, LOOK_UP_OF, TABLES, Schema, conform
 from sysprof.trace.store import Store
 from sysprof.trace.stretches import Stretches
@@ -18,15 +20,23 @@ IN_MEMORY_ROWS = 1_000_000
 """A longer table stays on the disk. A shorter one is decoded once, since a report asks it many questions."""
 
 
-def open_saved(folder: Path, name: str) -> View:
-    """The part of the recording that was saved: all of it, unless the Trace had been narrowed."""
-    saved = SavedFolder(folder, name)
-    saved.check_if_small()
+Folder: TypeAlias = SavedFolder | S3Folder
+
+
+def open_saved(folder: Path | str, name: str) -> View:
+    """The part of the recording that was saved: all of it, unless the Trace had been narrowed. Text is a URL."""
+    saved: Folder
+    if isinstance(folder, str):
+        saved = S3Folder(folder, name)
+    else:
+        saved = SavedFolder(folder, name)
+        saved.check_if_small()
     manifest = saved.manifest
     store = Store(manifest.info)
     for table in KEYED:
-        if (file := keyed_file(table)) not in manifest.files:
+        if not _row_count(saved, table):
             continue
+        file = keyed_file(table)
         if table == "problems":
             for code, count, message in _keyed_table(saved, table, file).collect().iter_rows():
                 store.problems.add(code, count, message)
@@ -37,33 +47,27 @@ def open_saved(folder: Path, name: str) -> View:
     # They were all found before saving, so no other table has to be read for them.
     store.provide("problems", store.problems.table)
     store.payload = lambda event: store.cached(("saved_payload", event), partial(_payload, saved, event))
-    if (saved.path / RAW).is_dir() and not (saved.path / RAW).is_symlink():
-        store.raw_folder = saved.path / RAW
+    store.raw_folder = saved.raw_folder
     return View(store, manifest.range.from_ns, manifest.range.to_ns, _chosen(saved), _stretches(saved))
 
 
-def _rows(saved: SavedFolder, file: str, schema: Schema | None) -> pl.LazyFrame:
+def _rows(saved: Folder, file: str, schema: Schema | None, fault: pl.Expr | None = None) -> pl.LazyFrame:
     """Columns that came after the trace was saved are null, and those of a later release are left out."""
     with saved.reading(file):
         rows = saved.scan(file)
         rows = rows if schema is None else conform(rows, schema)
-        if (promised := saved.manifest.files[file].rows) > IN_MEMORY_ROWS:
-            return rows
-        decoded = rows.collect()
-        # Parquet's footer, its row groups and each column's pages all state a number of rows, and can disagree.
-        if any(len(column) != promised for column in decoded):
-            raise damaged(saved.name, f"{file} does not hold the rows that it promises")
-        return decoded.lazy()
+        if fault is not None and rows.filter(fault).select(pl.len()).collect().item():
+            raise damaged(saved.name, f"{file} refers to rows that do not exist")
+        return rows if saved.manifest.files[file].rows > IN_MEMORY_ROWS else saved.in_memory(file, rows)
 
 
-def _row_count(saved: SavedFolder, table: str) -> int:
+def _row_count(saved: Folder, table: str) -> int:
     entry = saved.manifest.files.get(keyed_file(table))
     return entry.rows if entry else 0
 
 
-def _keyed_table(saved: SavedFolder, table: str, file: str) -> pl.LazyFrame:
+def _keyed_table(saved: Folder, table: str, file: str) -> pl.LazyFrame:
     """A checksum stops accidents. These checks stop a made-up file from sending a look-up astray or in circles."""
-    rows = _rows(saved, file, KEYED[table])
     # Plain comparisons, so that the statistics of a long file answer them without its rows being read.
     faults = [pl.col(column).is_null() for column in TABLES[table].required]
     for column in KEYED[table].keys() & LOOK_UP_OF.keys():
@@ -73,13 +77,10 @@ def _keyed_table(saved: SavedFolder, table: str, file: str) -> pl.LazyFrame:
         faults.append(pl.col(own_key).ne_missing(pl.int_range(pl.len())))
     if table == "nodes":
         faults.append(~pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
-    with saved.reading(file):
-        if faults and rows.filter(reduce(or_, faults)).select(pl.len()).collect().item():
-            raise damaged(saved.name, f"{file} refers to rows that do not exist")
-    return rows
+    return _rows(saved, file, KEYED[table], reduce(or_, faults) if faults else None)
 
 
-def _payload(saved: SavedFolder, event: str) -> pl.LazyFrame | None:
+def _payload(saved: Folder, event: str) -> pl.LazyFrame | None:
     if (file := saved.manifest.payloads.get(event)) is None:
         return None
     rows = _rows(saved, file, None)
@@ -88,13 +89,13 @@ def _payload(saved: SavedFolder, event: str) -> pl.LazyFrame | None:
     return rows
 
 
-def _stretches(saved: SavedFolder) -> Stretches | None:
+def _stretches(saved: Folder) -> Stretches | None:
     if STRETCHES not in saved.manifest.files:
         return None
     return Stretches.merged(_rows(saved, STRETCHES, {"start_ns": INT, "end_ns": INT}).collect())
 
 
-def _chosen(saved: SavedFolder) -> pl.Series | None:
+def _chosen(saved: Folder) -> pl.Series | None:
     if CHOSEN not in saved.manifest.files:
         return None
     if saved.manifest.files[CHOSEN].rows != _row_count(saved, "identities"):

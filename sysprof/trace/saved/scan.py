@@ -1,6 +1,5 @@
 """The tables of many saved traces at once."""
 
-import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +8,12 @@ import polars as pl
 
 from sysprof.errors import Error
 from sysprof.files import AnyPath
+from sysprof.trace.saved import s3
 from sysprof.trace.saved.folder import SavedFolder
 from sysprof.trace.saved.manifest import public_file
+from sysprof.trace.saved.many import trace_names
+from sysprof.trace.saved.reader import Folder
+from sysprof.trace.saved.s3_folder import S3Folder
 from sysprof.trace.schema import PUBLIC, TEXT, conform
 
 
@@ -39,7 +42,7 @@ class Traces:
     regions: pl.LazyFrame
     problems: pl.LazyFrame
 
-    def __init__(self, folders: list[SavedFolder]) -> None:
+    def __init__(self, folders: list[Folder]) -> None:
         self._folders = folders
 
     def __getattr__(self, table: str) -> pl.LazyFrame:
@@ -56,25 +59,28 @@ class Traces:
 
 
 def scan(paths: AnyPath | Iterable[AnyPath]) -> Traces:
-    """The tables of several saved traces, lazily. A path that does not exist is a pattern: `runs/*.sysprof`."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    names = dict.fromkeys(name for path in given for name in _matches(os.fspath(path)))
-    if not names:
-        raise Error("There is nothing to scan: the list of paths is empty.")
-    for name in names:
-        if not Path(name).is_dir():
-            raise Error(f"{name} is not the folder of a saved trace. Make one with `sysprof import`, and scan that.")
-    return Traces([SavedFolder(Path(name), name) for name in names])
+    """The tables of several saved traces, lazily, each with a first column `trace`.
+
+    Args:
+        paths: Saved traces, as paths, patterns, folders of traces or `s3://` URLs.
+
+    Example:
+        >>> sysprof.scan("*.sysprof").processes.group_by("trace").agg(pl.col("cpu_ns").sum()).collect()
+    """
+    return Traces([_folder(name) for name in trace_names(paths)])
 
 
-def _matches(path: str) -> list[str]:
-    found = [path] if os.path.lexists(path) else sorted(glob.glob(os.path.expanduser(path), recursive=True))  # noqa: PTH111, PTH207
-    if not found:
-        raise Error(f"There is no saved trace at {path}. Check the path or the pattern.")
-    return found
+def _folder(name: str) -> Folder:
+    if s3.is_url(name):
+        return S3Folder(name, name)
+    if not os.path.lexists(name):
+        raise Error(f"There is no saved trace at {name}. Check the path or the pattern.")
+    if not Path(name).is_dir():
+        raise Error(f"{name} is not the folder of a saved trace. Make one with `sysprof import`, and scan that.")
+    return SavedFolder(Path(name), name)
 
 
-def _rows(folder: SavedFolder, table: str) -> pl.LazyFrame:
+def _rows(folder: Folder, table: str) -> pl.LazyFrame:
     file = public_file(table)
     with folder.reading(file):
         rows = folder.scan(file, hold=False) if file in folder.manifest.files else pl.LazyFrame(schema=PUBLIC[table])

@@ -1,0 +1,1 @@
+"""What many traces have in common, and which of them differ."""
