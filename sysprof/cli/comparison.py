@@ -52,7 +52,7 @@ class Comparison:
 
         self._filters, self._symbols = filters, symbols
         runs = [runs_in(name) for name in names]
-        self.whole_traces = [open_trace(files[0], symbols) for files in runs]
+        self.whole_traces = [open_trace(files[0], symbols, filters) for files in runs]
         firsts = [self._narrowed(files[0], trace) for files, trace in zip(runs, self.whole_traces, strict=True)]
         if firsts[0].event != firsts[1].event:
             found = " but ".join(f"{first.event} in {first.name}" for first in firsts)
@@ -85,7 +85,11 @@ class Comparison:
 
         figures: dict[str, list[pl.DataFrame]] = {part: [] for part in PARTS}
         for index, file in enumerate(side.runs):
-            run = self._subject(self._narrowed(file, open_trace(file, self._symbols))) if index else side.first
+            run = (
+                self._subject(self._narrowed(file, open_trace(file, self._symbols, self._filters)))
+                if index
+                else side.first
+            )
             progress.report(f"Comparing the runs of {side.name}", index / len(side.runs))
             for part in PARTS:
                 figures[part].append(run_figures(part, run.trace, self.after.first.trace, run.event))

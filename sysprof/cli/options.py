@@ -70,10 +70,10 @@ class Filters(OptionGroup):
     event: Annotated[
         str | None, typer.Option("--event", metavar="NAME", help="Count this event in place of the CPU samples.")
     ] = None
-    from_ns: Annotated[
-        int | None, typer.Option("--from", parser=time_ns, metavar="TIME", help="Start here: 1.5s, 200ms.")
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Start here: 1.5s, 200ms, or a clock time: 14:03:07.2.")
     ] = None
-    to_ns: Annotated[int | None, typer.Option("--to", parser=time_ns, metavar="TIME", help="End here.")] = None
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="End here.")] = None
     region: Annotated[
         str | None, typer.Option("--region", metavar="NAME", help="Only the time inside the regions of this name.")
     ] = None
@@ -87,11 +87,27 @@ class Filters(OptionGroup):
         bool, typer.Option("--collapse-recursion", help="Show a function that calls itself once.")
     ] = False
 
+    log: Annotated[list[str] | None, _repeatable("--log", "FILE", "Lay this log on the timeline.")] = None
+    time_zone: Annotated[
+        str | None,
+        typer.Option("--time-zone", metavar="ZONE", help="Of logs and clock times. Default: this machine's."),
+    ] = None
+
     def __post_init__(self) -> None:
-        if self.to_ns is not None and self.to_ns <= (self.from_ns or 0):
+        from_ns, to_ns = self.from_ns, self.to_ns
+        if to_ns is not None and to_ns <= (from_ns or 0):
             raise typer.BadParameter("the range is empty: --to must be later than --from.")
         if "" in (self.focus or []) + (self.hide or []):
             raise typer.BadParameter("the pattern of --focus or --hide is empty.")
+
+    @property
+    def from_ns(self) -> int | None:
+        """None also for a clock time, which has no place until the trace is open."""
+        return None if self.start is None or times.is_clock_time(self.start) else time_ns(self.start)
+
+    @property
+    def to_ns(self) -> int | None:
+        return None if self.end is None or times.is_clock_time(self.end) else time_ns(self.end)
 
     @property
     def chooses_processes(self) -> bool:

@@ -78,16 +78,22 @@ class Selection:
         }
 
 
-def open_trace(file: str, symbols: Symbols, *, stacks: bool = True) -> "Trace":
+def open_trace(file: str, symbols: Symbols, filters: Filters | None = None, *, stacks: bool = True) -> "Trace":
+    """The whole trace. Of the filters only the logs are used here."""
     from sysprof.backends.inputs.open import open_for, symbol_options
+    from sysprof.trace.trace import view_of
 
-    return open_for(
-        file, symbol_options(symbols.symbols or (), symbols.kallsyms, symbols.symbol_servers), stacks=stacks
-    )
+    options = symbol_options(symbols.symbols or (), symbols.kallsyms, symbols.symbol_servers)
+    trace = open_for(file, options, stacks=stacks)
+    if filters and filters.log:
+        from sysprof.backends.logs.load import add_logs
+
+        add_logs(view_of(trace).store, filters.log, filters.time_zone)
+    return trace
 
 
 def select(file: str, filters: Filters, symbols: Symbols, *, stacks: bool = True) -> Selection:
-    return narrow(file, open_trace(file, symbols, stacks=stacks or filters.filters_stacks), filters)
+    return narrow(file, open_trace(file, symbols, filters, stacks=stacks or filters.filters_stacks), filters)
 
 
 def narrow(name: str, trace: "Trace", filters: Filters, fellows: Sequence["Trace"] = ()) -> Selection:
@@ -96,9 +102,11 @@ def narrow(name: str, trace: "Trace", filters: Filters, fellows: Sequence["Trace
     In a comparison it is enough that a process or a function is in one of the `fellows`.
     """
     from sysprof.trace import user_choices
+    from sysprof.trace.trace import Trace, view_of
 
     try:
-        trace = user_choices.in_range(trace, filters.from_ns, filters.to_ns)
+        ends_ns = user_choices.range_ns(trace.info, filters.start, filters.end, filters.time_zone)
+        trace = Trace(view_of(trace).between(*ends_ns))
         trace = user_choices.of_processes(trace, filters.pid, filters.process, filters.cgroup, fellows)
         trace = trace.only(region=filters.region)
         trace = trace.filter_stacks(

@@ -1,7 +1,7 @@
 """Turns what a user gives as the start or the end of a range into nanoseconds from the trace's start."""
 
 import math
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from numbers import Number
 from typing import TypeAlias
 
@@ -9,16 +9,22 @@ import numpy as np
 
 from sysprof import text, times
 from sysprof.errors import Error
+from sysprof.trace.clock_times import trace_time_ns
 from sysprof.trace.info import TraceInfo
 
-Moment: TypeAlias = int | float | str | timedelta
+Moment: TypeAlias = int | float | str | timedelta | datetime | time
 
-FARTHEST_NS = 2**62
-_FORMS = "Give nanoseconds as a number, text such as '1.5s' or '200ms', or a timedelta."
+_FARTHEST_NS = 2**62
+_FORMS = "Give nanoseconds as a number, text such as '1.5s' or '200ms', a timedelta, or a clock time."
 
 
-def moment_ns(info: TraceInfo, moment: Moment, bare_unit: str | None = None) -> int:
-    """A number is nanoseconds. Text that is only a number is refused as ambiguous, unless there is a `bare_unit`."""
+def moment_ns(info: TraceInfo, moment: Moment, bare_unit: str | None = None, zone: str | None = None) -> int:
+    """A number is nanoseconds. Text that is only a number is refused as ambiguous, unless there is a `bare_unit`.
+
+    A clock time that states no offset is in `zone`, or else in this machine's.
+    """
+    if isinstance(moment, datetime | time) or (isinstance(moment, str) and times.is_clock_time(moment)):
+        return trace_time_ns(info, moment, zone)
     if isinstance(moment, str):
         if bare_unit is None and moment.strip()[-1:].isdigit():
             raise Error(f"{moment!r} has no unit. {_FORMS}")
@@ -45,4 +51,4 @@ def unit_slip(info: TraceInfo, *moments: Moment | None) -> str | None:
 
 
 def _within_reach(ns: float) -> int:
-    return int(min(max(ns, -FARTHEST_NS), FARTHEST_NS))
+    return int(min(max(ns, -_FARTHEST_NS), _FARTHEST_NS))

@@ -178,7 +178,8 @@ class Trace:
         """The part from `start_ns` up to, but without, `end_ns`. Time zero stays where it is.
 
         Args:
-            start_ns: Nanoseconds from the trace's start, text with a unit, or a timedelta. None is the start.
+            start_ns: Nanoseconds from the trace's start, text with a unit, a timedelta, or a clock time as text or
+                a datetime. None is the start.
             end_ns: The same. None is the end.
 
         Example:

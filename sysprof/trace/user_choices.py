@@ -3,14 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 import polars as pl
 
-from sysprof import text
+from sysprof import text, times
 from sysprof.errors import Error
 from sysprof.trace import thread_choice
 from sysprof.trace.cgroups import processes_in
-from sysprof.trace.moments import FARTHEST_NS
+from sysprof.trace.clock_times import clock_span, local_start
+from sysprof.trace.info import TraceInfo
+from sysprof.trace.moments import moment_ns
 from sysprof.trace.spelling import event_names, listed, offer
 from sysprof.trace.stack_filters import StackFilters, unmatched
 from sysprof.trace.trace import Trace, view_of
@@ -18,13 +21,21 @@ from sysprof.trace.trace import Trace, view_of
 _LINUX_NAME_BYTES = 15
 
 
-def in_range(trace: Trace, from_ns: int | None, to_ns: int | None) -> Trace:
-    if (from_ns or 0) > trace.info.duration_ns:
+def range_ns(info: TraceInfo, start: str | None, end: str | None, zone: str | None) -> tuple[int | None, int | None]:
+    """The moments that --from and --to mean. A range that misses the trace is a slip."""
+    from_ns, to_ns = (None if typed is None else moment_ns(info, typed, "s", zone) for typed in (start, end))
+    is_late = (from_ns or 0) > info.duration_ns
+    if (is_late or (to_ns is not None and to_ns <= 0)) and any(times.is_clock_time(t or "") for t in (start, end)):
+        span = clock_span(local_start(info, zone), timedelta(microseconds=info.duration_ns // 1000))
+        raise Error(f"The range misses the trace, which lasts {span}.")
+    if is_late:
         raise Error(
-            f"It lasts {text.duration(trace.info.duration_ns)}, but --from is {text.duration(from_ns)}. "
+            f"It lasts {text.duration(info.duration_ns)}, but --from is {text.duration(from_ns)}. "
             "Times count from the trace's start, and a bare number is seconds."
         )
-    return Trace(view_of(trace).between(*(None if ns is None else min(ns, FARTHEST_NS) for ns in (from_ns, to_ns))))
+    if from_ns is not None and to_ns is not None and to_ns <= from_ns:
+        raise Error("The range is empty: --to must be later than --from.")
+    return from_ns, to_ns
 
 
 def of_processes(

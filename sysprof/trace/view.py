@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from sysprof.trace.long_spans import reaching
 from sysprof.trace.schema import KEYED, TABLES, WHO, Narrowing
 from sysprof.trace.stack_filters import StackFilters
 from sysprof.trace.store import Store
@@ -81,14 +80,15 @@ class View:
 
     def scan(self, table: str) -> pl.LazyFrame:
         """The keyed rows of a table that fall in this view."""
-        rows = self.store.scan(table)
+        is_timed = TABLES[table].narrowing in (Narrowing.BY_START, Narrowing.CLIPPED)
+        rows = self.store.scan(table, self.from_ns, self.to_ns) if is_timed else self.store.scan(table)
         match TABLES[table].narrowing:
             case Narrowing.NEVER:
                 return rows
             case Narrowing.BY_START:
                 rows = self._starting_inside(rows, "start_ns" if "start_ns" in KEYED[table] else "time_ns")
             case Narrowing.CLIPPED:
-                rows = self._clipped(reaching(self.store, table, self.from_ns))
+                rows = self._clipped(rows)
             case Narrowing.BY_LIFETIME:
                 rows = self._alive_inside(rows)
         return self._of_chosen(rows, table)

@@ -74,6 +74,9 @@ def full_trace():
         file_io=[span | {"op": "open", "path": "/a"}],
         calls=[span | {"function": "work"}],
         page_faults=[span | {"time_ns": MS, "hard": True, "weight": 1}],
+        processes=[{"pid": 1, "cgroup": "/web"}],
+        cgroups=[{"time_ns": 0, "cgroup": "/web", "throttled_ns": 0, "cpu_limit": 1.0}],
+        interrupts=[{"start_ns": MS, "duration_ns": 10, "cpu": 0, "kind": "irq", "name": "eth0", "module": "e1000"}],
         memory=[{"time_ns": MS, "resident_bytes": 4096}],
     )
 

@@ -67,6 +67,8 @@ def suspects(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         "function": tables["functions"].with_columns(name="function"),
         "new process": tables["processes"].filter(is_new).with_columns(name="process"),
         "wait": tables["waits"].filter(is_telling).with_columns(name=wait),
+        "file": tables["files"].with_columns(name="path"),
+        "CPU quota": tables["limits"].with_columns(name="cgroup"),
     }
     found = []
     for kind, rows in candidates.items():

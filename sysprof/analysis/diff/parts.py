@@ -6,10 +6,19 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from sysprof.analysis.diff.stacks import diff_functions
-from sysprof.analysis.diff.tables import diff_calls, diff_disk, diff_processes, diff_totals, diff_waits
+from sysprof.analysis.diff.tables import (
+    diff_calls,
+    diff_disk,
+    diff_files,
+    diff_interrupts,
+    diff_limits,
+    diff_processes,
+    diff_totals,
+    diff_waits,
+)
 from sysprof.trace.trace import Trace
 
-Part: TypeAlias = Literal["totals", "functions", "processes", "waits", "disk", "calls"]
+Part: TypeAlias = Literal["totals", "functions", "processes", "waits", "disk", "files", "limits", "interrupts", "calls"]
 
 _OF_AN_EVENT: dict[str, Callable[..., pl.DataFrame]] = {
     "totals": diff_totals,
@@ -19,6 +28,9 @@ _OF_AN_EVENT: dict[str, Callable[..., pl.DataFrame]] = {
 _OTHERS: dict[str, Callable[[Trace, Trace], pl.DataFrame]] = {
     "waits": diff_waits,
     "disk": diff_disk,
+    "files": diff_files,
+    "limits": diff_limits,
+    "interrupts": diff_interrupts,
     "calls": diff_calls,
 }
 PARTS = (*_OF_AN_EVENT, *_OTHERS)

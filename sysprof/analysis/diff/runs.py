@@ -94,8 +94,9 @@ def _matters(rows: pl.DataFrame, figure: str) -> pl.Series:
     """The rows that are large on either side, and those that came or went."""
     sizes = [pl.col(f"{side}_{figure}") for side in _SIDES]
     is_large = pl.any_horizontal((size > 0) & (size >= _LEAST_SHARE * size.sum()) for size in sizes)
-    if "before_count" in rows:
-        is_large |= (pl.col("before_count") == 0) != (pl.col("after_count") == 0)
+    for events in ("count", "kills"):
+        if f"before_{events}" in rows:
+            is_large |= (pl.col(f"before_{events}") == 0) != (pl.col(f"after_{events}") == 0)
     return rows.select(is_large.fill_null(False)).to_series()
 
 

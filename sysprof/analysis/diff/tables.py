@@ -10,10 +10,13 @@ from sysprof.analysis.diff.function_pairs import stable_name
 from sysprof.analysis.diff.noise import variance, within_noise
 from sysprof.analysis.disk import disk_summary
 from sysprof.analysis.events import other_event, was_recorded
+from sysprof.analysis.interrupts import interrupt_summary
+from sysprof.analysis.limits import cgroup_summary
 from sysprof.analysis.query.groups import Grouping, ratio, total
 from sysprof.analysis.waits import state_times, top_waits
 from sysprof.trace.schema import INT
 from sysprof.trace.trace import Trace, view_of
+from sysprof.trace.view import View
 
 _CHANGE = ["before_ns", "after_ns", "change_ns"]
 _COUNTS = ["before_count", "after_count"]
@@ -53,7 +56,7 @@ def diff_waits(before: Trace, after: Trace) -> pl.DataFrame:
         rows = top_waits(trace, by=("process_name", "state", "reason"))
         return rows.select("process", "state", "reason", ns="wait_ns", count="waits")
 
-    return _compared(before, after, "thread_states", side, ["process", "state", "reason"], "ns")
+    return _compared(before, after, _has("thread_states"), side, ["process", "state", "reason"], "ns")
 
 
 def diff_disk(before: Trace, after: Trace) -> pl.DataFrame:
@@ -64,7 +67,7 @@ def diff_disk(before: Trace, after: Trace) -> pl.DataFrame:
         moved_bytes = pl.col("read_bytes") + pl.col("written_bytes")
         return rows.select("process", "op", ns="total_ns", count="requests", bytes=moved_bytes)
 
-    return _compared(before, after, "disk_io", side, ["process", "op"], "ns")
+    return _compared(before, after, _has("disk_io"), side, ["process", "op"], "ns")
 
 
 def diff_calls(before: Trace, after: Trace) -> pl.DataFrame:
@@ -74,15 +77,70 @@ def diff_calls(before: Trace, after: Trace) -> pl.DataFrame:
         rows = call_summary(trace).group_by(stable_name(pl.col("function")))
         return rows.agg(ns=total("total_ns"), count=pl.col("calls").sum())
 
-    return _compared(before, after, "calls", side, ["function"], "count")
+    return _compared(before, after, _has("calls"), side, ["function"], "count")
+
+
+def diff_files(before: Trace, after: Trace) -> pl.DataFrame:
+    """Disk time, requests and bytes by file. Largest change in time first."""
+
+    def side(trace: Trace) -> pl.DataFrame:
+        rows = disk_summary(trace, by="path").drop_nulls("path").group_by(_without_chance(pl.col("path")))
+        moved_bytes = (pl.col("read_bytes") + pl.col("written_bytes")).sum()
+        return rows.agg(ns=total("total_ns"), count=pl.col("requests").sum(), bytes=moved_bytes)
+
+    return _compared(before, after, _names_files, side, ["path"], "ns")
+
+
+def diff_limits(before: Trace, after: Trace) -> pl.DataFrame:
+    """Throttled time, peak memory and kills by container, or else by cgroup. Largest change in time first."""
+
+    def side(trace: Trace) -> pl.DataFrame:
+        rows = cgroup_summary(trace).group_by(cgroup=_without_chance(pl.coalesce("container", "cgroup")))
+        return rows.agg(ns=pl.sum("throttled_ns"), bytes=pl.max("peak_memory_bytes"), kills=pl.sum("oom_kills"))
+
+    return _compared(before, after, _has("cgroups"), side, ["cgroup"], "ns")
+
+
+def diff_interrupts(before: Trace, after: Trace) -> pl.DataFrame:
+    """The CPU time of the handlers of interrupts. Largest change first."""
+
+    def side(trace: Trace) -> pl.DataFrame:
+        return interrupt_summary(trace).select("kind", "name", "module", ns="cpu_ns")
+
+    return _compared(before, after, _sees_the_kernel, side, ["kind", "name", "module"], "ns")
+
+
+def _without_chance(name: pl.Expr) -> pl.Expr:
+    """Without the parts that differ in every run: a container's id, a long number, the name of a temporary file."""
+    name = name.str.replace_all(r"([/\\](?:tmp\.?|cc))[0-9A-Za-z_]{6,10}([./\\]|$)", "${1}*${2}")
+    return name.str.replace_all(r"[0-9a-f]{12,}|\d{5,}", "*")
+
+
+def _has(table: str) -> Callable[[View], bool]:
+    return lambda view: was_recorded(view, table)
+
+
+def _names_files(view: View) -> bool:
+    """A perf.data that perf itself recorded has requests but no paths."""
+    paths = view.store.scan("disk_io").select("path").collect().to_series()
+    return paths.count() > 0 or (paths.is_empty() and was_recorded(view, "disk_io"))
+
+
+def _sees_the_kernel(view: View) -> bool:
+    return was_recorded(view, "interrupts") or view.store.frame("frames")["kernel"].any()
 
 
 def _compared(
-    before: Trace, after: Trace, table: str, side: Callable[[Trace], pl.DataFrame], names: list[str], figure: str
+    before: Trace,
+    after: Trace,
+    is_recorded: Callable[[View], bool],
+    side: Callable[[Trace], pl.DataFrame],
+    names: list[str],
+    figure: str,
 ) -> pl.DataFrame:
     sides = [side(trace) for trace in (before, after)]
     figures = sides[0].drop(names).columns
-    unknown = [[] if was_recorded(view_of(trace), table) else figures for trace in (before, after)]
+    unknown = [[] if is_recorded(view_of(trace)) else figures for trace in (before, after)]
     rows = _side_by_side(sides, names, unknown)
     both = pl.col(f"before_{figure}"), pl.col(f"after_{figure}")
     rows = _largest_first(rows, names, both[1] - both[0], pl.coalesce(both))

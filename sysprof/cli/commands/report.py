@@ -11,7 +11,10 @@ from sysprof.cli.output import heading_and_problems, terminal
 from sysprof.cli.output.json_output import print_json
 from sysprof.cli.trace_arguments import Selection, select
 
-SECTIONS = ("cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "tree", "memory", "limits", "calls")
+SECTIONS = (
+    "cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "tree", "memory", "limits",
+    "interrupts", "regions", "dotnet", "calls",
+)  # fmt: skip
 
 
 def report(

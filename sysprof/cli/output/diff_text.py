@@ -57,8 +57,8 @@ def blocks(
         rows = tables[key].head(_USUAL_ROWS if top is None else top or tables[key].height)
         if rows.is_empty():
             continue
-        if "before_count" in rows.columns and rows["before_count"].has_nulls() != rows["after_count"].has_nulls():
-            recorded = sides.after if rows["before_count"].has_nulls() else sides.before
+        if _is_known(rows, "before") != _is_known(rows, "after"):
+            recorded = sides.after if _is_known(rows, "after") else sides.before
             yield Block(title, f"cannot be compared: only {recorded.name} has them", [])
         else:
             yield Block(title, detail, columns(rows))
@@ -70,6 +70,10 @@ def legend(sides: Comparison, shown: list[Block]) -> str | None:
     if any(_NOISE in column.cells for block in shown for column in block.columns):
         return f"{_NOISE} marks a change that is within the sampling noise."
     return None
+
+
+def _is_known(rows: "pl.DataFrame", side: str) -> bool:
+    return any(figure.count() for figure in rows if figure.name.startswith(f"{side}_"))
 
 
 def _title(side: Side, label: str) -> list[Line]:
@@ -132,6 +136,20 @@ def _disk(rows: "pl.DataFrame") -> list[Column]:
     return [*_change(rows), *amounts, names("Op", rows["op"]), names("Process", rows["process"])]
 
 
+def _files(rows: "pl.DataFrame") -> list[Column]:
+    amounts = (_from_to("Bytes", rows, "bytes", text.size, optional=True), _count("Requests", rows))
+    return [*_change(rows), *amounts, names("File", rows["path"])]
+
+
+def _limits(rows: "pl.DataFrame") -> list[Column]:
+    peaks, kills = _from_to("Peak memory", rows, "bytes", text.size, True), _from_to("Kills", rows, "kills", str, False)
+    return [*_change(rows), peaks, kills, names("Cgroup", rows["cgroup"])]
+
+
+def _interrupts(rows: "pl.DataFrame") -> list[Column]:
+    return [*_change(rows), names("Kind", rows["kind"]), names("Module", rows["module"]), names("Name", rows["name"])]
+
+
 def _calls(rows: "pl.DataFrame") -> list[Column]:
     return [_count("Calls", rows, optional=False), *_change(rows), names("Function", rows["function"])]
 
@@ -141,5 +159,8 @@ _PARTS: dict[str, tuple[str, str, Callable[["pl.DataFrame"], list[Column]]]] = {
     "processes": ("Processes", "CPU time", _processes),
     "waits": ("Waits", "", _waits),
     "disk": ("Disk", "time in requests", _disk),
+    "files": ("Files", "time in disk requests", _files),
+    "limits": ("Limits", "time throttled", _limits),
+    "interrupts": ("Interrupts", "CPU time", _interrupts),
     "calls": ("Calls", "", _calls),
 }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_OF_A_KIND = 2
 _FEW_KINDS = 2
+_OF_LOGS = ("log_time_zone", "log_misses_trace")
 
 
 def system(info: "TraceInfo") -> str:
@@ -67,9 +68,9 @@ def problem_lines(problems: "pl.DataFrame", *, whole: bool = False) -> list[Line
 
 
 def warn_of_problems(selection: Selection, *, named: bool = False) -> None:
-    """For a command whose standard output has no place for them. Of many, only the losses are spelled out."""
+    """For a command whose standard output has no place for them. Of many, only the urgent are spelled out."""
     problems = selection.bearing(selection.problems_so_far())
-    urgent = problems["code"].is_in(LOSSES) | (problems["code"].n_unique() <= _FEW_KINDS)
+    urgent = problems["code"].is_in((*LOSSES, *_OF_LOGS)) | (problems["code"].n_unique() <= _FEW_KINDS)
     sentences = list(_sentences(problems.filter(urgent), most_of_a_kind=1))
     if len(others := problems["code"].filter(~urgent).unique(maintain_order=True)):
         sentences.append(f"{', '.join(others)}: `{terminal.command('sysprof', 'info', selection.name)}` explains.")

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import polars as pl
 
-from sysprof.trace.long_spans import keep_long_spans
 from sysprof.trace.saved.folder import SavedFolder
+from sysprof.trace.saved.long_spans import by_range
 from sysprof.trace.saved.manifest import CHOSEN, STRETCHES, damaged, keyed_file, long_spans_file
 from sysprof.trace.saved.s3_folder import S3Folder
-from sysprof.trace.schema import FLAG, INT, KEYED, LOOK_UP_OF, TABLES, Schema, conform
-from sysprof.trace.store import Store
+from sysprof.trace.schema import FLAG, INT, KEYED, LOOK_UP_OF, TABLES, Narrowing, Schema, conform
+from sysprof.trace.store import ByRange, Store
 from sysprof.trace.stretches import Stretches
 from sysprof.trace.view import View
 
@@ -40,10 +40,10 @@ def open_saved(folder: Path | str, name: str) -> View:
         if table == "problems":
             for code, count, message in _keyed_table(saved, table, file).collect().iter_rows():
                 store.problems.add(code, count, message)
+        elif TABLES[table].narrowing is Narrowing.CLIPPED:
+            store.provide_by_range(table, partial(_spans, saved, table))
         else:
             store.provide(table, partial(_keyed_table, saved, table, file))
-        if long_spans_file(table) in manifest.files:
-            keep_long_spans(store, table, _keyed_table(saved, table, long_spans_file(table)))
     # They were all found before saving, so no other table has to be read for them.
     store.provide("problems", store.problems.table)
     store.payload = lambda event: store.cached(("saved_payload", event), partial(_payload, saved, event))
@@ -78,6 +78,11 @@ def _keyed_table(saved: Folder, table: str, file: str) -> pl.LazyFrame:
     if table == "nodes":
         faults.append(~pl.col("parent").is_between(-1, pl.int_range(pl.len()), closed="left"))
     return _rows(saved, file, KEYED[table], reduce(or_, faults) if faults else None)
+
+
+def _spans(saved: Folder, table: str) -> ByRange:
+    rows, file = _keyed_table(saved, table, keyed_file(table)), long_spans_file(table)
+    return by_range(rows, _keyed_table(saved, table, file) if file in saved.manifest.files else rows)
 
 
 def _payload(saved: Folder, event: str) -> pl.LazyFrame | None:

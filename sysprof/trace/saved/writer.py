@@ -13,10 +13,10 @@ import polars as pl
 from sysprof import progress, text
 from sysprof.errors import Error
 from sysprof.files import AnyPath, atomic_folder, check_output, private_file
-from sysprof.trace.long_spans import long_spans
 from sysprof.trace.public_tables import public_table
 from sysprof.trace.saved import reader
 from sysprof.trace.saved.added_files import added_files, files_in
+from sysprof.trace.saved.long_spans import long_spans
 from sysprof.trace.saved.manifest import (
     CHOSEN,
     MANIFEST,

@@ -88,6 +88,23 @@ def test_a_run_that_only_looks_faster_does_not_pass(traces, flaw, complaint):
     assert (complaint or "lost_events") in outcome.err
 
 
+def test_files_limits_and_interrupts_are_matched_across_the_names_that_chance_gives(traces):
+    for name, factor, chance in (("a", 1, "0123456789ab"), ("b", 3, "fedcba987654")):
+        span, group = {"start_ns": 0, "duration_ns": factor * 100 * MS}, f"/docker/{chance}"
+        traces[name] = tiny_trace(
+            processes=[{"pid": 1, "cgroup": group}],
+            disk_io=[span | {"op": "read", "size_bytes": factor * 512, "path": f"/tmp/tmp{chance[:8]}/db"}],
+            cgroups=[{"time_ns": 0, "cgroup": group, "throttled_ns": factor * 7 * MS, "oom_kills": factor // 3}],
+            interrupts=[
+                span | {"cpu": 0, "kind": "dpc", "name": "Rx", "module": "ndis.sys", "duration_ns": factor * MS}
+            ],
+        )
+    shown = sysprof_command("diff", "a", "b")
+    assert shown.line("file ") == "+200 ms file /tmp/tmp*/db"
+    assert shown.line("/docker") == "+14.0 ms 7.00 ms 21.0 ms 0 → 1 /docker/*"
+    assert sysprof_command("diff", "a", "b", "--json").json["interrupts"][0]["change_ns"] == 2 * MS
+
+
 def test_one_run_a_side_says_what_it_cannot_know():
     assert "--repeat 5" in sysprof_command("diff", "old", "similar", "--fail-above", 10).line("by chance")
 

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from rich.cells import cell_len
 
@@ -96,6 +98,17 @@ def test_a_region_narrows_the_report(traces):
     traces["t"] = tiny_trace(samples=[{"stack": "work", "count": 9}], regions=regions)
     assert sysprof_command("report", "t", "--region", "load").line("Only").endswith("the 2.00 ms inside load")
     assert sysprof_command("report", "t", "--region", "load", "--json").json["cpu"]["samples"] == 2
+
+
+def test_a_line_of_a_log_gives_the_clock_times_to_narrow_by(traces, tmp_path):
+    traces["t"] = tiny_trace(samples=[{"count": 900}], start=datetime(2024, 5, 6, 12, 3, 7, tzinfo=UTC))
+    (tmp_path / "app.log").write_text("2024-05-06 14:03:07.250 slow request\n")
+    zone = ("--time-zone", "+02:00")
+    found = sysprof_command("query", "t", "SELECT start_ns FROM regions", "--json", "--log", "app.log", *zone).json
+    assert found == [{"start_ns": 250 * MS}]
+    part = sysprof_command("report", "t", "--from", "14:03:07.25", "--to", "0.3", "--json", *zone).json
+    assert (part["selection"]["start_ns"], part["cpu"]["samples"]) == (250 * MS, 50)
+    assert "misses the trace" in sysprof_command("report", "t", "--to", "14:03:01", *zone).err
 
 
 def test_top_functions_alone_build_no_other_table(traces):

@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from sysprof.cli.output.sections import calls, cgroups, cpu, disk, limits, memory, tree, waits
+from sysprof.cli.output.sections import (
+    calls,
+    cgroups,
+    cpu,
+    disk,
+    dotnet,
+    interrupts,
+    limits,
+    memory,
+    regions,
+    tree,
+    waits,
+)
 from sysprof.cli.output.sections.empty_sections import holdings_lines, lacking_lines
 from sysprof.cli.output.sections.section import Request, Section
 from sysprof.cli.output.terminal import Line
@@ -20,6 +32,9 @@ BY_NAME = {
     "tree": Section(tree.measure, tree.lines),
     "memory": Section(memory.measure, memory.lines),
     "limits": Section(limits.measure, limits.lines),
+    "interrupts": Section(interrupts.measure, interrupts.lines),
+    "regions": Section(regions.measure, regions.lines),
+    "dotnet": Section(dotnet.measure, dotnet.lines),
     "calls": Section(calls.measure, calls.lines),
 }
 
