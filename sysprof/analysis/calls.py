@@ -1,14 +1,23 @@
 """Counts and latencies of probed functions."""
 
+from typing import Literal
+
 import polars as pl
 
 from sysprof.analysis.profile.labels import StackFunctions
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, latency
 from sysprof.trace.trace import Trace, view_of
 
 
-def call_summary(trace: Trace, *, by: By = "function") -> pl.DataFrame:
-    """How often probed functions were called, by whom, and how long the calls took. Most calls first."""
+def call_summary(trace: Trace, *, by: By[Who | Literal["function", "caller"]] = "function") -> pl.DataFrame:
+    """How often probed functions were called, by whom, and how long the calls took. Most calls first.
+
+    Args:
+        by: What makes a row: one word, several, or None for the total.
+
+    Example:
+        >>> sysprof.analysis.call_summary(trace, by=("function", "caller"))
+    """
     view = view_of(trace)
     grouping, rows = Grouping(view, by, ("function", "caller", *WHO_WORDS)), view.scan("calls")
     if "caller" in grouping.words:

@@ -15,7 +15,11 @@ _WATCHED_BY = {"disk_io": pl.col("kind") == "disk_io", "calls": pl.col("name").s
 
 
 def event_counts(trace: Trace) -> pl.DataFrame:
-    """Every name and kind of event in the recording, with its count in the range. The primary first, then by count."""
+    """Every name and kind of event in the recording, with its count in the range. The primary first, then by count.
+
+    Example:
+        >>> sysprof.analysis.event_counts(trace)
+    """
     view = view_of(trace)
     counts = view.scan("events").group_by("type_id").len().collect()
     types = view.store.frame("event_types").with_columns(type_id=pl.int_range(pl.len(), dtype=pl.Int32))

@@ -1,10 +1,12 @@
 """Resident size over time, and page faults."""
 
+from typing import Literal
+
 import polars as pl
 
 from sysprof.analysis.events import was_recorded
 from sysprof.analysis.query.buckets import Buckets
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, total
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, total
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
@@ -13,7 +15,11 @@ _FOREVER_NS = 2**62
 
 
 def memory_summary(trace: Trace) -> pl.DataFrame:
-    """Each process's resident size at the start and end of the range, and at its peak. Highest peak first."""
+    """Each process's resident size at the start and end of the range, and at its peak. Highest peak first.
+
+    Example:
+        >>> sysprof.analysis.memory_summary(trace)
+    """
     view = view_of(trace)
     grouping, size = Grouping(view, "process", ["process"]), pl.col("resident_bytes")
     totals = grouping.totals(
@@ -26,8 +32,16 @@ def memory_summary(trace: Trace) -> pl.DataFrame:
     return grouping.ranked(totals, "peak_bytes")
 
 
-def memory_over_time(trace: Trace, *, by: By = None, buckets: int = 100) -> pl.DataFrame:
-    """The peak resident size in each part of the range, of each process or of all together."""
+def memory_over_time(trace: Trace, *, by: By[Literal["process"]] = None, buckets: int = 100) -> pl.DataFrame:
+    """The peak resident size in each part of the range, of each process or of all together.
+
+    Args:
+        by: `process`, or None for all together.
+        buckets: How many equal parts the range is cut into.
+
+    Example:
+        >>> sysprof.analysis.memory_over_time(trace, by="process", buckets=20)
+    """
     view = view_of(trace)
     grouping, parts = Grouping(view, by, ["process"]), Buckets(view, buckets)
     levels = _levels(view) if grouping.keys else _added_up(_levels(view), view.start_ns)
@@ -35,8 +49,15 @@ def memory_over_time(trace: Trace, *, by: By = None, buckets: int = 100) -> pl.D
     return grouping.named(parts.timeline(peaks, grouping, was_recorded(view, "memory")))
 
 
-def fault_summary(trace: Trace, *, by: By = "process") -> pl.DataFrame:
-    """Page faults, and the time that the hard ones took where the trace has it. Most faults first."""
+def fault_summary(trace: Trace, *, by: By[Who | Literal["path", "hard", "stack"]] = "process") -> pl.DataFrame:
+    """Page faults, and the time that the hard ones took where the trace has it. Most faults first.
+
+    Args:
+        by: What makes a row: one word, several, or None for the total.
+
+    Example:
+        >>> sysprof.analysis.fault_summary(trace, by=("process", "hard"))
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, ("path", "hard", "stack", *WHO_WORDS))
     rows = view.scan("page_faults").with_columns(

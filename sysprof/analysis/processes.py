@@ -21,7 +21,14 @@ _SCHEMA = {
 
 
 def process_tree(trace: Trace, *, threads: bool = False) -> pl.DataFrame:
-    """Processes depth first, children in order of their start. `threads` puts a process's threads right after it."""
+    """Processes depth first, children in order of their start.
+
+    Args:
+        threads: Put a process's threads right after it.
+
+    Example:
+        >>> sysprof.analysis.process_tree(trace, threads=True)
+    """
     view = view_of(trace)
     processes = _with_usage(view, "processes", "process").sort("start_ns", "process_key")
     rows = _depth_first(processes).with_row_index("place")

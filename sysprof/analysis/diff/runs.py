@@ -28,7 +28,7 @@ def diff_runs(
         event: Count this event in place of the CPU samples.
 
     Example:
-        >>> sysprof.analysis.diff_runs([trace, trace], [trace, trace], part="functions")
+        >>> sysprof.analysis.diff_runs([before, before], [after, after], part="functions")
     """
     check_choice("part", part, PARTS)
     if not all(isinstance(runs, Iterable) and not isinstance(runs, str) for runs in (before, after)):

@@ -26,7 +26,14 @@ _CHANGE = ["before_ns", "after_ns", "change_ns", "before_share", "after_share"]
 
 
 def diff_functions(before: Trace, after: Trace, *, event: str | None = None) -> pl.DataFrame:
-    """The self time of each function in both traces. Largest change first."""
+    """The self time of each function in both traces. Largest change first.
+
+    Args:
+        event: Count this event in place of the CPU samples.
+
+    Example:
+        >>> sysprof.analysis.diff_functions(before, after).head(5)
+    """
     views = view_of(before), view_of(after)
     names, *new_labels = matched(*(labels_of(view.store).names for view in views))
     sides = [self_figures(view, Measure.checked(view, "cpu", event)) for view in views]
@@ -49,7 +56,19 @@ def diff_call_tree(
     min_share: float = 0.0,
     search: str | None = None,
 ) -> pl.DataFrame:
-    """The call trees of both traces as one, for a differential flame graph."""
+    """The call trees of both traces as one, for a differential flame graph.
+
+    Args:
+        of: Whose stacks are counted.
+        event: Count this event in place of the CPU samples.
+        inverted: Start from the functions that ran, and go to their callers.
+        under: The path from the root to the box whose part of the tree is wanted.
+        min_share: Leave out the boxes that are narrower than this.
+        search: Mark the boxes whose function matches.
+
+    Example:
+        >>> sysprof.analysis.diff_call_tree(before, after, min_share=0.01)
+    """
     views = view_of(before), view_of(after)
     old, new = (profile_of(view, Measure.checked(view, of, event)) for view in views)
     both = recent(views[0], "diff_profile", (old, new), lambda: _together(old, new, _are_timed(views, of, event)))

@@ -23,7 +23,14 @@ _COUNTS = ["before_count", "after_count"]
 
 
 def diff_totals(before: Trace, after: Trace, *, event: str | None = None) -> pl.DataFrame:
-    """The duration, CPU time, off-CPU time and disk time of both traces. Null where a trace does not have it."""
+    """The duration, CPU time, off-CPU time and disk time of both traces. Null where a trace does not have it.
+
+    Args:
+        event: Count this event in place of the CPU samples.
+
+    Example:
+        >>> sysprof.analysis.diff_totals(before, after)
+    """
     rows = totals(before, event).join(totals(after, event), on="measure", suffix="_after", maintain_order="left")
     rows = rows.rename({"ns": "before_ns", "ns_after": "after_ns"})
     change = pl.col("after_ns") - pl.col("before_ns")
@@ -38,7 +45,14 @@ def diff_totals(before: Trace, after: Trace, *, event: str | None = None) -> pl.
 
 
 def diff_processes(before: Trace, after: Trace, *, event: str | None = None) -> pl.DataFrame:
-    """CPU time and the number of processes, by name. Largest change first."""
+    """CPU time and the number of processes, by name. Largest change first.
+
+    Args:
+        event: Count this event in place of the CPU samples.
+
+    Example:
+        >>> sysprof.analysis.diff_processes(before, after)
+    """
     sides = [_cpu_by_name(trace, event) for trace in (before, after)]
     timed = [_is_timed(trace, event) for trace in (before, after)]
     rows = _side_by_side(sides, ["process"], [[] if has_time else ["ns"] for has_time in timed])
@@ -50,7 +64,11 @@ def diff_processes(before: Trace, after: Trace, *, event: str | None = None) -> 
 
 
 def diff_waits(before: Trace, after: Trace) -> pl.DataFrame:
-    """Off-CPU time by process name, state and reason. Largest change first."""
+    """Off-CPU time by process name, state and reason. Largest change first.
+
+    Example:
+        >>> sysprof.analysis.diff_waits(before, after)
+    """
 
     def side(trace: Trace) -> pl.DataFrame:
         rows = top_waits(trace, by=("process_name", "state", "reason"))
@@ -60,7 +78,11 @@ def diff_waits(before: Trace, after: Trace) -> pl.DataFrame:
 
 
 def diff_disk(before: Trace, after: Trace) -> pl.DataFrame:
-    """Disk time, requests and bytes by process name and operation. Largest change in time first."""
+    """Disk time, requests and bytes by process name and operation. Largest change in time first.
+
+    Example:
+        >>> sysprof.analysis.diff_disk(before, after)
+    """
 
     def side(trace: Trace) -> pl.DataFrame:
         rows = disk_summary(trace, by=("process_name", "op")).filter(pl.col("requests") > 0)
@@ -71,7 +93,11 @@ def diff_disk(before: Trace, after: Trace) -> pl.DataFrame:
 
 
 def diff_calls(before: Trace, after: Trace) -> pl.DataFrame:
-    """Counts and total time of probed functions. Largest change in count first."""
+    """Counts and total time of probed functions. Largest change in count first.
+
+    Example:
+        >>> sysprof.analysis.diff_calls(before, after)
+    """
 
     def side(trace: Trace) -> pl.DataFrame:
         rows = call_summary(trace).group_by(stable_name(pl.col("function")))
@@ -81,7 +107,11 @@ def diff_calls(before: Trace, after: Trace) -> pl.DataFrame:
 
 
 def diff_files(before: Trace, after: Trace) -> pl.DataFrame:
-    """Disk time, requests and bytes by file. Largest change in time first."""
+    """Disk time, requests and bytes by file. Largest change in time first.
+
+    Example:
+        >>> sysprof.analysis.diff_files(before, after)
+    """
 
     def side(trace: Trace) -> pl.DataFrame:
         rows = disk_summary(trace, by="path").drop_nulls("path").group_by(_without_chance(pl.col("path")))
@@ -92,7 +122,11 @@ def diff_files(before: Trace, after: Trace) -> pl.DataFrame:
 
 
 def diff_limits(before: Trace, after: Trace) -> pl.DataFrame:
-    """Throttled time, peak memory and kills by container, or else by cgroup. Largest change in time first."""
+    """Throttled time, peak memory and kills by container, or else by cgroup. Largest change in time first.
+
+    Example:
+        >>> sysprof.analysis.diff_limits(before, after)
+    """
 
     def side(trace: Trace) -> pl.DataFrame:
         rows = cgroup_summary(trace).group_by(cgroup=_without_chance(pl.coalesce("container", "cgroup")))
@@ -102,7 +136,11 @@ def diff_limits(before: Trace, after: Trace) -> pl.DataFrame:
 
 
 def diff_interrupts(before: Trace, after: Trace) -> pl.DataFrame:
-    """The CPU time of the handlers of interrupts. Largest change first."""
+    """The CPU time of the handlers of interrupts. Largest change first.
+
+    Example:
+        >>> sysprof.analysis.diff_interrupts(before, after)
+    """
 
     def side(trace: Trace) -> pl.DataFrame:
         return interrupt_summary(trace).select("kind", "name", "module", ns="cpu_ns")

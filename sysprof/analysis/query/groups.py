@@ -1,9 +1,10 @@
 """The `by` keyword: groups keyed rows by integers, and looks up the text for the result alone."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import polars as pl
+from typing_extensions import TypeVar
 
 from sysprof.analysis.profile.labels import StackFunctions
 from sysprof.analysis.query.arguments import check_choice
@@ -12,9 +13,12 @@ from sysprof.errors import Error
 from sysprof.trace.cgroups import containers
 from sysprof.trace.view import View, looked_up
 
-By: TypeAlias = str | Sequence[str] | None
+_Word = TypeVar("_Word", bound=str, default=str)
+By: TypeAlias = _Word | Sequence[_Word] | None
+"""One word, several, or None for a single row."""
+Who: TypeAlias = Literal["process", "thread", "process_name", "cgroup"]
 
-WHO_WORDS = ("process", "thread", "process_name", "cgroup")
+WHO_WORDS: tuple[str, ...] = get_args(Who)
 
 _KEYS = {
     "process": ["process_key"], "thread": ["thread_key"], "process_name": ["name_id"], "stack": ["stack_id"],
