@@ -1,6 +1,7 @@
 """sysprof: where did the time go? Linux and Windows traces as polars tables.
 
-The public interface is `__all__` of this module and of `sysprof.analysis`. Everything else is private.
+The public interface is `__all__` of this module, of `sysprof.analysis` and of `sysprof.export`.
+Everything else is private.
 """
 
 from importlib import import_module
@@ -11,7 +12,7 @@ from sysprof.bulk import bulk_work
 from sysprof.errors import Error
 
 if TYPE_CHECKING:
-    from sysprof import analysis
+    from sysprof import analysis, export
     from sysprof.backends.inputs.open import open
     from sysprof.backends.recorder.record import record
     from sysprof.many_traces.fleet import fleet
@@ -20,7 +21,19 @@ if TYPE_CHECKING:
     from sysprof.trace.saved.scan import scan
     from sysprof.trace.trace import Trace
 
-__all__ = ["Error", "Trace", "__version__", "analysis", "fleet", "map_traces", "open", "record", "region", "scan"]
+__all__ = [
+    "Error",
+    "Trace",
+    "__version__",
+    "analysis",
+    "export",
+    "fleet",
+    "map_traces",
+    "open",
+    "record",
+    "region",
+    "scan",
+]
 
 # Imported on first use, so that `sysprof --help` does not wait for polars.
 _HOMES = {
@@ -36,8 +49,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     with bulk_work():
-        if name == "analysis":
-            return import_module("sysprof.analysis")
+        if name in ("analysis", "export"):
+            return import_module(f"sysprof.{name}")
         if name in _HOMES:
             return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'sysprof' has no attribute {name!r}")

@@ -28,6 +28,7 @@ from sysprof.analysis.memory import fault_summary, memory_over_time, memory_summ
 from sysprof.analysis.processes import process_tree
 from sysprof.analysis.profile.flames import call_tree
 from sysprof.analysis.profile.functions import callees, callers, stack, top_functions, top_lines, top_modules
+from sysprof.analysis.profile.stack_lists import with_stacks
 from sysprof.analysis.regions import region_summary
 from sysprof.analysis.waits import scheduling_delays, state_times, states_over_time, top_waits
 
@@ -77,4 +78,5 @@ __all__ = [
     "top_modules",
     "top_processes",
     "top_waits",
+    "with_stacks",
 ]

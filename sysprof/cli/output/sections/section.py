@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from sysprof import text
-from sysprof.analysis.overview import bucket_ns as bucket_ns
 from sysprof.cli.output import layout, terminal
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import Selection
