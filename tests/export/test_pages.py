@@ -10,6 +10,7 @@ import pytest
 
 import sysprof
 from sysprof import export
+from sysprof.analysis.diagnosis.explain import diagnose
 from sysprof.export import svg
 from tests.support.needs import need_program
 from tests.support.tiny_trace import MS, tiny_trace
@@ -88,7 +89,7 @@ def test_the_report_has_every_part_and_refers_to_nothing_outside(trace, tmp_path
         "Where the time went", "Why it was slow", "The critical path", "Timeline", "Flame graph: CPU",
         "Flame graph: off-CPU", "Top processes", "Top functions", "Top modules", "Top waits", "Problems in the data",
     ]  # fmt: skip
-    assert escape(sysprof.analysis.explain(trace)["summary"][0]) in page
+    assert escape(diagnose(trace).headline) in page and "sleeping on a timer" in page
     assert set(re.findall(r"\w+://[^\"]+", page)) == {"http://www.w3.org/2000/svg"}
 
 

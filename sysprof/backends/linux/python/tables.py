@@ -106,10 +106,11 @@ def _tied(native: Store, changes: pl.DataFrame, process_keys: pl.Series) -> tupl
     samples = view.events(pl.col("kind") == "sample").select("event_id", "time_ns", "stack_id", thread_key).collect()
     lasting = view.scan("thread_states").filter(pl.col("duration_ns") > 0)
     states = lasting.select("who_id", "start_ns", "duration_ns", "state", "stack_id", thread_key).collect()
-    states = stretches_of(states.with_columns(place=user_frames(states)))
-    asleep = states.filter("waits").join(waiting_nodes(changes, states), on="stretch", how="left")
+    states = stretches_of(states.with_columns(place=user_frames(states)), changes)
+    asleep = states.filter("waits", pl.col("state") != "unknown")
+    asleep = asleep.join(waiting_nodes(changes, states), on="stretch", how="left")
 
-    # A thread that was preempted is still in the code that it ran, so that wait is tied as a sample is.
+    # A thread that was briefly preempted is still in the code that it ran, so that wait is tied as a sample is.
     preempted = states.filter(~pl.col("waits"), pl.col("state") == "runnable")
     moments = pl.concat([samples, preempted.rename({"start_ns": "time_ns"})], how="diagonal")
     nodes = busy_nodes(moments.with_columns(binary=frames["module_key"].gather(user_frames(moments))), changes, states)

@@ -26,20 +26,29 @@ _REACH_PERIODS = 3
 _LATENESS_PERIODS = 0.7
 """The median time from a change of stack to the reading that sees it: ln 2."""
 
+_ANYWHERE = -1
+"""The `place` of every preemption, since those come at any instruction."""
+
 _PERIOD = pl.col("period_ns")
 
 
-def stretches_of(states: pl.DataFrame) -> pl.DataFrame:
+def stretches_of(states: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     """From thread states with `thread_key` and `place`: the same rows with their `stretch`, and whether it `waits`.
 
-    A waiting stretch lasts from falling asleep to running again. All between two is busy, also time preempted.
+    A waiting stretch lasts from leaving the CPU to running again. But py-spy often takes the very CPU of the thread
+    that it reads, so a preemption about as short as a reading counts as busy.
     """
-    is_asleep = pl.col("state").is_in(["sleeping", "blocked"])
-    rows = states.sort("thread_key", "start_ns", maintain_order=True).with_columns(
-        waits=pl.when(pl.col("state") != "runnable").then(is_asleep).forward_fill().over("thread_key").fill_null(False),
+    longest_reading_ns = 2 * (changes["latest_ns"] - changes["earliest_ns"]).to_numpy().mean() if changes.height else 0
+    state = pl.col("state")
+    rows = states.sort("thread_key", "start_ns", maintain_order=True)
+    was_woken = (state == "runnable") & state.shift().over("thread_key").is_in(["sleeping", "blocked"]).fill_null(False)
+    is_preempted = (state == "runnable") & ~was_woken
+    return rows.with_columns(
+        stretch=(~was_woken).cum_sum(),
+        waits=(state != "running") & ~(is_preempted & (pl.col("duration_ns") < longest_reading_ns)),
         end_ns=pl.col("start_ns") + pl.col("duration_ns"),
+        place=pl.when(is_preempted).then(_ANYWHERE).otherwise("place"),
     )
-    return rows.with_columns(stretch=pl.struct("thread_key", "waits", sleeps=is_asleep.cum_sum()).rle_id())
 
 
 def busy_nodes(moments: pl.DataFrame, changes: pl.DataFrame, states: pl.DataFrame) -> pl.Series:
@@ -92,7 +101,10 @@ def _busy_readings(changes: pl.DataFrame, waits: pl.DataFrame) -> pl.DataFrame:
 def waiting_nodes(changes: pl.DataFrame, states: pl.DataFrame) -> pl.DataFrame:
     """`stretch` and `node` of the waiting stretches whose Python stack is known."""
     changes, start_ns = changes.filter("with_waits"), pl.col("start_ns")
-    waits = _as_of(_waits(states), changes.with_columns(end_ns="time_ns"), "end_ns")
+    # In an unknown state the thread may have done anything.
+    waits = _as_of(
+        _waits(states.filter(pl.col("state") != "unknown")), changes.with_columns(end_ns="time_ns"), "end_ns"
+    )
     waits = waits.filter(start_ns < pl.col("run_end_ns")).with_columns(
         watched_ns=pl.min_horizontal("end_ns", "run_end_ns") - start_ns
     )

@@ -20,6 +20,8 @@ _CPU_SHARE = 0.1
 _MOST_AT_ONCE = 64
 _NEWBORN_NS = 25_000_000
 """Most children have run another program or ended by this age."""
+_EAGER_RUNS = 4
+"""The first Pythons are read from their start, since one is often the command. A build may start thousands more."""
 _SETTLED_NS = 1_000_000_000
 """By this age a py-spy's start-up no longer weighs on its cost."""
 _ATTEMPTS = 2
@@ -52,6 +54,7 @@ class PythonStacks(Observer):
         self._processes: dict[int, _Process] = {}
         self._finisher = ThreadPoolExecutor(1, "sysprof-py-spy")
         self._with_waits = self._has_swept = False
+        self._runs_begun = 0
 
     def start(self, scope: Scope) -> Iterable[Check]:
         # Without switches nothing tells a waiting thread's stack from a running one's, so py-spy must leave it out.
@@ -66,6 +69,8 @@ class PythonStacks(Observer):
     def executed(self, pid: int, in_family: bool) -> None:
         self.ended(pid)
         self.found(pid, in_family)
+        if pid in self._processes and self._runs_begun < _EAGER_RUNS:
+            self._look_at(pid, self._processes[pid])
 
     def ended(self, pid: int) -> None:
         if process := self._processes.pop(pid, None):
@@ -105,6 +110,7 @@ class PythonStacks(Observer):
             self._give_up(pid, "python_unreadable", message)
         else:
             process.run = PySpyRun(program, self.recording, pid, process.rate_hz, self._with_waits)
+            self._runs_begun += 1
 
     def _check_run(self, pid: int, process: _Process, run: PySpyRun) -> None:
         """Let go of a run that has ended or costs too much, so that the next can begin."""
