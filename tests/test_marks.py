@@ -49,7 +49,7 @@ def test_the_inbox_of_a_killed_recorder_takes_nothing_and_is_cleared_away(tmp_pa
 
 
 def test_a_region_imports_nothing_heavy():
-    program = "import sys, sysprof.marks\nwith sysprof.marks.region('a'): print(*sys.modules)"
+    program = "import sys, sysprof\nwith sysprof.region('a'): print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "sysprof.marks" in modules and not {"polars", "numpy", "typer", "json"} & set(modules)
 

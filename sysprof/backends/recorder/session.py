@@ -86,7 +86,7 @@ class Session:
                 journal = stack.enter_context(closing(Journal(self._folder)))
                 self._marks = stack.enter_context(closing(MarkInbox(self._folder, journal)))
                 recorder = stack.enter_context(closing(make_recorder(request, self._folder, journal)))
-                last_of_all.callback(getattr(recorder, "wait_until_gone", lambda: None))
+                last_of_all.callback(recorder.wait_until_gone)
                 self._start_and_record(recorder, command, journal)
             then()
 

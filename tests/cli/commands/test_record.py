@@ -1,14 +1,22 @@
 import os
+import re
 import subprocess
+import sys
 
 import pytest
 import typer
 
 import sysprof
+from sysprof.backends.recorder.record import Outcome
+from sysprof.backends.recorder.session import Result
+from sysprof.backends.recorder.sudo import sudo_line
 from sysprof.cli.commands.record import size_bytes
+from sysprof.cli.output import record_summary
+from sysprof.trace.problem_codes import PROBLEM_CODES
 from tests.support.command_line import sysprof_command
 from tests.support.needs import need_perf
-from tests.support.recording import SYSPROF
+from tests.support.recording import SYSPROF, of_command
+from tests.support.tiny_trace import tiny_trace
 
 
 def test_the_command_keeps_its_streams_arguments_and_environment(tmp_path):
@@ -23,6 +31,7 @@ def test_the_command_keeps_its_streams_arguments_and_environment(tmp_path):
     assert done.returncode == 128 + 11
     said = done.stderr.decode()
     assert "to stderr\n" in said and "ended by signal 11" in said and "sysprof report out.sysprof" in said
+    assert re.search(r"If that is cut short, out-\w+\.raw has the recording", said)
     assert "Why it was slow" in said or "No findings" in said
     assert sysprof.open(tmp_path / "out.sysprof").info.command_line.endswith("sh -o '$HOME *' '' --")
 
@@ -31,7 +40,8 @@ def test_the_command_keeps_its_streams_arguments_and_environment(tmp_path):
     "words",
     [
         ["-d", "0"], ["-d", "soon"], ["-p", "1", "true"], ["-p", "-3"], ["-F", "0"], ["--stacks", "lbr"],
-        ["--max-size", "big"], ["--max-size", "0"], ["-o", "-"],
+        ["--max-size", "big"], ["--max-size", "0"], ["-o", "-"], ["--repeat", "2"], ["--repeat", "0", "true"],
+        ["--runtimes", "-p", "1"],
     ],
 )  # fmt: skip
 def test_wrong_usage(words):
@@ -75,4 +85,49 @@ def test_doctor_fails_where_nothing_can_be_recorded(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr("sysprof.backends.linux.recorder.perf._UBUNTU_TOOLS", tmp_path)
     outcome = sysprof_command("doctor")
-    assert outcome.status == 1 and "apt install linux-perf" in outcome.out and "cannot work here" in outcome.out
+    assert outcome.status == 1 and "Install it" in outcome.out and "cannot work here" in outcome.out
+
+
+def test_a_series_with_marks_and_runtime_switches_stops_at_a_failing_run(tmp_path, monkeypatch):
+    need_perf()
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # as in conda's Python
+    monkeypatch.chdir(tmp_path)
+    program = """
+import os, sys, sysprof
+with sysprof.region(os.environ["NODE_OPTIONS"]):
+    os.mkdir("once")
+"""
+    words = ["record", "--repeat", 3, "-o", "runs", "--runtimes", "--cpu-only", "--stacks", "none"]
+    outcome = sysprof_command(*words, sys.executable, "-c", program)
+    assert outcome.status == 1 and "with 1 run in runs" in " ".join(outcome.err.split())
+    assert os.listdir("runs") == ["run-01.sysprof"] and (tmp_path / "runs-stopped.sysprof").is_dir()  # noqa: PTH208
+    trace = of_command(sysprof.open("runs/run-01.sysprof"))
+    (region,) = trace.regions.filter(kind="activity").collect().iter_rows(named=True)
+    assert "--perf-basic-prof" in region["name"] and region["duration_ns"] > 0 and region["pid"]
+
+    assert "holds runs already" in sysprof_command(*words, "true").err
+    (tmp_path / "runs" / "notes.txt").touch()
+    assert "holds notes.txt" in sysprof_command(*words, "--force", "true").err
+    assert (tmp_path / "runs" / "run-01.sysprof").is_dir()
+
+
+@pytest.mark.parametrize("code", [None, "unread_bytes", "lost_events", "recording_cut_short"])
+def test_a_recording_with_losses_is_never_summed_up_as_healthy(tmp_path, capsys, code):
+    trace = tiny_trace(processes=[{"pid": 1}], problems=[{"code": code, "count": 9}] if code else [])
+    record_summary.show(Outcome(trace, Result()), str(tmp_path), [], "")
+    said = " ".join(capsys.readouterr().err.split())
+    assert ("not whole" in said and "No verdict" in said and "healthy" not in said) if code else "not whole" not in said
+    assert code is None or PROBLEM_CODES[code].message in said
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sudo")
+def test_the_sudo_line_needs_nothing_of_the_users_path(tmp_path, monkeypatch):
+    # Like the real one, this sudo drops the environment and has a PATH of its own.
+    for name, script in {"sudo": 'exec /usr/bin/env -i PATH=/usr/bin:/bin "$@"', "own-tool": "true"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "typer.py").write_text("raise SystemExit('a file of the user was imported')")
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    line = sudo_line(["--version"], ["own-tool"])
+    done = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert sysprof.__version__ in done.stdout and '"PATH=$PATH"' in line

@@ -22,8 +22,8 @@ _PLAIN = (
     "sched:sched_wakeup_new", "sched:sched_process_exec", "syscalls:sys_enter_exit_group", "block:block_rq_issue",
     "block:block_rq_complete", "block:block_rq_requeue",
 )  # fmt: skip
-_IN_INTERRUPT = 0x18
-_QUEUEING = f'comm ~ "kworker/*" && !(common_flags & {_IN_INTERRUPT})'
+_IN_INTERRUPT, _IN_SOFTIRQ = "common_flags & 0x18", "common_flags & 0x10"
+_QUEUEING = f'comm ~ "kworker/*" && !({_IN_INTERRUPT})'
 _SYNCS = ("fsync", "fdatasync", "sync_file_range", "syncfs", "sync", "msync")
 
 
@@ -113,10 +113,11 @@ def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None, twins
     yield from with_stacks("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
     yield from tracepoint("sched:sched_switch", "none", "prev_pid == 0")
     # A wake-up's stack shows its cause. That of queueing work for the kernel is known.
-    yield from with_stacks(
-        "sched:sched_waking", "none" if request.stacks_of_waits == "none" else "fp", f"!({_QUEUEING})"
-    )
+    wake_stacks = "none" if request.stacks_of_waits == "none" else "fp"
+    yield from with_stacks("sched:sched_waking", wake_stacks, f"!({_IN_SOFTIRQ}) && !({_QUEUEING})")
     yield from tracepoint("sched:sched_waking", "none", _QUEUEING)
+    # These are never shed: only the stack tells the sender of a local packet from a bystander.
+    yield from tracepoint("sched:sched_waking", wake_stacks, _IN_SOFTIRQ)
     if submission := next(filter(exists, SUBMISSIONS), None):
         yield from with_stacks(submission, request.stacks_of_waits)
     syncs = (f"syscalls:sys_{side}_{call}" for call in _SYNCS for side in ("enter", "exit"))

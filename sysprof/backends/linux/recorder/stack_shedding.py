@@ -156,7 +156,8 @@ def _find_twins(data: BinaryIO, tracefs: Path, numbers: dict[int, int]) -> list[
     rules = {int(found[1]): rule for (rule, _), text in formats.items() if (found := re.search(rb"\nID: (\d+)", text))}
     found_twins: dict[tuple[_Rule, int], _Twins] = {}
     for attr, spare in pairwise(attrs):
-        if attr.type == TRACEPOINT and attr.sample_type & Sample.CALLCHAIN and (rule := rules.get(attr.config)):
+        is_pair = attr.type == spare.type == TRACEPOINT and attr.config == spare.config
+        if is_pair and attr.sample_type & Sample.CALLCHAIN and (rule := rules.get(attr.config)):
             for cpu, (first_id, spare_id) in enumerate(zip(attr.ids, spare.ids, strict=True)):
                 twins = found_twins.setdefault((rule, cpu), _Twins(rule))
                 twins.with_stacks.append(numbers[first_id])
