@@ -86,7 +86,7 @@ def test_limits_kills_and_calls_agree_with_the_kernels_files(tmp_path):
         script = f"""
             sh -c 'echo $$ > {brief}/cgroup.procs'
             sh -c 'echo $$ > {small}/cgroup.procs; exec "$0" -S -c "b\\"x\\" * 2**30"' {sys.executable}
-            echo $$ > {child}/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=1 count=30000 status=none
+            echo $$ > {child}/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none
         """
         record_raw(tmp_path / "raw", command=["sh", "-c", script])
         counts = dict(line.split() for line in (parent / "cpu.stat").read_text().splitlines())
@@ -102,6 +102,6 @@ def test_limits_kills_and_calls_agree_with_the_kernels_files(tmp_path):
     processes = trace.processes.collect()
     assert processes.filter(pl.col("signal") == 9)["cgroup"].to_list() == [f"/{name}-small"]
     dd = processes.row(by_predicate=pl.col("process") == "dd", named=True)
-    assert 30_000 < dd["write_calls"] < 30_005 and 30_000 < dd["read_calls"] < 30_100  # with the shell's own
+    assert 100_000 < dd["write_calls"] < 100_005 and 100_000 < dd["read_calls"] < 100_100  # with the shell's own
     on_timeline_ns = trace.thread_states.filter(reason="cpu_quota").collect()["duration_ns"].sum()
     assert 0.4 * job["throttled_ns"] < on_timeline_ns < 1.02 * job["throttled_ns"]
