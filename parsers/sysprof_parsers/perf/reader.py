@@ -1,11 +1,13 @@
 """A perf.data as batches of decoded records, in file order."""
 
+import weakref
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -50,27 +52,42 @@ class PerfReader:
     A pipe stream's metadata is complete only after the last batch, and may be a batch ahead before that.
     """
 
-    def __init__(self, paths: Sequence[Path], *, all_chains: bool = True) -> None:
-        self.all_chains = all_chains
-        """If not, only the idle thread's: even a function table needs those, to tell its interrupts from its rest."""
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.with_chains = True
+        """If a caller clears this, batches lack their chains, which `chains_again` can read later."""
         with paths[0].open("rb") as file:
             self.metadata, extent = read_header(file)
         self.record_counts: Counter[int] = Counter()
         self._extents = [(paths[0], extent), *((path, range(path.stat().st_size)) for path in paths[1:])]
         self._plans: Plans | None = None
         self._word_buffers = Buffers()
+        self._held: dict[Path, BinaryIO] = {}
         if self.metadata.is_directory and len(paths) == 1:
             self.metadata.flaws["missing_parts"] += 1
 
     def __iter__(self) -> Generator[Batch, None, None]:
         """A caller that stops early closes the generator, to end the thread that reads ahead."""
-        decoded = (
-            self._decode(block, number, done) for number, (block, done) in enumerate(self._blocks(self.metadata))
-        )
-        with closing(one_ahead(decoded)) as batches:
+
+        def decoded() -> Generator[Batch, None, None]:
+            for number, (block, done) in enumerate(self._blocks(self.metadata)):
+                self._count_records(block)
+                yield self._decode(block, number, done, self.with_chains)
+
+        with closing(one_ahead(decoded())) as batches:
             for batch in batches:
                 self._count_flaws(batch.rows)
                 yield batch
+
+    def hold_files(self) -> None:
+        """Keep the files open while this reader lasts, so that it can read them again even if they are deleted."""
+        for path, _ in self._extents:
+            self._held[path] = path.open("rb", buffering=0)
+            weakref.finalize(self, self._held[path].close)
+
+    def chains_again(self) -> Generator[Batch, None, None]:
+        """The same batches with their chains, unless the file has changed."""
+        blocks = enumerate(self._blocks(Metadata(self.metadata.layouts)))
+        return one_ahead(self._decode(block, number, done, with_chains=True) for number, (block, done) in blocks)
 
     def data_again(self, numbers: Collection[int]) -> Generator[Bytes, None, None]:
         """The `data` of these batches in file order, unless the file has changed. It is cheaper than keeping it."""
@@ -81,18 +98,21 @@ class PerfReader:
         """Each with the fraction done."""
         total_bytes, done_bytes = sum(len(extent) for _, extent in self._extents), 0
         for path, extent in self._extents:
-            with path.open("rb", buffering=0) as file:
+            with nullcontext(self._held[path]) if self._held else path.open("rb", buffering=0) as file:
                 stream = RecordStream(file, extent, metadata)
                 for block in stream:
                     yield block, min((done_bytes + stream.position - extent.start) / total_bytes, 1)
             done_bytes += len(extent)
 
-    def _decode(self, block: Block, number: int, fraction_done: float) -> Batch:
+    def _count_records(self, block: Block) -> None:
         counts = np.bincount(block.types)
         present = {int(record_type): int(counts[record_type]) for record_type in np.flatnonzero(counts)}
         self.record_counts.update(present)
         if self._plans is None or present.keys() & {Record.ATTR, Record.FEATURE, Record.SIMPLEPERF_EVENT_IDS}:
             self._plans = make_plans(self.metadata)
+
+    def _decode(self, block: Block, number: int, fraction_done: float, with_chains: bool) -> Batch:
+        assert self._plans
         layouts, plans, count = self.metadata.layouts, self._plans, len(block.offsets)
         header_at = offsets_in(layouts.record_header)
         types = (int(Record.SAMPLE), int(Record.CALLCHAIN_DEFERRED), FIRST_USER_RECORD)
@@ -102,7 +122,7 @@ class PerfReader:
         words = self._word_buffers.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
         swap = layouts.order == ">"
         tables = (plans.per_attr, plans.ids, plans.attr_of_id, codes)
-        decode_records(block.data, block.offsets, swap, *tables, self.all_chains, rows, words, starts)
+        decode_records(block.data, block.offsets, swap, *tables, with_chains, rows, words, starts)
         return Batch(block.data, rows, words[: starts[-1]], starts, plans, number, fraction_done)
 
     def _count_flaws(self, rows: Array) -> None:

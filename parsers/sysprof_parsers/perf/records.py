@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sysprof_parsers.binary.reads import i64, u16, u32, wide
+from sysprof_parsers.binary.reads import i64, prefetch, u16, u32, wide
 from sysprof_parsers.columns.arrays import Array, Bytes, Int32s, Int64s
 from sysprof_parsers.machine_code.decorators import compiled, helper
 
@@ -31,6 +31,7 @@ COMPRESSED2_HEAD_BYTES = 16
 
 _HEADER_BYTES = 8
 _LENGTH_MASK = (1 << 48) - 1  # keeps a damaged length from overflowing a position
+_FIRST_BYTE_AHEAD, _LAST_BYTE_AHEAD, _CACHE_LINE_BYTES = 2048, 2304, 64
 _HIGHEST_TYPE = 0xFFFF
 _BAD = 1 << 40  # a position past the end of every block
 
@@ -81,6 +82,9 @@ def find_records(
     auxtrace, tracing_data, longest_tracing_record, compressed2 = appendages
     count, at = 0, wide(0)
     while at + _HEADER_BYTES <= len(data):
+        # Each record's place is known only from the one before, so every header would be a wait for memory.
+        for ahead in range(_FIRST_BYTE_AHEAD, _LAST_BYTE_AHEAD, _CACHE_LINE_BYTES):
+            prefetch(data, at + ahead)
         kind, size = _half(data, at, swap), _short(data, at + size_at, swap)
         if kind == compressed2 and at + COMPRESSED2_HEAD_BYTES <= len(data):
             whole = COMPRESSED2_HEAD_BYTES + (_word(data, at + _HEADER_BYTES, swap) & _LENGTH_MASK)
@@ -119,7 +123,7 @@ def decode_records(
     ids: Int64s,
     attr_of_id: Int64s,
     codes: tuple[int, ...],
-    all_chains: bool,
+    with_chains: bool,
     rows: Array,
     words: Int64s,
     starts: Int64s,
@@ -214,7 +218,7 @@ def decode_records(
         if at > end:
             continue
         row.attr = attr
-        if row.tid and not all_chains:
+        if not with_chains:
             continue
 
         addresses, user_at = 0, -1

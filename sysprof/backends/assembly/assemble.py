@@ -2,36 +2,33 @@
 
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from sysprof import progress, text
-from sysprof.backends.assembly.capture import ABSENT, LIFECYCLE, MAPPINGS, Capture
+from sysprof import progress
+from sysprof.backends.assembly.capture import ABSENT, LIFECYCLE, MAPPINGS, Capture, Unwind
 from sysprof.backends.assembly.event_windows import EventWindows
 from sysprof.backends.assembly.history import History
 from sysprof.backends.assembly.identities import Identities, sightings
+from sysprof.backends.assembly.once import Once
 from sysprof.backends.assembly.stack_tree import StackTree
+from sysprof.backends.assembly.stacks import Stacks
 from sysprof.backends.assembly.time_order import TimeOrder
 from sysprof.backends.inputs.source import Source
 from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps, build_address_maps
 from sysprof.symbols.symbolizer import Symbolizer
+from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Store
-from sysprof_parsers.columns.arrays import Columns, Int32s, Int64s, with_room
+from sysprof_parsers.columns.arrays import Columns, Int64s, with_room
 from sysprof_parsers.columns.prefetch import both
 from sysprof_parsers.machine_code.decorators import on_compiling
-
-Unwind = Callable[[Columns, Int32s], Int32s]
-"""From a chunk and each event's version of its address space, the ids of the whole chains."""
 
 on_compiling(lambda: progress.report(progress.COMPILING))
 
 _KERNEL_SPACE = 0  # a process's address space is its key + 1
-_WHY_TRUNCATED = {
-    "linux": "Supply missing binaries with --symbols, or record deeper stacks.",
-    "windows": "Windows stops at 192 frames, at x86 code without frame pointers and, in version 7, at JIT code.",
-}
 _COPIED = ("time_ns", "type_id", "cpu", "duration_ns", "weight", "cpu_ns", "idle")
 
 
@@ -57,42 +54,48 @@ def assemble(
 ) -> Assembly:
     progress.report("Resolving processes")
     modules = _module_table(capture.modules)
-    symbolizer = Symbolizer(
-        modules,
-        capture.info,
-        source.symbols,
-        capture.problems,
-        source.folder,
-        capture.embedded_kallsyms,
-        source.files[0],
-    )
+    make_symbolizer = partial(
+        Symbolizer, modules, capture.info, source.symbols, folder=source.folder,
+        embedded_kallsyms=capture.embedded_kallsyms, trace_file=source.files[0],
+    )  # fmt: skip
+    symbolizer = make_symbolizer(capture.problems)
     resolver, order = both(lambda: _Resolver(capture), lambda: TimeOrder(capture.events, capture.origin_ns))
     identities = resolver.identities
-    unwind = make_unwind(symbolizer, resolver.maps) if make_unwind else None
-    events = order.sorted(_resolved_chunks(capture, resolver, unwind))
+    stacks = Stacks(capture, resolver.tree, partial(make_unwind, symbolizer, resolver.maps) if make_unwind else None)
+    events = order.sorted(_resolved_chunks(capture, resolver, stacks))
     capture.events.clear()
-    resolver.count_problems(capture.info.os)
 
     store = Store(replace(capture.info, duration_ns=max(resolver.last_ns, capture.end_ns)), capture.problems)
     types = [(event_type.name, event_type.kind, event_type.primary) for event_type in capture.event_types]
     store.provide("event_types", pl.DataFrame(types, schema=KEYED["event_types"], orient="row"))
-    store.provide_by_range("events", lambda: events.between)
+    store.provide_by_range("events", partial(events.by_range, waits_for_late_columns=not capture.late_chains))
     store.provide("identities", identities.table)
     store.provide("processes", identities.processes)
     store.provide("threads", identities.threads)
     store.provide("modules", modules)
-    store.provide("nodes", resolver.tree.nodes())
-    _provide_frames(store, symbolizer, resolver.tree.frames(), resolver.samples_per_frame)
+    named = partial(_named, resolver.samples_per_frame)
+    tree = Once(partial(stacks.finish, events), source.name)
+    if capture.late_chains:
+        events.add_late_column("stack_id", tree)
+        # What cannot be named is reported once, with all the frames.
+        frames = resolver.tree.frames()
+        sampled = Once(lambda: named(frames, make_symbolizer(Problems())), source.name)
+        store.sampled_frames = lambda: store.frame("frames") if store.was_read("frames") else sampled()
+    else:
+        tree()
+    store.provide("nodes", lambda: tree()[0])
+    store.provide("frames", lambda: named(tree()[1], symbolizer))
+    store.provide("source_lines", partial(_source_lines, store, symbolizer))
     return Assembly(store, identities, events)
 
 
-def _resolved_chunks(capture: Capture, resolver: "_Resolver", unwind: Unwind | None) -> Generator[Columns, None, None]:
+def _resolved_chunks(capture: Capture, resolver: "_Resolver", stacks: Stacks) -> Generator[Columns, None, None]:
     for index in range(len(capture.events)):
-        progress.report("Unwinding stacks" if unwind else "Resolving stacks", index / len(capture.events))
+        progress.report("Resolving stacks", index / len(capture.events))
         chunk = capture.events.take(index)
         if len(chunk["time_ns"]):
             chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns
-            yield resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, unwind)
+            yield resolver.resolve(capture.finish_chunk(chunk) if capture.finish_chunk else chunk, stacks)
 
 
 def _without_stamps(seen: pl.DataFrame, stated: pl.DataFrame) -> pl.DataFrame:
@@ -110,21 +113,17 @@ def _module_table(modules: pl.DataFrame) -> pl.DataFrame:
     ).collect()
 
 
-def _provide_frames(store: Store, symbolizer: Symbolizer, frames: pl.DataFrame, sample_counts: Int64s) -> None:
-    def named() -> pl.DataFrame:
-        progress.report("Reading symbols")
-        keyed = conform(frames.lazy(), KEYED["frames"]).collect()
-        counts = with_room(sample_counts, keyed.height)[: keyed.height]
-        return symbolizer.named(keyed, counts)
+def _named(sample_counts: Int64s, frames: pl.DataFrame, symbolizer: Symbolizer) -> pl.DataFrame:
+    progress.report("Reading symbols")
+    keyed = conform(frames.lazy(), KEYED["frames"]).collect()
+    return symbolizer.named(keyed, with_room(sample_counts, keyed.height)[: keyed.height])
 
-    def lines() -> pl.DataFrame:
-        from sysprof.symbols.names.source_lines import source_lines
 
-        progress.report("Reading source lines")
-        return source_lines(symbolizer, store.frame("frames"))
+def _source_lines(store: Store, symbolizer: Symbolizer) -> pl.DataFrame:
+    from sysprof.symbols.names.source_lines import source_lines
 
-    store.provide("frames", named)
-    store.provide("source_lines", lines)
+    progress.report("Reading source lines")
+    return source_lines(symbolizer, store.frame("frames"))
 
 
 class _Resolver:
@@ -135,7 +134,7 @@ class _Resolver:
         stated = conform(capture.lifecycle.lazy(), LIFECYCLE).collect()
         seen, is_unix = sightings(capture.events, capture.origin_ns, changes), capture.info.os == "linux"
         identities = Identities(pl.concat([stated, seen if is_unix else _without_stamps(seen, stated)]), unix=is_unix)
-        self.identities, self._problems = identities, capture.problems
+        self.identities = identities
         times = changes["time_ns"].to_numpy()
         spaces, parents = (
             identities.process_keys(times, changes[pid].fill_null(ABSENT).to_numpy()) + 1
@@ -149,10 +148,8 @@ class _Resolver:
         self._is_primary = np.array([event_type.primary for event_type in capture.event_types], np.bool_)
         self.samples_per_frame = np.zeros(0, np.int64)
         self.last_ns = self._rows = 0
-        # Of all events, and of the CPU profile alone.
-        self._stacks, self._truncated_stacks = np.zeros((2, 2), np.int64)
 
-    def resolve(self, chunk: Columns, unwind: Unwind | None) -> Columns:
+    def resolve(self, chunk: Columns, stacks: Stacks) -> Columns:
         times = chunk["time_ns"]
         keyed = {name: chunk[name] for name in _COPIED if name in chunk}
         keyed.setdefault("idle", np.zeros(len(times), np.bool_))
@@ -171,20 +168,4 @@ class _Resolver:
             counted = frame_ids[is_busy_sample & (frame_ids >= 0)]
             self.samples_per_frame = with_room(self.samples_per_frame, int(frame_ids.max()) + 1)
             np.add.at(self.samples_per_frame, counted, 1)
-        if "chain_id" in chunk:
-            chain_ids = unwind(chunk, user_roots) if unwind else chunk["chain_id"]
-            keyed["stack_id"], truncated = self.tree.stack_ids(chain_ids, user_roots, kernel_roots)
-            has_stack = keyed["stack_id"] >= 0
-            self._stacks += [np.count_nonzero(has_stack), np.count_nonzero(has_stack & is_busy_sample)]
-            self._truncated_stacks += [np.count_nonzero(truncated), np.count_nonzero(truncated & is_busy_sample)]
-        return keyed
-
-    def count_problems(self, os_name: str) -> None:
-        of_all, of_samples = map(text.percent, self._truncated_stacks / np.maximum(self._stacks, 1))
-        among = f" ({of_samples} of the CPU samples)" if self._stacks[1] and of_samples != of_all else ""
-        self._problems.add(
-            "truncated_stacks",
-            self._truncated_stacks[0],
-            f"{of_all} of the stacks{among} end early and are marked `truncated`, so their outer callers get too "
-            f"little total time. {_WHY_TRUNCATED[os_name]}",
-        )
+        return keyed | stacks.add(chunk, int(keyed["row"][0]), user_roots, kernel_roots, is_busy_sample)

@@ -13,7 +13,7 @@ from sysprof.backends.assembly.spool import Spool
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.problems import Problems
 from sysprof.trace.schema import ADDRESS, INT, TEXT, Schema
-from sysprof_parsers.columns.arrays import Columns
+from sysprof_parsers.columns.arrays import Columns, Int32s
 from sysprof_parsers.columns.chains import Chains
 
 ABSENT = -1
@@ -71,6 +71,10 @@ MAPPINGS: Schema = {
 }
 
 
+Unwind = Callable[[Columns, Int32s], Int32s]
+"""From a chunk and each event's version of its address space, the ids of the whole chains."""
+
+
 @dataclass(frozen=True)
 class EventType:
     name: str
@@ -95,4 +99,8 @@ class Capture:
     """The recording is known to have lasted until then, even if its events end sooner."""
     finish_chunk: Callable[[Columns], Columns] | None = None
     """Applied to each chunk as it leaves the spool, for what is known only at the file's end. Keeps rows and times."""
+    late_chains: Callable[[Spool], None] | None = None
+    """With this, stacks are built only when they are asked for. It then gives each chunk of a spool its `chain_id`."""
+    after_stacks: Callable[[], None] | None = None
+    """Called once all stacks are built."""
     embedded_kallsyms: bytes | None = None

@@ -1,6 +1,6 @@
 """The keyed events of a recording, in windows of time."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from sysprof.backends.assembly.spool import Spool
 from sysprof.backends.assembly.time_windows import TimeWindows
 from sysprof.trace.schema import KEY, KEYED, conform
+from sysprof.trace.store import ByRange
 from sysprof_parsers.columns.arrays import Bools, Columns
 
 SCHEMA = {**KEYED["events"], "row": KEY}
@@ -21,6 +22,21 @@ class EventWindows(TimeWindows):
         super().__init__(self.spool_alike(), SCHEMA, NULLABLE)
         self._first_ids = [0]
         self._has_type: list[Bools] = []
+        self._late: dict[str, Callable[[], object]] = {}
+
+    @property
+    def count(self) -> int:
+        return self._first_ids[-1]
+
+    def add_late_column(self, name: str, update: Callable[[], object]) -> None:
+        """`update` puts the column right in `spool`. It runs before the column is read, perhaps more than once."""
+        self._late[name] = update
+        vars(self).pop("_frames", None)
+
+    def by_range(self, *, waits_for_late_columns: bool) -> ByRange:
+        if waits_for_late_columns:
+            self._complete(None)
+        return self.between
 
     def spool_alike(self) -> Spool:
         """For a table that grows with the events: in memory if they are, and else in a file."""
@@ -33,6 +49,7 @@ class EventWindows(TimeWindows):
         self._has_type.append(np.bincount(window["type_id"]) > 0)
 
     def read(self, index: int, names: Collection[str] | None = None) -> Columns:
+        self._complete(names)
         columns = super().read(index, names)
         if names is None or "event_id" in names:
             columns["event_id"] = np.arange(*self._first_ids[index : index + 2])
@@ -54,6 +71,16 @@ class EventWindows(TimeWindows):
         if not frames:
             return pl.DataFrame(schema=schema)
         return conform(pl.concat(frames, how="diagonal").lazy(), schema).collect(engine="in-memory").rechunk()
+
+    def _complete(self, names: Collection[str] | None) -> None:
+        for name, update in list(self._late.items()):
+            if names is None or name in names:
+                update()
+                self._late.pop(name, None)
+
+    def _is_in_memory(self) -> bool:
+        """Only a source that is told which columns a query needs can leave the late ones unbuilt."""
+        return super()._is_in_memory() and not self._late
 
     def _wanted_types(self, index: int, type_ids: Collection[int]) -> Bools:
         present = self._has_type[index]

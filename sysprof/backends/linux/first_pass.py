@@ -17,6 +17,7 @@ from sysprof.backends.linux.user_stacks import UserStacks
 from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s, groups
 from sysprof_parsers.columns.chains import Chains
 from sysprof_parsers.columns.ranges import numbers_at
+from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import FIRST_USER_RECORD, Record
 from sysprof_parsers.perf.counters import CounterReadings
 from sysprof_parsers.perf.layouts import offsets_in
@@ -31,7 +32,7 @@ class Collection:
     """Everything that the pass keeps. Times are still those of perf's clock."""
 
     def __init__(self, reader: PerfReader) -> None:
-        self._all_chains = reader.all_chains
+        self._reader = reader
         self.metadata = reader.metadata
         self.types = EventTypes(self.metadata)
         self.clock = Clock()
@@ -54,13 +55,43 @@ class Collection:
         if self.perf_command.is_attached and started_ns and sleep_ns:
             self.clock.widen(started_ns, started_ns + sleep_ns)
 
+    def add_chains(self, chunks: Spool) -> None:
+        """Give the chunks of samples the chains that the pass left out, from a second reading of the file."""
+        if self._reader.with_chains:
+            return
+        index_of = {int(chunks.read(index, ["batch"])["batch"][0]): index for index in range(len(chunks))}
+        with closing(self._reader.chains_again()) as batches:
+            for batch in batches:
+                progress.report("Reading stacks", batch.fraction_done)
+                self.user_stacks.add_deferred(batch, split_records(batch.rows)[1])
+                if (index := index_of.get(batch.number)) is None:
+                    continue
+                chunk = chunks.read(index, ["batch", "record"])
+                if not np.array_equal(chunk["batch"], _fingerprint(batch)):
+                    break
+                chunks.update(index, self._chain_columns(batch, chunk["record"].astype(np.int64)))
+                del index_of[batch.number]
+        if index_of:
+            raise FormatError("it has changed since it was opened")
+        for index in range(len(chunks)):
+            chunk = chunks.read(index, ["tid", "cookie", "chain_id"])
+            self.user_stacks.join_deferred(chunk)
+            chunks.update(index, {"chain_id": chunk["chain_id"]})
+
+    def _chain_columns(self, batch: Batch, records: Int64s) -> Columns:
+        if not (len(batch.words) or batch.plans.per_attr["has_chain"].any()):
+            return {}
+        chain_ids = self.chains.intern(batch.words, batch.starts)[records]
+        return {"chain_id": chain_ids} | self.user_stacks.columns(batch, records)
+
     def _add(self, batch: Batch) -> None:
         rows, times = batch.rows, self.clock.times(batch)
         samples, others = split_records(rows)
         if len(samples):
             self._add_samples(batch, samples, times)
         if len(others):
-            self.user_stacks.add_deferred(batch, others)
+            if self._reader.with_chains:
+                self.user_stacks.add_deferred(batch, others)
             self._add_records(batch, others, times)
         self._records_before += len(rows)
 
@@ -78,9 +109,10 @@ class Collection:
         attrs, chunk["weight"] = members[1:] if members else (record_attrs, chunk["weight"])
         if not plans["ip"].all():
             chunk["space"][plans["ip"][record_attrs] == 0] = NO_ADDRESS
-        if len(batch.words) or (self._all_chains and plans["has_chain"].any()):
-            chunk["chain_id"] = self.chains.intern(batch.words, batch.starts)[records]
-            chunk |= self.user_stacks.columns(batch, records) if self._all_chains else {}
+        if self._reader.with_chains:
+            chunk |= self._chain_columns(batch, records)
+        else:
+            chunk |= {"record": records.astype(np.int32), "batch": _fingerprint(batch)}
         self.call_arguments.add(batch, records, self.event_count)
         for attr, places in groups(attrs):
             type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
@@ -147,3 +179,8 @@ class Collection:
         if count := len(chunk["time_ns"]):
             self.events.append(chunk)
             self.event_count += count
+
+
+def _fingerprint(batch: Batch) -> Int64s:
+    """The batch's number, and what would differ in another recording."""
+    return np.array([batch.number, len(batch.rows), batch.rows["time"].sum()])

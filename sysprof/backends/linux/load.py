@@ -19,12 +19,22 @@ from sysprof.symbols.names.jit import jit_mappings
 from sysprof.trace.problems import Problems
 from sysprof.trace.store import Store
 from sysprof_parsers.columns.arrays import Columns
-from sysprof_parsers.perf.codes import Record
+from sysprof_parsers.perf.attrs import TRACEPOINT
+from sysprof_parsers.perf.codes import Record, Sample
+from sysprof_parsers.perf.metadata import Metadata
 from sysprof_parsers.perf.reader import PerfReader
+
+LATE_STACKS_FROM_BYTES = 32 << 20
 
 
 def read(source: Source) -> Store:
-    collection = Collection(PerfReader(source.files, all_chains=source.wants_stacks))
+    reader = PerfReader(source.files)
+    stacks_can_wait = _stacks_can_wait(source, reader.metadata)
+    if stacks_can_wait:
+        reader.hold_files()
+        # Beside copies of the stack, chains cost next to nothing. Then it is the unwinding that waits.
+        reader.with_chains = any(attr.sample_type & Sample.STACK_USER for attr in reader.metadata.attrs)
+    collection = Collection(reader)
     if collection.record_counts[Record.STAT] and not collection.record_counts[Record.SAMPLE]:
         raise Error(
             f"No events are in {source.name}: it comes from `perf stat record`, which keeps only totals of counters. "
@@ -32,9 +42,10 @@ def read(source: Source) -> Store:
         )
     capture = _capture(collection, source)
     user_stacks = collection.user_stacks
+    capture.late_chains = collection.add_chains if stacks_can_wait else None
+    capture.after_stacks = lambda: user_stacks.count_problems()
     make_unwind = partial(user_stacks.unwinding, arch=capture.info.arch, problems=capture.problems)
     assembly = assemble(capture, source, make_unwind if user_stacks.has_dumps else None)
-    user_stacks.count_problems()
     recorded = Recorded(collection, assembly)
     tallied = zip(capture.event_types, collection.types.tallies, strict=True)
     has_idle_samples = any(tally.in_idle_thread and event_type.kind == "sample" for event_type, tally in tallied)
@@ -48,6 +59,20 @@ def read(source: Source) -> Store:
             "Record with `sysprof record -p`, or with `perf record -k mono -p PID -- sleep SECONDS`.",
         )
     return with_python_frames(recorded)
+
+
+def _stacks_can_wait(source: Source, metadata: Metadata) -> bool:
+    """Stacks are most of the work on a profile, and many questions need none. Waiting means reading the file twice.
+
+    That does not pay for a small file, nor for tracepoints, whose stacks say why threads wait. A pipe stream does not
+    say ahead what it holds.
+    """
+    return (
+        not source.wants_stacks
+        and sum(path.stat().st_size for path in source.files) >= LATE_STACKS_FROM_BYTES
+        and any(attr.sample_type & Sample.CALLCHAIN for attr in metadata.attrs)
+        and not any(attr.type == TRACEPOINT for attr in metadata.attrs)
+    )
 
 
 def _capture(collection: Collection, source: Source) -> Capture:

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 import sysprof
-from sysprof.backends.assembly import spool, time_order
+from sysprof.backends.assembly import spool
+from sysprof.backends.linux import load
 from sysprof.backends.linux.first_pass import Collection
 from sysprof.trace.problem_codes import LOSSES
 from sysprof_parsers.perf import stream
@@ -23,6 +24,7 @@ from sysprof_parsers.perf.codes import (
 )
 from sysprof_parsers.perf.reader import PerfReader
 from tests.support.perf_builder import ORIGIN_NS, USUAL, PerfBuilder, chain
+from tests.support.small_windows import small_windows
 
 KERNEL = 0xFFFF_FFFF_8100_0000
 
@@ -103,8 +105,9 @@ def test_the_result_is_the_same_when_nothing_fits_in_memory(opened, monkeypatch)
     whole = opened(builder)
     monkeypatch.setattr(stream, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(time_order, "WINDOW_ROWS", 300)
-    spilled = opened(builder)
+    monkeypatch.setattr(load, "LATE_STACKS_FROM_BYTES", 0)
+    with small_windows(300):
+        spilled = opened(builder)
     assert story(spilled) == story(whole)
     assert stacks(spilled) == stacks(whole)
     is_late = pl.col("time_ns").map_batches(lambda times: times > 500, pl.Boolean, is_elementwise=True)
@@ -142,7 +145,20 @@ def test_a_cut_at_any_byte_gives_the_records_before_it(tmp_path):
             assert problems(trace).keys() & {"cut_short", "damaged_metadata"}
 
 
-def test_deferred_user_frames_join_their_samples(opened):
+def test_a_file_that_is_overwritten_before_its_stacks_are_read_says_so(opened, monkeypatch):
+    monkeypatch.setattr(load, "LATE_STACKS_FROM_BYTES", 0)
+    trace, other = opened(family()), family()
+    other.records.pop(2)
+    opened(other)
+    assert story(trace) == FAMILY
+    for table in ("samples", "stacks"):
+        with pytest.raises(sysprof.Error, match="changed since it was opened"):
+            getattr(trace, table).collect()
+
+
+@pytest.mark.parametrize("late_from_bytes", [0, load.LATE_STACKS_FROM_BYTES])
+def test_deferred_user_frames_join_their_samples(opened, monkeypatch, late_from_bytes):
+    monkeypatch.setattr(load, "LATE_STACKS_FROM_BYTES", late_from_bytes)
     builder = PerfBuilder()
     for time_ns, pid, cookie in [(0, 5, 71), (1, 5, 71), (2, 6, 71), (3, 5, 72)]:
         frames = [*chain(kernel=[KERNEL + time_ns]), DEFERRED_USER_FRAMES, cookie]

@@ -8,9 +8,8 @@ import polars as pl
 import pytest
 
 import sysprof
-from sysprof.analysis import top_functions
-from sysprof.backends.inputs.open import open_for
-from sysprof.symbols.options import SymbolOptions
+from sysprof.backends.linux import load
+from sysprof.trace.trace import view_of
 from tests.support.needs import need_perf, need_root
 
 
@@ -67,9 +66,15 @@ def test_a_recording_can_be_piped_in(planted):
     assert b"hot_60" in report.stdout
 
 
-def test_a_function_table_is_the_same_without_stacks(planted, tmp_path):
+@pytest.mark.parametrize("stacks", ["fp", "dwarf"])
+def test_stacks_that_wait_until_they_are_asked_for_are_the_same(planted, tmp_path, monkeypatch, stacks):
     need_root()
-    output = record(tmp_path, "-a", "-g", "--", planted, "tree")
-    whole, quick = (open_for(output, SymbolOptions(), stacks=stacks) for stacks in (True, False))
-    assert top_functions(quick, totals=False).equals(top_functions(whole, totals=False))
-    assert quick.samples.filter(pl.col("tid") > 0).collect()["stack_id"].count() == 0
+    output = record(tmp_path, "-a", "-F", "499", "--call-graph", stacks, "--", planted, "cpu", "0.2")
+    whole = sysprof.open(output)
+    monkeypatch.setattr(load, "LATE_STACKS_FROM_BYTES", 0)
+    late = sysprof.open(output)
+    output.unlink()
+    assert late.samples.select("function").collect().equals(whole.samples.select("function").collect())
+    assert not view_of(late).store.was_read("nodes")
+    for table in ("samples", "stacks", "problems"):
+        assert getattr(late, table).collect().equals(getattr(whole, table).collect())

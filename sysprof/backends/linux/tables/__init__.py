@@ -8,7 +8,7 @@ from sysprof.backends.linux.tables.calls import provide_calls
 from sysprof.backends.linux.tables.disk_io import disk_io
 from sysprof.backends.linux.tables.exit_codes import with_exit_codes
 from sysprof.backends.linux.tables.file_io import file_io
-from sysprof.backends.linux.tables.idle_samples import with_interrupts_as_busy
+from sysprof.backends.linux.tables.idle_samples import count_interrupts_as_busy
 from sysprof.backends.linux.tables.interrupts import interrupts
 from sysprof.backends.linux.tables.memory import memory, page_faults
 from sysprof.backends.linux.tables.roles import with_roles
@@ -31,7 +31,7 @@ def provide(recorded: Recorded, folder: Path | None, *, has_idle_samples: bool) 
     store.provide_by_range("thread_states", partial(thread_states, recorded))
     provide_calls(recorded)
     if has_idle_samples:
-        store.refine("events", partial(with_interrupts_as_busy, store))
+        count_interrupts_as_busy(recorded.assembly)
     store.refine("processes", partial(with_roles, recorded), partial(with_exit_codes, recorded))
     if folder:
         from sysprof.backends.linux.tables.recorder_notes import apply_notes, read_notes

@@ -1,10 +1,12 @@
 """The idle thread is not idle while it serves an interrupt. Only the names of its frames can tell."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
+from sysprof.backends.assembly.assemble import Assembly
 from sysprof.trace.ancestors import marked_or_below
-from sysprof.trace.store import Store
 
 _INTERRUPT_WORK = (
     r"^(__)?(do_softirq|handle_softirqs|do_IRQ|irq_exit(_rcu)?|common_interrupt|handle_irq_event\w*|gic_handle_irq"
@@ -12,15 +14,23 @@ _INTERRUPT_WORK = (
 )
 
 
-def with_interrupts_as_busy(store: Store, events: pl.LazyFrame) -> pl.LazyFrame:
+def count_interrupts_as_busy(assembly: Assembly) -> None:
+    """Corrects the events' `idle`, when that is first read."""
+    assembly.windows.add_late_column("idle", partial(assembly.store.cached, "idle", partial(_correct, assembly)))
+
+
+def _correct(assembly: Assembly) -> None:
+    store, windows = assembly.store, assembly.windows
     frames = store.frame("frames").select(pl.col("kernel") & pl.col("function").str.contains(_INTERRUPT_WORK))
     is_interrupt = frames.to_series().fill_null(False).to_numpy()
     if not is_interrupt.any():
-        return events
+        return
     nodes = store.frame("nodes")
     inside = marked_or_below(nodes["parent"].to_numpy(), is_interrupt[nodes["frame_id"].to_numpy()])
-    serving = [
-        pl.col(key).is_in(pl.Series(np.flatnonzero(flags), dtype=pl.Int32).implode()).fill_null(False)
-        for key, flags in (("stack_id", inside & nodes["is_stack"].to_numpy()), ("frame_id", is_interrupt))
-    ]
-    return events.with_columns(pl.col("idle") & ~pl.any_horizontal(serving))
+    # One more entry, for the id -1.
+    serving = {"stack_id": np.append(inside, False), "frame_id": np.append(is_interrupt, False)}
+    for index in range(len(windows.spool)):
+        idle = windows.spool.read(index, ["idle"])["idle"]
+        for name, ids in windows.read(index, serving).items():
+            idle = idle & ~serving[name].take(ids)
+        windows.spool.update(index, {"idle": idle})
