@@ -9,7 +9,7 @@ class TraceInfo:
     """What was recorded, where and when. A fact that the source does not state is None."""
 
     os: str
-    """`linux` or `windows`."""
+    """`linux`, `windows`, or `unknown` for a profile that does not say."""
     records: int = 0
     """Records in the file, of every type."""
     duration_ns: int = 0
@@ -31,3 +31,5 @@ class TraceInfo:
     system_wide: bool | None = None
     cpu_time_from: str | None = None
     """`switches` where CPU times are measured, and exact unless events were lost; `samples` where estimated."""
+    has_times: bool = True
+    """False for a profile that does not say when samples were taken. Their `time_ns` is null (0 in keyed tables)."""

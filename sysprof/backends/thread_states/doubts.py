@@ -68,10 +68,16 @@ class Doubts:
 def _strangers(assembly: Assembly, threads: Array) -> Bools:
     """For each who_id, whether it shows only where it met a recorded thread, and may have done anything in between.
 
-    Such a thread often leaves a CPU unseen, or the trace does not even know its process.
+    Such a thread often leaves a CPU unseen, or the trace does not even know its process. One that shows only a few
+    times may do neither. So where most threads are strangers, only processes that have samples are believed.
     """
-    often_lost = np.append(threads["lost"] > _CUT_DOWN_SHARE * threads["runs"], False)
-    is_stranger: Bools = often_lost[assembly.identities.thread_key_of] | (assembly.identities.process_key_of == NONE)
+    identities, often_lost = assembly.identities, threads["lost"] > _CUT_DOWN_SHARE * threads["runs"]
+    is_stranger: Bools = np.append(often_lost, False)[identities.thread_key_of] | (identities.process_key_of == NONE)
+    if 2 * np.count_nonzero(often_lost) > np.count_nonzero(threads["runs"]):
+        samples = assembly.scan(assembly.store.frame("event_types")["primary"].arg_true())
+        sampled = samples.select(pl.col("who_id").drop_nulls().unique()).collect().to_series().to_numpy()
+        if len(sampled):
+            is_stranger |= ~np.isin(identities.process_key_of, identities.process_key_of[sampled])
     return is_stranger
 
 

@@ -131,10 +131,7 @@ def test_a_table_has_one_schema_on_both_systems(stored, windows, table):
 
 def test_a_trace_cut_down_to_a_few_processes_charges_nothing_to_strangers(windows):
     states = windows.thread_states.collect()
-    threads = states.group_by("tid").agg(is_stranger=(pl.col("state") == "unknown").all())
-    sampled_tids = windows.samples.collect()["tid"].implode()
-    assert threads["is_stranger"].mean() > 0.75
-    assert not threads.filter(pl.col("tid").is_in(sampled_tids))["is_stranger"].all()
+    assert set(states.filter(pl.col("state") != "unknown")["pid"]) == set(windows.samples.collect()["pid"])
     assert "cpu_contention" not in explain(windows)["cause"]
 
 
