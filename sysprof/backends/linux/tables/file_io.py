@@ -3,48 +3,29 @@
 import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.backends.linux.tables.descriptors import as_descriptor, with_meanings
 from sysprof.backends.linux.tables.tracepoints import in_order, key_of, losses_before, rows_of
+from sysprof.trace.schema import INT, TEXT
 
 _OPS = {
     **dict.fromkeys(("open", "openat", "openat2", "creat"), "open"),
     **dict.fromkeys(("fsync", "fdatasync", "sync_file_range", "syncfs", "sync", "msync"), "sync"),
 }
-# These give a descriptor a new meaning, or take it away. They are read only to forget its path.
+# These give a descriptor a new meaning. They are read only to forget its path.
 _REBINDING = ("dup", "dup2", "dup3")
 _COLUMNS = ("event_id", "time_ns", "who_id", "stack_id")
+_O_TMPFILE = 0o20000000
+"""Such an open names a folder, and gives a file without a name."""
 
 
-def file_io(recorded: Recorded) -> pl.LazyFrame:
-    entries, exits = [], []
-    for call, op in _OPS.items():
-        rows = rows_of(recorded, f"syscalls:sys_enter_{call}", _COLUMNS, "fd", "__filename_val", "__pathname_val")
-        if rows is not None:
-            path = pl.coalesce("f___filename_val", "f___pathname_val").replace("", None)
-            entries.append(rows.select(*_COLUMNS, call=pl.lit(call), op=pl.lit(op), fd="f_fd", path=path))
-    if not entries:
-        return pl.LazyFrame()
-    for call in (*_OPS, *_REBINDING):
-        if (rows := rows_of(recorded, f"syscalls:sys_exit_{call}", _COLUMNS[:3], "ret")) is not None:
-            exits.append(rows.with_columns(call=pl.lit(call), binds=_OPS.get(call) != "sync"))
-    events = in_order([*entries, *exits]).with_columns(key_of(recorded, "thread_key"), key_of(recorded, "process_key"))
-    events = events.with_columns(losses_before(recorded, events))
-
-    def beside(column: str, step: int) -> pl.Expr:
-        return pl.col(column).shift(step).over("thread_key")
-
-    def same_call(step: int) -> pl.Expr:
-        other_half = beside("op", step).is_null() != pl.col("op").is_null()
-        return other_half & (beside("call", step) == pl.col("call")) & (beside("losses", step) == pl.col("losses"))
-
-    events = events.with_columns(
-        duration_ns=pl.when(same_call(-1)).then(beside("time_ns", -1) - pl.col("time_ns")),
-        opened=pl.when(same_call(1)).then(beside("path", 1)),
-    )
-    operations = events.drop_nulls("op")
-    if exits:
-        operations = _with_paths_of_descriptors(recorded, operations, events.filter("binds"))
+def file_io(recorded: Recorded) -> pl.DataFrame:
+    events = _paired_events(recorded)
+    if events is None:
+        return pl.DataFrame()
+    operations = events.drop_nulls("op").rename({"path": "given_path"})
+    operations = with_meanings(recorded, operations, opened_descriptors(recorded)).sort("event_id")
     unfinished = operations.filter(pl.col("duration_ns").is_null())
-    if exits and events.select(pl.col("f_ret").filter("binds").min() >= 0).item():
+    if events.select(pl.col("result").filter("binds").min() >= 0).item():
         # The recording kept the results of successful opens alone, so an open without one failed.
         unfinished = unfinished.filter(pl.col("op") != "open")
     recorded.store.problems.add(
@@ -53,16 +34,68 @@ def file_io(recorded: Recorded) -> pl.LazyFrame:
         "Opens and syncs have no end in the trace, so their duration is null. They outlasted it, events were lost, or "
         "their sys_exit event was not recorded.",
     )
-    return operations.lazy().rename({"time_ns": "start_ns", "event_id": "start_event_id"})
+    operations = operations.with_columns(path=pl.coalesce("given_path", "path"))
+    return operations.rename({"time_ns": "start_ns", "event_id": "start_event_id"})
 
 
-def _with_paths_of_descriptors(recorded: Recorded, operations: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
-    """A sync names its file by a descriptor. The process's latest open that returned it has the path."""
-    bindings = [results.select("event_id", "process_key", "losses", fd="f_ret", fd_path="opened")]
-    if (closes := rows_of(recorded, "syscalls:sys_enter_close", _COLUMNS[:3], "fd")) is not None:
-        bindings.append(
-            closes.select("event_id", key_of(recorded, "process_key"), losses_before(recorded, closes), fd="f_fd")
+def opened_descriptors(recorded: Recorded) -> pl.DataFrame:
+    """When a call gave a process a descriptor, and the `path` that the program gave, if it is known."""
+    events = _paired_events(recorded)
+    if events is None:
+        return pl.DataFrame(schema={"time_ns": INT, "process_key": INT, "fd": INT, "path": TEXT})
+    return events.filter("binds", pl.col("result") >= 0).select("time_ns", "process_key", fd="result", path="opened")
+
+
+def _paired_events(recorded: Recorded) -> pl.DataFrame | None:
+    """An entry has an `op`, and gets `duration_ns` and `status` from its exit. An exit gets `opened` from its entry."""
+
+    def beside(column: str, step: int) -> pl.Expr:
+        return pl.col(column).shift(step).over("thread_key")
+
+    def same_call(step: int) -> pl.Expr:
+        other_half = beside("op", step).is_null() != pl.col("op").is_null()
+        return other_half & (beside("call", step) == pl.col("call")) & (beside("losses", step) == pl.col("losses"))
+
+    def build() -> pl.DataFrame | None:
+        if not (entries := _entries(recorded)):
+            return None
+        events = in_order([*entries, *_exits(recorded)])
+        events = events.with_columns(
+            key_of(recorded, "thread_key"), key_of(recorded, "process_key"), losses_before(recorded, events)
         )
-    key = ("process_key", "losses", "fd")
-    rows = operations.join_asof(in_order(bindings).drop_nulls(key), on="event_id", by=key, check_sortedness=False)
-    return rows.with_columns(path=pl.coalesce("path", "fd_path"))
+        events = events.with_columns(is_answered=same_call(-1))
+        return events.with_columns(
+            duration_ns=pl.when("is_answered").then(beside("time_ns", -1) - pl.col("time_ns")),
+            status=pl.when("is_answered").then((-beside("result", -1)).clip(0)),
+            opened=pl.when(same_call(1) & ~beside("is_nameless", 1)).then(beside("path", 1)),
+        )
+
+    return recorded.store.cached("file_calls", build)
+
+
+def _entries(recorded: Recorded) -> list[pl.DataFrame]:
+    entries, fields = [], ("fd", "flags", "offset", "__filename_val", "__pathname_val")
+    for call, op in _OPS.items():
+        if (rows := rows_of(recorded, f"syscalls:sys_enter_{call}", _COLUMNS, *fields)) is not None:
+            entries.append(
+                rows.select(
+                    *_COLUMNS,
+                    call=pl.lit(call),
+                    op=pl.lit(op),
+                    fd=as_descriptor("f_fd"),
+                    offset_bytes="f_offset",
+                    path=pl.coalesce("f___filename_val", "f___pathname_val").replace("", None),
+                    is_nameless=pl.col("f_flags").fill_null(0) & _O_TMPFILE != 0,
+                    result=pl.lit(None, INT),
+                    binds=False,
+                )
+            )
+    return entries
+
+
+def _exits(recorded: Recorded) -> list[pl.DataFrame]:
+    return [
+        rows.rename({"f_ret": "result"}).with_columns(call=pl.lit(call), binds=_OPS.get(call) != "sync")
+        for call in (*_OPS, *_REBINDING)
+        if (rows := rows_of(recorded, f"syscalls:sys_exit_{call}", _COLUMNS[:3], "ret")) is not None
+    ]
