@@ -52,18 +52,15 @@ class Comparison:
 
         self._filters, self._symbols = filters, symbols
         runs = [runs_in(name) for name in names]
-        self.whole_traces = [open_trace(files[0], symbols, filters) for files in runs]
-        firsts = [self._narrowed(files[0], trace) for files, trace in zip(runs, self.whole_traces, strict=True)]
+        self.has_many_runs = any(len(files) > 1 for files in runs)
+        self._first_traces = [open_trace(files[0], symbols, filters) for files in runs]
+        firsts = [self._narrowed(files[0], trace) for files, trace in zip(runs, self._first_traces, strict=True)]
         if firsts[0].event != firsts[1].event:
             found = " but ".join(f"{first.event} in {first.name}" for first in firsts)
             raise Error(f"--event matches {found}, which cannot be compared.")
         self.commands_only = not everything and all(first.on_command().command_only for first in firsts)
         self._own_code = any(first.wants_own_code(native=native, as_json=as_json) for first in firsts)
         self.before, self.after = map(Side, names, map(self._subject, firsts), runs)
-
-    @property
-    def has_many_runs(self) -> bool:
-        return len(self.before.runs) + len(self.after.runs) > 2
 
     def tables(self) -> dict[str, "pl.DataFrame"]:
         """By the name of the part. The sides know their flaws afterwards."""
@@ -97,12 +94,15 @@ class Comparison:
         return figures
 
     def _narrowed(self, name: str, trace: "Trace") -> Selection:
-        return narrow(name, trace, self._filters, self.whole_traces)
+        return narrow(name, trace, self._filters, self._first_traces)
 
     def _subject(self, run: Selection) -> Selection:
+        from sysprof.analysis.diff.gate import while_the_command_ran
+
         trace = run.trace.filter_stacks(own_code=self._own_code)
         if not self.commands_only:
             return replace(run, trace=trace)
         if not run.on_command().command_only:
             raise Error(f"{run.name} recorded no command, as the other runs did. Take it out, or give --all.")
-        return replace(run, trace=trace.only(role="command"))
+        trace = trace.only(role="command")
+        return replace(run, trace=while_the_command_ran(trace) if self.has_many_runs else trace)

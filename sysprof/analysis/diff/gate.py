@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from sysprof.analysis.diagnosis.job_path import wall_time
 from sysprof.trace.problem_codes import LOSSES
 from sysprof.trace.trace import Trace, view_of
 
@@ -47,9 +48,19 @@ def grave_losses(trace: Trace) -> list[str]:
 
 def command_failed(trace: Trace) -> bool:
     """Whether the recorded command itself, and not just one of its children, ended badly."""
-    command = view_of(trace).store.frame("processes").filter(role="command")
-    roots = command.filter(~pl.col("parent_key").is_in(command["process_key"].implode()).fill_null(False))
-    return bool(roots.head(1).select(((pl.col("exit_code") != 0) | pl.col("signal").is_not_null()).any()).item())
+    return not _command(trace).filter((pl.col("exit_code") != 0) | pl.col("signal").is_not_null()).is_empty()
+
+
+def while_the_command_ran(trace: Trace) -> Trace:
+    """Without the recorder's own start and stop, which would dilute the duration and add to its noise."""
+    view = view_of(trace)
+    return Trace(view.between(*wall_time(view, _command(trace))))
+
+
+def _command(trace: Trace) -> pl.DataFrame:
+    """The row of the process that the recorder started, if there is one."""
+    tree = view_of(trace).store.frame("processes").filter(role="command")
+    return tree.filter(~pl.col("parent_key").is_in(tree["process_key"].implode()).fill_null(False)).head(1)
 
 
 def suspects(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:

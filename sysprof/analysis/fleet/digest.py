@@ -31,6 +31,9 @@ class Digest:
 
 def digest(trace: Trace, event: str | None = None) -> Digest:
     diagnosis, times = diagnose(trace), totals(trace, event).select("measure", "ns")
+    if diagnosis.kind == "job":
+        # A job's own length, without the recorder's start and stop.
+        times = times.with_columns(ns=pl.when(measure="duration").then(diagnosis.wall_ns).otherwise("ns"))
     functions = (
         comparable(top_functions(trace, event=event, totals=False))
         .group_by("function", "module")

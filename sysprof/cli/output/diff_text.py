@@ -30,7 +30,7 @@ class Block:
 def diff_lines(
     sides: Comparison, tables: dict[str, "pl.DataFrame"], grown: "pl.DataFrame", gate: GateText, top: int | None
 ) -> list[Line]:
-    lines = _title(sides.before, "Before  ") + _title(sides.after, "After   ")
+    lines = _title(sides.before, "Before  ", sides.has_many_runs) + _title(sides.after, "After   ", sides.has_many_runs)
     if sides.commands_only:
         lines += layout.paragraph("Only the recorded commands; --all compares every process.", prefix="")
     shown = list(blocks(sides, tables, grown, top))
@@ -60,6 +60,8 @@ def blocks(
         if _is_known(rows, "before") != _is_known(rows, "after"):
             recorded = sides.after if _is_known(rows, "after") else sides.before
             yield Block(title, f"cannot be compared: only {recorded.name} has them", [])
+        elif sides.has_many_runs and top is None and key != "functions" and _is_all_noise(tables[key]):
+            yield Block(title, "no change beyond the noise", [])
         else:
             yield Block(title, detail, columns(rows))
 
@@ -72,12 +74,17 @@ def legend(sides: Comparison, shown: list[Block]) -> str | None:
     return None
 
 
+def _is_all_noise(rows: "pl.DataFrame") -> bool:
+    return rows["within_noise"].fill_null(False).all()
+
+
 def _is_known(rows: "pl.DataFrame", side: str) -> bool:
     return any(figure.count() for figure in rows if figure.name.startswith(f"{side}_"))
 
 
-def _title(side: Side, label: str) -> list[Line]:
-    return heading_and_problems.title(replace(side.first, name=side_name(side)), label)
+def _title(side: Side, label: str, many_runs: bool) -> list[Line]:
+    """Of many runs it leaves out the range, which is each one's own."""
+    return heading_and_problems.title(replace(side.first, name=side_name(side)), label, with_times=not many_runs)
 
 
 def _signed(spell: Callable[[Any], str]) -> Callable[[Any], str]:

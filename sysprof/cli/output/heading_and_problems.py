@@ -28,21 +28,21 @@ def wait_name(state: str, reason: str | None) -> str:
     return state if reason is None else f"{state}: {reason}"
 
 
-def title(selection: Selection, label: str = "") -> list[Line]:
+def title(selection: Selection, label: str = "", *, with_times: bool = True) -> list[Line]:
     info = selection.trace.info
     facts = [
         selection.name,
         system(info),
         info.cpus and text.counted(info.cpus, "CPU"),
-        text.duration(info.duration_ns),
+        with_times and text.duration(info.duration_ns),
     ]
     lines = layout.paragraph(" · ".join(fact for fact in facts if fact), "bold", prefix=label)
-    if chosen := _choices(selection):
+    if chosen := _choices(selection, with_times):
         lines += layout.paragraph(f"Only {', '.join(chosen)}", prefix=" " * len(label))
     return lines
 
 
-def _choices(selection: Selection) -> list[str]:
+def _choices(selection: Selection, with_times: bool) -> list[str]:
     from sysprof.trace.trace import view_of
 
     filters, view = selection.filters, view_of(selection.trace)
@@ -50,7 +50,9 @@ def _choices(selection: Selection) -> list[str]:
     chosen += [f"cgroup {name}" for name in filters.cgroup or ()]
     if selection.command_only:
         chosen.append("the recorded command (--all shows every process)")
-    if view.end_ns - view.start_ns < selection.trace.info.duration_ns:
+    if not with_times:
+        chosen += [f"{word} {typed}" for word, typed in (("from", filters.start), ("to", filters.end)) if typed]
+    elif view.end_ns - view.start_ns < selection.trace.info.duration_ns:
         chosen.append(f"{moment(view.start_ns)} to {moment(view.end_ns)}")
     if filters.region:
         chosen.append(f"the {text.duration(view.covered_ns)} inside {filters.region}")
