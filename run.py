@@ -52,7 +52,7 @@ def install(with_tools: bool) -> None:
 def main(words: list[str]) -> int:
     python, rest = str(PYTHON), words[1:]
     tools = {
-        "test": [[python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *rest]],
+        "test": [[python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup", *rest]],
         "lint": [
             [python, "-m", "ruff", "check"],
             [python, "-m", "ruff", "format", "--check"],

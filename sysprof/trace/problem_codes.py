@@ -195,6 +195,11 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "were.",
         "Record with `sysprof record -p`, or give perf `-k mono` and `-- sleep SECONDS`.",
     ),
+    "lost_socket_counters": ProblemCode(
+        Severity.DOUBT,
+        "Sockets closed faster than their last counters could be read, so `network_io` is too low.",
+        "Record with fewer connections opening and closing.",
+    ),
     "unknown_records": ProblemCode(
         Severity.GAP,
         "Records of an unknown type were skipped.",
@@ -395,6 +400,17 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         Severity.GAP,
         "py-spy is missing or failed, or its files are damaged, so some stacks show only the interpreter.",
         "Install a py-spy that knows this version of Python.",
+    ),
+    "profile_only": ProblemCode(
+        Severity.GAP,
+        "The input is a profile from another tool (perf script text, folded stacks or pprof), which lacks waits and "
+        "I/O, and perhaps times, threads or CPU time.",
+        "Record with `sysprof record` to have them.",
+    ),
+    "disk_files_missed": ProblemCode(
+        Severity.GAP,
+        "Files came and went faster than they could be followed, so some disk requests have no path.",
+        "Record on a less busy machine.",
     ),
 }
 

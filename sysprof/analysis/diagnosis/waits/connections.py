@@ -88,7 +88,8 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
 
 def _pairs(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     """Processes with a connection between them, from the sockets and from wake-ups inside `connect`."""
-    sockets = sockets_of(store)
+    # Nobody opened a socket pair, which has no addresses. It is a pipe.
+    sockets = sockets_of(store).filter(pl.coalesce("local", "remote").is_not_null() | (pl.col("role") == "accepted"))
     connecting = waits.filter(pl.col("reason") == "socket", pl.col("wake_call") == "connect")
     parts = (
         sockets.filter(role="connected").select(client="process_key", server="peer_key"),
