@@ -28,6 +28,11 @@ from sysprof_parsers.elf.file import ElfFile
 
 _ELF_KINDS = ("elf", "vdso", "kernel", "kernel_module")
 _UNMAPPED_KERNEL, _UNMAPPED = -1, -2  # in place of a module's key
+_PRECOMPILED_DOTNET = Lack(
+    "the runtime lists only the methods that it compiles itself",
+    "Set DOTNET_ReadyToRun=0 to have it compile these too",
+    place="precompiled .NET assemblies",
+)
 _MODULES_PER_REPORT = 16
 _RECORDS_OF_LONG_TRACE = 200_000
 
@@ -65,6 +70,10 @@ class Symbolizer:
         """The addresses that the module's ELF files use for these offsets; NO_ADDRESS where that is unknown."""
         return link_addresses(self._module(module_key), self.elf_files(module_key), module_offsets.astype(np.int64))
 
+    def is_precompiled_dotnet(self, module_key: int) -> bool:
+        """Whether it is an assembly with ReadyToRun code, which .NET maps like a library."""
+        return self._runs_dotnet and self._module(module_key).file_path.endswith(".dll")
+
     def supplement(self, debug_file: ElfFile) -> ElfFile | None:
         """The file into which dwz moved part of this one's debug information."""
         return self._elf_search.supplement(debug_file)
@@ -72,9 +81,6 @@ class Symbolizer:
     def jit_code(self, module_key: int) -> pl.DataFrame:
         """`start` (as a module offset), `size_bytes` and `function` of the methods that a JIT compiler listed."""
         return jit_code(self._module(module_key), self._places, self._machine)
-
-    def functions(self, frames: pl.DataFrame, sample_counts: Array) -> pl.Series:
-        return self.named(frames, sample_counts)["function"]
 
     def named(self, frames: pl.DataFrame, sample_counts: Array) -> pl.DataFrame:
         """The keyed `frames` with the names that they lacked, or else with the reason. Reports what stays unnamed."""
@@ -126,6 +132,10 @@ class Symbolizer:
         return Module(*self._rows[module_key])
 
     @cached_property
+    def _runs_dotnet(self) -> bool:
+        return "libcoreclr.so" in self.modules["module"]
+
+    @cached_property
     def _leaders(self) -> pl.Series:
         """For each module, the first that is the same build: containers and build trees hold many copies."""
         key, is_known = pl.int_range(pl.len()), (pl.col("kind") == "elf") & pl.col("build_id").str.contains("[^0]")
@@ -152,6 +162,8 @@ class Symbolizer:
             listed = self._kernel.name(module, addresses)
             if (listed.hits.indexes >= 0).any() or not module.load_address or not self._match(key).files:
                 return listed
+        if self.is_precompiled_dotnet(key):
+            return Naming(no_hits(len(offsets)), _PRECOMPILED_DOTNET)
         if module.kind in _ELF_KINDS:
             naming = name_from_elf(module, self._match(key), offsets)
             if module.kind == "vdso" and not module.known_id:

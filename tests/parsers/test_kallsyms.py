@@ -21,7 +21,15 @@ f8000000 t first\t[disk]
 """
 
 
-@pytest.mark.parametrize("text", [TEXT, TEXT.replace(b"\n", b"\r\n"), b"Password:\n" + TEXT.rstrip()])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(TEXT.replace(b"\n", end) for end in (b"\n", b"\r\n", b"\r", b"  \n", b"\t\r\n", b"\n    ")),
+        *(TEXT.decode().encode(encoding) for encoding in ("utf-8-sig", "utf-16")),
+        b"Password:\n" + TEXT.rstrip(),
+    ],
+    ids=range(9),
+)
 def test_functions_end_at_the_next_symbol_and_linker_marks_name_nothing(text):
     symbols = Kallsyms(text)
     addresses = np.array([0xC0FFFFFF, 0xC1000000, 0xC10001FF, 0xC1000200, 0xC1200000, 0xF8000000])

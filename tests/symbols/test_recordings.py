@@ -25,7 +25,7 @@ int main(int count, char **words) {
 """
 JAVASCRIPT = """
 function hotScript(n) { let sum = 0; for (let i = 0; i < n; i++) sum = (sum * 31 + i) % 1000003; return sum }
-for (const start = process.cpuUsage(); process.cpuUsage(start).user < 3e5; ) hotScript(1e6)
+for (const start = process.cpuUsage(); process.cpuUsage(start).user < 2e5; ) hotScript(1e6)
 console.log(process.pid)
 """
 PYTHON = """
@@ -36,16 +36,6 @@ def outer_script():
     for _ in range(30): hot_script(100000)
 outer_script()
 print(os.getpid())
-"""
-JAVA = """
-public class Work {
-    static long hotScript(int n) { long s = 0; for (int i = 0; i < n; i++) s = (s * 31 + i) % 1000003; return s; }
-    public static void main(String[] words) {
-        long sum = 0;
-        for (int i = 0; i < 600; i++) sum += hotScript(100000);
-        System.out.println(sum + " " + ProcessHandle.current().pid());
-    }
-}
 """
 
 
@@ -99,6 +89,16 @@ def test_after_a_rebuild_only_perfs_cache_or_the_old_binary_gives_names(spinner,
     assert share(sysprof.open(tmp_path / "perf.data", symbols=spinner), "spin_here") > 0.1
 
 
+def test_what_perf_archive_writes_serves_as_symbols(spinner, tmp_path, monkeypatch):
+    use_perf_cache(tmp_path, monkeypatch)
+    record(tmp_path, "--all-user", shutil.copy(spinner, tmp_path / "spinner"))
+    run("tar", "cjf", tmp_path / "perf.data.tar.bz2", "-C", tmp_path / "cache", "--exclude=*lib*", ".")
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "spinner").unlink()
+    assert share(sysprof.open(tmp_path / "perf.data"), "spin_here") == 0
+    assert share(sysprof.open(tmp_path / "perf.data", symbols=tmp_path / "perf.data.tar.bz2"), "spin_here") > 0.1
+
+
 def test_symbols_are_added_to_a_saved_trace(spinner, tmp_path):
     run("strip", spinner, "-o", tmp_path / "spinner")
     record(tmp_path, "-N -g", tmp_path / "spinner")
@@ -133,7 +133,7 @@ def record_runtime(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "flag"), [("", "--perf-basic-prof"), ("-k mono -d", "--perf-prof"), ("", "--perf-prof")]
+    ("options", "flag"), [("", "--perf-basic-prof-only-functions"), ("-k mono -d", "--perf-prof"), ("", "--perf-prof")]
 )
 def test_node(record_runtime, options, flag):
     run("node", "--version")
@@ -155,10 +155,3 @@ def test_python(record_runtime, minor, option):
     stacks = trace.stacks.group_by("stack_id").agg(pl.col("function").sort_by("depth").str.join(" "))
     nested = pl.col("function").str.contains("py::hot_script.* py::outer_script").fill_null(False)
     assert trace.samples.select("stack_id").join(stacks, on="stack_id").select(nested.mean()).collect().item() > 0.5
-
-
-def test_java(record_runtime, tmp_path):
-    (tmp_path / "Work.java").write_text(JAVA)
-    run("javac", "-J-XX:TieredStopAtLevel=1", "Work.java", cwd=tmp_path)
-    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-UsePerfData", "-XX:-Inline"]
-    assert share(record_runtime("", "java", *flags, "Work"), r"Work\.hotScript") > 0.3

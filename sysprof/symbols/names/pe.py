@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sysprof.symbols.modules import Doubt, Lack, Module, Naming, base_name
+from sysprof.symbols.modules import Doubt, Lack, Module, Naming, base_name, enclosing_starts
 from sysprof.symbols.problems import UNVERIFIED
 from sysprof.symbols.search.folders import Places, is_file
 from sysprof.symbols.search.servers import Servers
@@ -50,7 +50,9 @@ class WindowsNames:
             with suppress(FormatError):
                 doubt = None if image.knows_function_bounds else Doubt(UNVERIFIED, _NEAREST_EXPORT)
                 lack = Lack(f"only its exports are known, since {objections[0]}", _SUPPLY)
-                return Naming(image.exports().look_up(addresses), lack, doubt)
+                begins, ends, owners = image.function_parts()
+                starts = enclosing_starts(begins, ends, addresses, owners)
+                return Naming(image.exports().look_up(addresses), lack, doubt, starts)
         return Naming(no_hits(len(addresses)), Lack(objections[0], _SUPPLY))
 
     def _pdb_paths(self, module: Module, identity: str, debug_path: str) -> Iterator[Path]:

@@ -47,6 +47,8 @@ def module_rules(symbolizer: Symbolizer, module_key: int, machine: Machine) -> M
         trampolines = symbolizer.jit_code(module_key).filter(pl.col("function").str.starts_with("py::"))
         starts, sizes_bytes = (trampolines[name].to_numpy().astype(np.int64) for name in ("start", "size_bytes"))
         return ModuleRules(python_trampoline_rules(starts, sizes_bytes, machine), usual_end=_NO_FRAME_POINTER)
+    if symbolizer.is_precompiled_dotnet(module_key):
+        return ModuleRules(rules.EMPTY, usual_end="some precompiled methods keep no frame pointer")
     files = symbolizer.elf_files(module_key)
     if files and (files[0].machine, files[0].word_bytes, files[0].little_endian) != (machine.elf_machine, 8, True):
         obstacle = "only x86-64 and aarch64 code can be unwound. Record it with frame pointers"

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,3 +22,10 @@ def test_javas_spelling_and_stray_lines():
         None,
         "\ufffd",
     ]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \t\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_line_ends_and_encodings_change_no_name(end, encoding):
+    text = f"10 8 größe(int, int){end}20\t8\tnext{end}".encode(encoding)
+    assert read_perf_map(text).look_up(np.array([0x10, 0x20]))[0].per_address() == ["größe(int, int)", "next"]

@@ -74,6 +74,12 @@ def test_a_stripped_binary_names_its_exports_and_says_what_it_lacks(original, st
     assert "it is stripped. Install its debug symbols" in named.message()
 
 
+def test_nameless_addresses_know_where_their_function_begins(original, stripped):
+    start, size = functions_of(original)["local_one"]
+    named = name(module_of(stripped), [start, start + size - 1, functions_of(original)["main"][0], 1])
+    assert named.function_offsets == [start, start, None, None]
+
+
 def test_exports_without_section_headers(original, stripped):
     run("llvm-objcopy", "--strip-sections", stripped)
     assert name(module_of(original, path=stripped), offsets_of(original)).functions == [None, *NAMES[1:]]

@@ -43,6 +43,7 @@ def test_public_symbols_and_exports_do_not_claim_private_functions(tmp_path, tar
     named = name(module, addresses(dll), symbols=[dll])
     assert named.functions == ["first_export", None, None, "second_export"]
     assert "only its exports are known" in named.message()
+    assert named.function_offsets[1] == (dll_address(dll, "hidden_helper") if target == "x86_64" else None)
     assert any("nearest export" in message for *_, message in named.problems) == (target == "i686")
 
 

@@ -7,7 +7,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from sysprof import progress
-from sysprof.symbols.search import servers
 from tests.support.binaries import build, build_dll, build_id, dll_address, dll_module, functions_of, name
 
 
@@ -74,7 +73,7 @@ def test_a_miss_is_remembered_and_a_wrong_file_is_neither_used_nor_kept(server, 
 def test_a_failing_server_costs_one_request_and_one_warning(server, program, monkeypatch, tmp_path, fault):
     module, offsets, content = program
     if fault == "silent":
-        monkeypatch.setattr(servers, "SILENCE_LIMIT_S", 1.0)
+        monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "1")
     server.files[f"/good/buildid/{module['build_id']}/debuginfo"] = content
     monkeypatch.setenv("DEBUGINFOD_URLS", f"{server.url}/{fault} {server.url}/good")
     modules = [module | {"build_id": "ab" * 20}, module]
@@ -91,6 +90,29 @@ def test_a_server_that_refuses_connections_costs_one_warning(server, program, mo
         monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{unheard.getsockname()[1]}")
         named = name([program[0], program[0] | {"build_id": "ab" * 20}], [(0, 0), (1, 0)], servers=True)
     assert [count for code, count, _ in named.problems if code == "symbol_server"] == [1]
+
+
+@pytest.mark.parametrize(("stated", "limit_s"), [("", 90), ("soon", 90), ("200", 200), ("0", 1e6), ("-1", 1e6)])
+def test_the_timeout_is_that_of_other_debuginfod_clients(server, program, monkeypatch, stated, limit_s):
+    limits, connect = [], socket.create_connection
+    monkeypatch.setattr(
+        socket, "create_connection", lambda to, limit, *rest: limits.append(limit) or connect(to, limit)
+    )
+    monkeypatch.setenv("DEBUGINFOD_URLS", server.url)
+    monkeypatch.setenv("DEBUGINFOD_TIMEOUT", stated)
+    name(*program[:2], servers=True)
+    assert set(limits) == {limit_s}
+
+
+def test_a_file_url_is_read_in_place(server, program, monkeypatch, tmp_path):
+    module, offsets, content = program
+    served = tmp_path / "my store" / "buildid" / module["build_id"] / "debuginfo"
+    served.parent.mkdir(parents=True)
+    served.write_bytes(content)
+    monkeypatch.setenv("DEBUGINFOD_URLS", (tmp_path / "my store").as_uri())
+    assert name(module, offsets).functions == [None]
+    named = name(module, offsets, servers=True)
+    assert (named.functions, named.problems) == (["main"], [])
 
 
 def test_asking_with_no_server_set_says_so(server, program):

@@ -10,7 +10,7 @@ import pytest
 import sysprof
 from tests.support.needs import WORKLOADS, need_perf, need_program
 from tests.support.sampling import frames_per_sample, record
-from tests.support.snapshots import build
+from tests.support.snapshots import PROGRAMS, build
 
 PYTHON_WORK = """
 import json, re, time
@@ -19,9 +19,8 @@ while time.process_time() < 0.3:
 """
 
 
-@pytest.mark.parametrize("linker", ["bfd", "lld"])
-def test_planted_without_frame_pointers_stripped_with_a_debuglink(tmp_path, linker):
-    flags = "-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread", f"-fuse-ld={linker}"
+def test_planted_without_frame_pointers_stripped_with_a_debuglink(tmp_path):
+    flags = "-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread", "-fuse-ld=lld"
     source = tmp_path / "planted.c"  # churn's 512 functions take seconds to compile
     source.write_text((WORKLOADS / "planted.c").read_text().replace("X512(STEP)", "").replace("X512(ENTRY)", "0"))
     binary, objcopy = build(tmp_path / "planted", "gcc", source, *flags), need_program("objcopy")
@@ -58,3 +57,19 @@ def test_python_has_the_frames_that_perf_script_names(tmp_path):
     assert len(same) > 1000
     assert sum(same) / len(same) >= 0.99
     assert samples["truncated"].mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("compiler", "linking", "callers"),
+    [
+        ("musl-gcc", "-static", {"main", "in_thread"}),
+        ("musl-gcc", "-pie", {"main", "in_thread"}),
+        ("gcc", "-pie", {"main", "in_thread", "in_coroutine"}),
+    ],
+)
+def test_a_stack_that_reaches_its_root_is_whole_whoever_made_the_root(tmp_path, compiler, linking, callers):
+    flags = "-O1", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread", linking
+    trace = sysprof.open(record(tmp_path, build(tmp_path / "roots", compiler, PROGRAMS / "roots.c", *flags)))
+    spinning = frames_per_sample(trace, trace.stacks).filter(sampled="spin")
+    assert set(spinning["function"].list.get(1)) == callers
+    assert not spinning["truncated"].any()

@@ -9,11 +9,16 @@ _OPTIONS = {
     # Plain --perf-basic-prof would also leave a log file in the command's working folder.
     "NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
 }
-# 1 asks for a jitdump as well as the map. Before .NET 6 the prefix was COMPlus_.
-_SETTINGS = {"DOTNET_PerfMapEnabled": "1", "COMPlus_PerfMapEnabled": "1"}
+# 3 asks for the map alone: .NET 10 breaks off its jitdump. Without tiers, all of a method's code has one name.
+_DOTNET_SETTINGS = {"PerfMapEnabled": "3", "PerfMapShowOptimizationTiers": "0"}
+_DOTNET_PREFIXES = ("DOTNET_", "COMPlus_")  # the second is for versions before 6
 
 
 def runtime_switches(environment: Mapping[str, str]) -> dict[str, str]:
     """The variables to set on top of `environment`. Where the user chose otherwise, that choice wins."""
-    options = {name: f"{ours} {environment.get(name, '')}".strip() for name, ours in _OPTIONS.items()}
-    return options if environment.keys() & _SETTINGS.keys() else options | _SETTINGS
+    switches = {name: f"{ours} {environment.get(name, '')}".strip() for name, ours in _OPTIONS.items()}
+    for setting, value in _DOTNET_SETTINGS.items():
+        names = [prefix + setting for prefix in _DOTNET_PREFIXES]
+        if environment.keys().isdisjoint(names):
+            switches |= dict.fromkeys(names, value)
+    return switches

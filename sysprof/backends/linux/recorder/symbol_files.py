@@ -142,9 +142,6 @@ class SymbolFiles:
             target.unlink(missing_ok=True)
 
 
-Keepsakes = SymbolFiles
-
-
 def keep_kernel_symbols(folder: Path) -> bool:
     """False if the kernel hides their addresses."""
     if not kernel_shows_addresses():
