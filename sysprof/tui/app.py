@@ -6,8 +6,7 @@ polars and the tabs are imported by the worker that loads, so the first screen i
 import gc
 import os
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL
@@ -17,6 +16,7 @@ from textual.screen import Screen
 
 import sysprof
 from sysprof.tui.base_app import BaseApp
+from sysprof.tui.first_selection import FirstSelection
 from sysprof.tui.jobs import explained
 from sysprof.tui.screens.progress_bar import WaitingScreen
 from sysprof.tui.screens.start import FORM_CSS, OpenDialog, RecordDialog, Recording, StartScreen, expanded
@@ -25,15 +25,6 @@ if TYPE_CHECKING:
     from sysprof.trace.trace import Trace
 
 MakeScreen = Callable[[], Screen[Any]]
-
-
-@dataclass(frozen=True)
-class FirstSelection:
-    pid: Sequence[int] = ()
-    process: Sequence[str] = ()
-    event: str | None = None
-    from_ns: int | None = None
-    to_ns: int | None = None
 
 
 class Explorer(BaseApp):
@@ -46,8 +37,11 @@ class Explorer(BaseApp):
         load: "Callable[[str], Trace] | None" = None,
         name: str | None = None,
         first: FirstSelection | None = None,
+        opened_with: Mapping[str, object] | None = None,
     ) -> None:
+        """`opened_with` has the keywords with which `sysprof.open` does what `load` does, for the copied code."""
         super().__init__()
+        self._opened_with = opened_with
         self._path, self._shown_name, self._first = path, name, first or FirstSelection()
         self._load = load or (lambda path: sysprof.open(path))
         self.failure: Exception | None = None
@@ -81,7 +75,10 @@ class Explorer(BaseApp):
             while len(self.screen_stack) > 1:
                 self.pop_screen()
             # A full collection of all that was imported takes longer than a key may. A second trace frees the first.
-            gc.unfreeze() if gc.get_freeze_count() else gc.freeze()
+            if gc.get_freeze_count():
+                gc.unfreeze()
+            else:
+                gc.freeze()
             self.push_screen(make_screen())
 
         self.push_screen(WaitingScreen(title, work, finished, stop))
@@ -100,23 +97,16 @@ class Explorer(BaseApp):
 
     def _prepare(self, trace: "Trace", path: str, name: str, first: FirstSelection) -> MakeScreen:
         """Runs in the worker."""
-        from sysprof.trace.user_choices import event_name
-        from sysprof.tui.contents import survey
-        from sysprof.tui.history import Place
         from sysprof.tui.host import Key
+        from sysprof.tui.opening import opened
         from sysprof.tui.queries import Source
-        from sysprof.tui.screens.trace import TraceScreen, filtered, ranged
-        from sysprof.tui.selection import Selection
+        from sysprof.tui.screens.trace import TraceScreen
 
-        selection = ranged(Selection(trace.info.duration_ns), first.from_ns, first.to_ns)
-        place = Place(filtered(selection, trace, first.pid, first.process))
-        if first.event:
-            place = place.showing("cpu").choosing({"event": event_name(trace, first.event)})
         keys = [
             Key("o", self.action_open, title="Open another trace"),
             Key("r", self.action_record, "record", 7, title="Record a new trace"),
         ]
-        return partial(TraceScreen, Source(trace, path), name, survey(trace), place, keys)
+        return partial(TraceScreen, opened(Source(trace, path, self._opened_with), name, first), keys)
 
     def _ask_again(self, ask: Callable[[Any, str], None], typed: object, error: Exception | None) -> None:
         if error:
@@ -166,14 +156,11 @@ def run(
     *,
     load: "Callable[[str], Trace] | None" = None,
     name: str | None = None,
-    pid: Sequence[int] = (),
-    process: Sequence[str] = (),
-    event: str | None = None,
-    from_ns: int | None = None,
-    to_ns: int | None = None,
+    first: FirstSelection | None = None,
+    opened_with: Mapping[str, object] | None = None,
 ) -> None:
-    """Explore `path`, or show the start screen. The filters make the first selection. Raises what opening raised."""
-    explorer = Explorer(path, load=load, name=name, first=FirstSelection(pid, process, event, from_ns, to_ns))
+    """Explore `path`, or show the start screen. Raises what opening raised."""
+    explorer = Explorer(path, load=load, name=name, first=first, opened_with=opened_with)
     explorer.run_in_terminal()
     if explorer.failure:
         raise explorer.failure

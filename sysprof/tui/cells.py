@@ -10,7 +10,9 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
+from sysprof.short_names import shortened
 from sysprof.text import printable
+from sysprof.tui.theme import Palette, style
 
 Line: TypeAlias = list[Segment]
 Cell: TypeAlias = tuple[str, Style | None]
@@ -42,6 +44,16 @@ def fit(text: str, width: int, *, right: bool = False, keep_end: bool = False) -
     return padding + text if right else text + padding
 
 
+def fit_function(name: str, width: int) -> str:
+    """As `fit`, but a long name loses its arguments and namespaces before its own last part."""
+    return fit(shortened(name, width), width, keep_end="+0x" in name)
+
+
+def swatch(color: str, label: str, palette: Palette) -> Line:
+    """An item of a legend."""
+    return [Segment("■ ", style(color)), Segment(label, palette.ink("muted"))]
+
+
 def wrapped(text: str, width: int) -> list[str]:
     width = max(width, 2)
     lines = textwrap.wrap(clipped(text, _MOST_WRAPPED_CHARACTERS), width, break_on_hyphens=False)
@@ -63,7 +75,7 @@ def restyled(line: Line, base: Style | None = None, over: Style | None = None) -
 
 def joined(cells: Iterable[Cell]) -> Line:
     """Neighbouring cells of one style as one Segment."""
-    return [Segment("".join(glyph for glyph, _ in run), style) for style, run in groupby(cells, itemgetter(1))]
+    return [Segment("".join(glyph for glyph, _ in run), ink) for ink, run in groupby(cells, itemgetter(1))]
 
 
 def share_bar(share: float | None, width: int) -> str:
@@ -82,11 +94,11 @@ def spark_line(values: Sequence[float | None], peak: float) -> str:
     return bars(values, peak)[0].replace("█", "▇")
 
 
-def overlaid(line: Line, start: int, end: int, style: Style, text: str | None = None) -> Line:
+def overlaid(line: Line, start: int, end: int, ink: Style, text: str | None = None) -> Line:
     """The line with the cells from `start` up to `end` restyled, or replaced by `text`."""
     line = Segment.adjust_line_length(line, max(width_of(line), end) + 1)
     before, inside, after = Segment.divide(line, [start, end, width_of(line)])
-    return [*before, *([Segment(text, style)] if text else restyled(inside, over=style)), *after]
+    return [*before, *([Segment(text, ink)] if text else restyled(inside, over=ink)), *after]
 
 
 def scroll_mark(row: int, rows: int, top: int, total: int) -> str:

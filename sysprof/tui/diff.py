@@ -1,6 +1,7 @@
 """Two traces compared: a red and blue flame graph, and the tables of what changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rich.segment import Segment
@@ -8,34 +9,43 @@ from rich.segment import Segment
 from sysprof import analysis, text
 from sysprof.trace.trace import Trace
 from sysprof.tui.base_app import BaseApp
-from sysprof.tui.cells import Line, clipped, fit
-from sysprof.tui.history import Place
+from sysprof.tui.cells import Line, clipped, fit, swatch
+from sysprof.tui.first_selection import FirstSelection
 from sysprof.tui.host import Host
 from sysprof.tui.layout import Part, Tab, View, rows
+from sysprof.tui.opening import first_place
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
-from sysprof.tui.panes.flame import Flame
+from sysprof.tui.panes.flame import Flame, marking
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.row_list import Drill
+from sysprof.tui.panes.strip import cpu_track
 from sysprof.tui.panes.table import Rows, Table
-from sysprof.tui.queries import Query, Source
-from sysprof.tui.screens.dialogs import COMMON_HELP
-from sysprof.tui.screens.workbench import Workbench
-from sysprof.tui.selection import Selection
+from sysprof.tui.place import EVENT, PaneId, Place, TabId, ViewId
+from sysprof.tui.process_list import ProcessList
+from sysprof.tui.queries import IMPORTS, Query, Source
+from sysprof.tui.screens.dialogs import DIFF_HELP
+from sysprof.tui.screens.selecting import SelectingScreen
+from sysprof.tui.stack_keys import filter_keys
 from sysprof.tui.tabs.shared import alone, selected
 from sysprof.tui.theme import Palette
-from sysprof.tui.widgets import bars
-from sysprof.tui.widgets.canvas import Buttons
 
 
 class Pair(Source):
-    def __init__(self, before: Trace, after: Trace) -> None:
-        super().__init__(after, "")
-        self._before = before
+    """Runs the analyses that take two traces, under one selection."""
+
+    def __init__(self, before: Source, after: Source) -> None:
+        super().__init__(after.trace, after.path)
+        self.sides = {"before": before, "after": after}
 
     def compute(self, query: Query) -> Any:
         assert callable(query.origin)
-        return query.origin(self._before, self.trace, **dict(query.keywords))
+        traces = (query.selection.narrow(side.trace) for side in self.sides.values())
+        return query.origin(*traces, **dict(query.keywords))
+
+    def code(self, query: Query) -> str:
+        openings = "".join(f"{name} = {side.opening(query.selection)}\n" for name, side in self.sides.items())
+        return f"{IMPORTS}{openings}table = {query.code(*self.sides)}\n"
 
 
 def _signed(ns: int | None) -> str:
@@ -43,14 +53,16 @@ def _signed(ns: int | None) -> str:
 
 
 def _arrow(change: float | None, within_noise: bool | None) -> str:
-    return "" if within_noise or not change else "▲" if change > 0 else "▼"
+    if within_noise or not change:
+        return ""
+    return "▲" if change > 0 else "▼"
 
 
 class DiffFlame(Flame):
     """A box is as wide as its part of both traces. An arrow repeats what its colour says."""
 
-    def label(self, box: Row) -> str:
-        return _arrow(box["change_score"], box["within_noise"]) + super().label(box)
+    def mark(self, box: Row) -> str:
+        return _arrow(box["change_score"], box["within_noise"]) + super().mark(box)
 
     def caption(self, box: Row) -> str:
         return "" if box["change_ns"] is None or box["within_noise"] else _signed(box["change_ns"])
@@ -60,10 +72,12 @@ class DiffFlame(Flame):
 
     def color_legend(self) -> list[Line]:
         meanings = {"▲ slower": 1, "▼ faster": -1, "same, or noise": 0}
-        return [self.swatch(self.palette.change_color(change), meaning) for meaning, change in meanings.items()]
+        return [
+            swatch(self.palette.change_color(change), meaning, self.palette) for meaning, change in meanings.items()
+        ]
 
     def figures(self, box: Row) -> str:
-        noise = ", within noise" * bool(box["within_noise"])
+        noise = ", within noise" if box["within_noise"] else ""
         if box["change_ns"] is None:
             return f"{text.percent(box['before_share'])} → {text.percent(box['after_share'])}{noise}"
         change = f"{_signed(box['change_ns'])}, self {_signed(box['self_change_ns'])}{noise}"
@@ -94,12 +108,16 @@ def _both(name: str, title: str, show: Callable[[Any], str], spare: int = 2) -> 
     return Column(f"after_{name}", title, 15 if show is text.percent else 21, right=True, spare=spare, draw=draw)
 
 
-def _table_tab(host: Host, title: str, query: Rows, shown: list[Column], drill: Drill | None = None) -> Tab:
+def _table_tab(
+    host: Host, view: ViewId, title: str, query: Rows, shown: list[Column], drill: Drill | None = None
+) -> Tab:
     heading = f"{title}, largest change first"
     table = Table(
         host, f"diff_{title.lower()}", heading, query, [*_CHANGE, *shown], drill, empty="Neither trace has any."
     )
-    return Tab(title.lower(), title, (View("table", title, alone(table)),))
+    if view == ViewId.CHANGED_FUNCTIONS:
+        table.with_keys(filter_keys)
+    return Tab(view.tab, title, (View(view, alone(table)),))
 
 
 def _flame_tab(host: Host, event: str | None) -> Tab:
@@ -107,15 +125,18 @@ def _flame_tab(host: Host, event: str | None) -> Tab:
     shown = [column.words("measure", "Measure"), *_CHANGE, ratio]
     totals = Table(host, "totals", "Totals", selected(analysis.diff_totals, event=event), shown)
     flame = DiffFlame(
-        host, "diff_flame", "CPU samples", lambda place: Query.of(place.selection, analysis.diff_call_tree, event=event)
+        host,
+        PaneId.CPU_FLAME,
+        "CPU samples",
+        lambda place: Query.of(place.stack_selection, analysis.diff_call_tree, event=event),
     )
-    return Tab(
-        "flame", "Flame graph", (View("flame", "", lambda _room: rows(Part(totals, snug=True), Part(flame, 2)), flame),)
-    )
+    flame.with_keys(filter_keys)
+    view = View(ViewId.CPU_FLAME, lambda _room: rows(Part(totals, snug=True), Part(flame, 2)), flame)
+    return Tab(TabId.CPU, "Flame graph", (view,))
 
 
 def _finding_in_flame(place: Place, row: Row) -> Place:
-    return place.showing("flame").choosing({"diff_flame.search": row["function"], "diff_flame.under": None})
+    return marking(place, PaneId.CPU_FLAME, row["function"]).showing(TabId.CPU)
 
 
 def _tabs(host: Host, event: str | None) -> list[Tab]:
@@ -136,47 +157,77 @@ def _tabs(host: Host, event: str | None) -> list[Tab]:
     find = Drill("find in the flame graph", _finding_in_flame)
     return [
         _flame_tab(host, event),
-        _table_tab(host, "Functions", selected(analysis.diff_functions, event=event), functions, find),
         _table_tab(
             host,
+            ViewId.CHANGED_FUNCTIONS,
+            "Functions",
+            lambda place, _row: Query.of(place.stack_selection, analysis.diff_functions, event=event),
+            functions,
+            find,
+        ),
+        _table_tab(
+            host,
+            ViewId.PROCESS_TREE,
             "Processes",
             selected(analysis.diff_processes, event=event),
             [process, _both("count", "How many", number)],
         ),
-        _table_tab(host, "Waits", selected(analysis.diff_waits), waits),
-        _table_tab(host, "Disk", selected(analysis.diff_disk), disk),
+        _table_tab(host, ViewId.TOP_WAITS, "Waits", selected(analysis.diff_waits), waits),
+        _table_tab(host, ViewId.DISK_PROCESSES, "Disk", selected(analysis.diff_disk), disk),
         _table_tab(
-            host, "Calls", selected(analysis.diff_calls), [column.function(), _both("count", "Calls", number, 0)]
+            host,
+            ViewId.CHANGED_CALLS,
+            "Calls",
+            selected(analysis.diff_calls),
+            [column.function(), _both("count", "Calls", number, 0)],
         ),
     ]
 
 
-class DiffScreen(Workbench):
-    help_sections = COMMON_HELP
+class DiffScreen(SelectingScreen):
+    help_sections = DIFF_HELP
 
-    def __init__(self, before: Trace, after: Trace, names: tuple[str, str], event: str | None) -> None:
-        super().__init__(Pair(before, after), Place(Selection(0), "flame"))
-        self._names = names
-        self.tabs = _tabs(self, event)
+    def __init__(self, pair: Pair, place: Place, processes: ProcessList) -> None:
+        tracks = [cpu_track(side, name.title()) for name, side in pair.sides.items()]
+        super().__init__(pair, place, processes, tracks)
+        self._pair = pair
+        self.tabs = _tabs(self, place.choice(EVENT))
 
-    def header(self, width: int) -> Buttons:
-        palette, buttons = self.palette, Buttons()
-        for word, name in zip((" before ", "  →  after "), self._names, strict=True):
-            shown = clipped(name, width // 2 - 10, keep_end=True)
-            buttons.add([Segment(word, palette.ink("muted")), Segment(shown, palette.ink("foreground", bold=True))])
-        return bars.filled_to(buttons, width, palette.bar)
+    def header_left(self, width: int) -> Line:
+        palette, line = self.palette, []
+        for word, side in zip((" before ", " → after "), self._pair.sides.values(), strict=True):
+            name = clipped(side.path, (width - 18) // 2, keep_end=True)
+            line += [Segment(word, palette.ink("muted")), Segment(name, palette.ink("foreground", bold=True))]
+        return line
 
 
 class Comparison(BaseApp):
-    def __init__(self, before: Trace, after: Trace, names: tuple[str, str], event: str | None = None) -> None:
+    def __init__(
+        self,
+        before: Trace,
+        after: Trace,
+        names: tuple[str, str],
+        first: FirstSelection | None = None,
+        opened_with: Mapping[str, object] | None = None,
+    ) -> None:
+        """`names` are the traces' paths."""
         super().__init__()
-        self._arguments = before, after, names, event
+        processes = ProcessList(before, after)
+        place = first_place(first or FirstSelection(), processes, before, after).showing(TabId.CPU)
+        pair = Pair(Source(before, names[0], opened_with), Source(after, names[1], opened_with))
+        self._arguments = pair, place, processes
 
     def on_mount(self) -> None:
         self.push_screen(DiffScreen(*self._arguments))
 
 
 def run_diff(
-    before: Trace, after: Trace, *, names: tuple[str, str] = ("before", "after"), event: str | None = None
+    before: Trace,
+    after: Trace,
+    *,
+    names: tuple[str, str] = ("before", "after"),
+    event: str | None = None,
+    first: FirstSelection | None = None,
+    opened_with: Mapping[str, object] | None = None,
 ) -> None:
-    Comparison(before, after, names, event).run_in_terminal()
+    Comparison(before, after, names, replace(first or FirstSelection(), event=event), opened_with).run_in_terminal()

@@ -1,34 +1,10 @@
-"""Where the user is, and the steps that led there."""
+"""The steps that led to where the user is."""
 
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
 
-from sysprof.tui.selection import Selection
+from sysprof.tui.place import Place
 
 _MOST_STEPS = 500
-
-
-@dataclass(frozen=True)
-class Place:
-    """All that Esc restores. Screens are drawn from this alone."""
-
-    selection: Selection
-    tab: str = "overview"
-    choices: Mapping[str, Any] = field(default_factory=dict)
-    """What was chosen inside tabs, such as a view, a zoom or a search. Values are hashable."""
-
-    def selecting(self, selection: Selection) -> "Place":
-        return replace(self, selection=selection)
-
-    def choosing(self, choices: Mapping[str, Any]) -> "Place":
-        """With these choices; an empty one is forgotten."""
-        return replace(self, choices={key: value for key, value in {**self.choices, **choices}.items() if value})
-
-    def showing(self, tab: str, view: str | None = None) -> "Place":
-        moved = replace(self, tab=tab)
-        return moved.choosing({f"{tab}.view": view}) if view else moved
 
 
 class History:

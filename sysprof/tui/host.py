@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from sysprof.tui.history import Place
+from sysprof.tui.place import Place
 from sysprof.tui.queries import Source
 from sysprof.tui.theme import Palette
 
@@ -30,16 +30,33 @@ class Key(NamedTuple):
     def cap(self) -> str:
         return self.shown or self.keys.split()[0]
 
+    def listed_if(self, is_useful: object) -> "Key":
+        """The key always works, but the footer names it only where it is of use."""
+        return self if is_useful else self._replace(label="")
+
+
+class Option(NamedTuple):
+    """A row of the list above a prompt."""
+
+    label: str
+    figure: str
+    detail: str
+    choose: Callable[[], object]
+
 
 @dataclass(frozen=True)
 class Question:
     """A line to read. A `live` answer is given after each letter. One that raises Error is asked again."""
 
     label: str
-    answer: Callable[[str], object]
+    answer: Callable[[str], object] = lambda _typed: None
     text: str = ""
     hint: str = ""
     live: bool = False
+    options: Callable[[str], list[Option]] | None = None
+    """What to offer for the text so far. `answer` gets only a text for which there is nothing."""
+    heading: str = ""
+    """Of the options."""
 
 
 class Host(Protocol):

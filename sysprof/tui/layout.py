@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from textual.geometry import Region
 
-from sysprof.tui.history import Place
 from sysprof.tui.panes.pane import Pane
+from sysprof.tui.place import Place, TabId, ViewId
 
 
 class Room(NamedTuple):
@@ -52,22 +52,25 @@ def with_details(main: Layout, details: Layout, room: Room) -> Split:
 
 @dataclass(frozen=True)
 class View:
-    id: str
-    title: str
+    id: ViewId
     layout: Callable[[Room], Layout]
     focus: Pane[Any] | None = None
     """The pane that has the keyboard at first, if not the first one."""
 
+    @property
+    def title(self) -> str:
+        return self.id.title
+
 
 @dataclass(frozen=True)
 class Tab:
-    id: str
+    id: TabId
     title: str
     views: tuple[View, ...]
     is_empty: bool = False
 
     def view_at(self, place: Place) -> View:
-        return next((view for view in self.views if view.id == place.choices.get(f"{self.id}.view")), self.views[0])
+        return next((view for view in self.views if view.id == place.views.get(self.id)), self.views[0])
 
 
 def placed(layout: Layout, region: Region) -> Iterator[tuple[Pane[Any], Region]]:

@@ -1,7 +1,7 @@
 """A table on screen, as a use of the public interface that can be both run and spelled out as code."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Protocol
@@ -9,9 +9,12 @@ from typing import Any, Protocol
 import polars as pl
 
 from sysprof import analysis
+from sysprof.trace.frame_names import is_python
 from sysprof.trace.schema import PUBLIC
-from sysprof.trace.trace import Trace
+from sysprof.trace.trace import Trace, view_of
 from sysprof.tui.selection import Selection
+
+IMPORTS = "import polars as pl\nimport sysprof\n\n"
 
 _RESULTS_KEPT = 32
 _PAYLOAD_EVENTS_KEPT = 5_000_000
@@ -128,6 +131,9 @@ class Query:
         """A keyword that is None is left to its default."""
         return cls(selection, origin, tuple(item for item in keywords.items() if item[1] is not None))
 
+    def also(self, **keywords: Hashable) -> "Query":
+        return Query.of(self.selection, self.origin, **dict(self.keywords), **keywords).then(*self.steps)
+
     def then(self, *steps: Step | None) -> "Query":
         return replace(self, steps=self.steps + tuple(step for step in steps if step))
 
@@ -136,30 +142,40 @@ class Query:
         """Whether the rows may be too many to hold."""
         return isinstance(self.origin, str)
 
-    def code(self, path: str) -> str:
+    def code(self, *traces: str) -> str:
+        """An expression that gives the rows, from the variables that hold the narrowed traces."""
         keywords = [f"{keyword}={value!r}" for keyword, value in self.keywords]
+        calls = [step.code() for step in self.steps]
         if isinstance(self.origin, str):
-            rows = f"trace.{self.origin}" + (f"({', '.join(keywords)})" if keywords else "")
+            rows = f"{traces[0]}.{self.origin}" + (f"({', '.join(keywords)})" if keywords else "")
+            calls.append(".collect()")
         else:
-            rows = f"sysprof.analysis.{self.origin.__name__}({', '.join(['trace', *keywords])})"
-        calls = [step.code() for step in self.steps] + [".collect()"] * self.is_lazy
-        if calls:
-            rows = "(\n" + "".join(f"    {line}\n" for line in (rows, *calls)) + ")"
-        opening = f"trace = sysprof.open({path!r}){self.selection.code()}"
-        return f"import polars as pl\nimport sysprof\n\n{opening}\ntable = {rows}\n"
+            rows = f"sysprof.analysis.{self.origin.__name__}({', '.join([*traces, *keywords])})"
+        return "(\n" + "".join(f"    {line}\n" for line in (rows, *calls)) + ")" if calls else rows
 
 
 class Source:
     """An open trace. It keeps the latest results, so that sorting, searching and going back compute nothing again."""
 
-    def __init__(self, trace: Trace, path: str) -> None:
+    def __init__(self, trace: Trace, path: str, opened_with: Mapping[str, object] | None = None) -> None:
+        """`opened_with` has the keywords of `sysprof.open` that give this trace again."""
         self.trace = trace
         self.path = path
+        self._opened_with = opened_with or {}
         self._result = lru_cache(_RESULTS_KEPT)(self.compute)
         self._whole_time_result = lru_cache(_RESULTS_KEPT)(self.compute)
         self._payloads: dict[str, tuple[pl.LazyFrame, int]] = {}
         self._payloads_lock = threading.Lock()
         self.count = lru_cache(_RESULTS_KEPT)(self._count)
+
+    def opening(self, selection: Selection) -> str:
+        """The code that opens the trace and narrows it."""
+        arguments = [repr(self.path), *(f"{keyword}={value!r}" for keyword, value in self._opened_with.items())]
+        return f"sysprof.open({', '.join(arguments)}){selection.code()}"
+
+    def code(self, query: Query) -> str:
+        """A script that leaves the query's rows in `table`."""
+        return f"{IMPORTS}trace = {self.opening(query.selection)}\ntable = {query.code('trace')}\n"
 
     def analyse(self, selection: Selection, function: Callable[..., Any], **keywords: Hashable) -> pl.DataFrame:
         result: pl.DataFrame = self._kept(Query.of(selection, function, **keywords))
@@ -186,6 +202,13 @@ class Source:
         for step in query.steps:
             rows = step.apply(rows)
         return rows
+
+    def shown_rows(self, query: Query) -> pl.LazyFrame:
+        """The rows and, where they are functions, whether each `is_python`."""
+        rows = self.rows(query)
+        if query.is_lazy or not {"function", "module"} <= set(rows.collect_schema()):
+            return rows
+        return rows.with_columns(is_python=is_python(view_of(self.trace).store))
 
     def _count(self, query: Query) -> int:
         unsorted = replace(query, steps=tuple(step for step in query.steps if not isinstance(step, Sort)))

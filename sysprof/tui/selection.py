@@ -1,16 +1,43 @@
 """The one time range and process filter that all tabs share."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from sysprof.trace.trace import Trace
+from sysprof import text
+from sysprof.short_names import shortened
+from sysprof.trace import thread_choice
+from sysprof.trace.region_choice import within_region
+from sysprof.trace.stack_filters import StackFilters
+from sysprof.trace.trace import Trace, view_of
 
 SHORTEST_RANGE_NS = 1_000
+_NAME_CELLS = 24
 
-Filter: TypeAlias = tuple[tuple[str, tuple[int | str, ...]], ...]
-"""Keywords of `Trace.only`, each with its values."""
+
+class Who(NamedTuple):
+    """A choice of processes or threads."""
+
+    only: tuple[tuple[str, tuple[int | str, ...]], ...]
+    """Keywords of `Trace.only`, each with its values."""
+    label: str
+
+    @classmethod
+    def process(cls, process_key: int, name: str | None, pid: int | None) -> "Who":
+        return cls((("process_key", (process_key,)),), text.who(name, pid))
+
+    @classmethod
+    def thread(cls, thread_key: int, name: str | None = None, tid: int | None = None) -> "Who":
+        return cls((("thread_key", (thread_key,)),), f"thread {text.who(name, tid)}")
+
+    @classmethod
+    def cgroup(cls, cgroup: str, container: str | None = None) -> "Who":
+        return cls((("cgroup", (cgroup,)),), f"cgroup {container or cgroup}")
+
+
+EVERYONE = Who((), "all processes")
+COMMAND = Who((("role", ("command",)),), "recorded command")
 
 
 @dataclass(frozen=True)
@@ -20,8 +47,11 @@ class Selection:
     duration_ns: int
     from_ns: int | None = None
     to_ns: int | None = None
-    only: Filter = ()
-    who: str = "all processes"
+    who: Who = EVERYONE
+    region: str | None = None
+    """Within the range, only the time inside the regions of this name."""
+    stacks: StackFilters | None = None
+    """Only a query of stacks has these."""
 
     @property
     def start_ns(self) -> int:
@@ -38,6 +68,10 @@ class Selection:
     @property
     def is_whole_time(self) -> bool:
         return self.from_ns is None and self.to_ns is None
+
+    @property
+    def is_narrowed_in_time(self) -> bool:
+        return not self.is_whole_time or self.region is not None
 
     def between(self, start_ns: int | None, end_ns: int | None) -> "Selection":
         """This range, cut to the trace and at least a microsecond long."""
@@ -80,40 +114,59 @@ class Selection:
     def column_of(self, time_ns: int, columns: int) -> int:
         return (time_ns - self.start_ns) * columns // max(self.span_ns, 1)
 
-    def process(self, process_key: int, name: str | None, pid: int | None) -> "Selection":
-        return replace(self, only=(("process_key", (process_key,)),), who=named(name, pid))
-
-    def thread(self, thread_key: int, name: str | None, tid: int | None) -> "Selection":
-        return replace(self, only=(("thread_key", (thread_key,)),), who=f"thread {named(name, tid)}")
+    def of(self, who: Who) -> "Selection":
+        return replace(self, who=who)
 
     def whole_time(self) -> "Selection":
-        return replace(self, from_ns=None, to_ns=None)
+        return replace(self, from_ns=None, to_ns=None, region=None)
 
     def among(self, key: str, values: tuple[int, ...]) -> "Selection":
         """Only these of the chosen processes or threads."""
-        return replace(self, only=(*self.only, (key, values)))
+        return self.of(self.who._replace(only=(*self.who.only, (key, values))))
 
     def everyone(self) -> "Selection":
-        return Selection(self.duration_ns, self.from_ns, self.to_ns)
+        return self.of(EVERYONE)
 
-    def narrow(self, trace: "Trace") -> "Trace":
-        if not self.is_whole_time:
-            trace = trace.between(self.from_ns, self.to_ns)
-        for keyword, values in self.only:
-            trace = trace.only(**{keyword: values})  # type: ignore[arg-type]
-        return trace
+    def filtering(self, stacks: StackFilters) -> "Selection":
+        return replace(self, stacks=stacks)
+
+    def narrow(self, trace: Trace) -> Trace:
+        """Through the View, since Trace's methods warn of slips, and a selection that holds nothing is no slip here."""
+        view = view_of(trace).between(self.from_ns, self.to_ns)
+        for keyword, values in self.who.only:
+            view = thread_choice.only(view, thread_choice.checked({keyword: values}))
+        if self.region:
+            view = within_region(view, self.region)
+        return Trace(view).filter_stacks(**asdict(self.stacks)) if self.stacks else Trace(view)
 
     def code(self) -> str:
         """What `narrow` does, as method calls to append to a Trace."""
-        between = "" if self.is_whole_time else f".between({self.from_ns}, {self.to_ns})"
-        return between + "".join(f".only({keyword}={list(values)!r})" for keyword, values in self.only)
+        calls = [] if self.is_whole_time else [f".between({self.from_ns}, {self.to_ns})"]
+        calls += [f".only({keyword}={list(values)!r})" for keyword, values in self.who.only]
+        if self.region:
+            calls.append(f".only(region={self.region!r})")
+        if self.stacks and (keywords := [f"{name}={value!r}" for name, value in asdict(self.stacks).items() if value]):
+            calls.append(f".filter_stacks({', '.join(keywords)})")
+        return "".join(calls)
+
+
+def pattern_text(pattern: str) -> str:
+    """A pattern that stands for one exact name, as that name."""
+    exact = re.fullmatch(r"\^((?:\\.|[^\\.*+?|(\[])*)\$", pattern)
+    return shortened(re.sub(r"\\(.)", r"\1", exact[1]), _NAME_CELLS) if exact else pattern
+
+
+def filter_notes(stacks: StackFilters) -> list[str]:
+    """For the title of a pane."""
+    notes = [f"through {pattern_text(pattern)}" for pattern in stacks.focus]
+    notes += [f"without {pattern_text(pattern)}" for pattern in stacks.hide]
+    if stacks.collapse_recursion:
+        notes.append("no recursion")
+    if not stacks.own_code:
+        notes.append("native")
+    return notes
 
 
 def thread_name(row: Mapping[str, Any]) -> str:
     """Most threads of Windows have no name of their own."""
     return str(row["thread"] or row["process"] or "unnamed")
-
-
-def named(name: str | None, number: int | None) -> str:
-    """A process or thread as every screen spells it: `make (103)`."""
-    return (name or "unnamed") + ("" if number is None else f" ({number})")

@@ -32,7 +32,10 @@ def export_question(host: Host, query: Query, name: str) -> Question:
             start(path, force=False)
 
     def confirmed(path: Path, answer: str) -> None:
-        start(path, force=True) if answer.lower() in ("y", "yes") else host.say("Nothing was written.")
+        if answer.lower() in ("y", "yes"):
+            start(path, force=True)
+        else:
+            host.say("Nothing was written.")
 
     def start(path: Path, *, force: bool) -> None:
         host.say(f"Writing {path}…")
@@ -50,8 +53,7 @@ def _write(source: Source, query: Query, path: Path, force: bool) -> int:
         if path.suffix.lower() == ".parquet":
             rows.sink_parquet(file)
         else:
-            batches = (
-                rows.collect_batches(chunk_size=_BATCH_ROWS) if count else [pl.DataFrame(schema=rows.collect_schema())]
-            )
-            (write_csv if path.suffix.lower() == ".csv" else write_json)(batches, file)
+            write = write_csv if path.suffix.lower() == ".csv" else write_json
+            no_rows = [pl.DataFrame(schema=rows.collect_schema())]
+            write(rows.collect_batches(chunk_size=_BATCH_ROWS) if count else no_rows, file)
     return count

@@ -1,7 +1,7 @@
 """Colours. Hues follow the Okabe-Ito set, which colour-blind people can tell apart; glyphs repeat what they say."""
 
-import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from rich.style import Style
@@ -10,14 +10,17 @@ from textual.theme import BUILTIN_THEMES, Theme
 
 _ON_COLOUR = "#14171c"
 _PROCESS_HUES = (
-    "#6cb8ec", "#eab04a", "#4cc6a0", "#d994bb", "#e3d962", "#a5a0f0", "#ef8f62", "#74d0d6", "#a9cb73", "#c2ab94",
+    "#6cb8ec", "#eab04a", "#4cc6a0", "#d994bb", "#e3d962", "#a5a0f0", "#ef8f62", "#a9cb73",
 )  # fmt: skip
 _FLAME_HUES = {
-    "user": ("#f2a65a", "#f0b860", "#ee9562", "#f3c96e", "#eb8a6c", "#f5b27e"),
-    "kernel": ("#7db7e8", "#8fc4ee", "#74a9de", "#9bcbe6"),
-    "inlined": ("#8fd3b0", "#a2dbb4", "#7fcab0"),
-    "unnamed": ("#aab0ba", "#b9bec7", "#9da4b0"),
+    "user": ("#f2a65a", "#f5cf78", "#ea8464", "#f6bb92"),
+    "kernel": ("#7db7e8", "#a9d3f2", "#6c9fd8", "#8fcbdc"),
+    "Python": ("#b9a8f0", "#d3c6f7", "#a194e0", "#c4b4dc"),
+    "inlined": ("#8fd3b0", "#b3e3bf", "#6fc0a4", "#a5cf9a"),
+    "unnamed": ("#aab0ba", "#c3c8d0", "#969daa", "#b4b2b0"),
 }
+FLAME_SHADES = 4
+PROCESS_HUES = len(_PROCESS_HUES)
 
 
 @cache
@@ -47,6 +50,11 @@ class Palette:
     purple: str
     plain: bool = False
     """NO_COLOR is set: colours are dropped, so only glyphs, bold, underline and reverse video show."""
+    ranks: Mapping[int, int] = field(default_factory=dict, compare=False)
+    """Each process's place by CPU time, so that the busiest ones never share a hue."""
+
+    def ranking(self, ranks: Mapping[int, int]) -> "Palette":
+        return replace(self, ranks=ranks)
 
     @cached_property
     def base(self) -> Style:
@@ -85,13 +93,19 @@ class Palette:
         """A background that leaves the glyphs on it readable."""
         return style(underline=True) if self.plain else style(on=blend(self.background, getattr(self, role), fraction))
 
-    def process_color(self, process_key: int) -> str:
-        hue = _PROCESS_HUES[process_key % len(_PROCESS_HUES)]
-        return hue if self.dark else blend(hue, "#000000", 0.15)
+    def hue_of(self, process_key: int | None) -> int:
+        return self.ranks.get(process_key or 0, 0) % PROCESS_HUES
 
-    def frame_color(self, kind: str, name: str) -> str:
-        hues = _FLAME_HUES[kind]
-        return hues[zlib.crc32(name.encode(errors="replace")) % len(hues)]
+    def process_color(self, process_key: int | None) -> str:
+        return self.muted if process_key is None else self.hue_color(self.hue_of(process_key))
+
+    def hue_color(self, hue: int) -> str:
+        """`hue` is below PROCESS_HUES."""
+        return _PROCESS_HUES[hue] if self.dark else blend(_PROCESS_HUES[hue], "#000000", 0.15)
+
+    def frame_color(self, kind: str, shade: int) -> str:
+        """`shade` is below FLAME_SHADES."""
+        return _FLAME_HUES[kind][shade]
 
     def change_color(self, change: float) -> str:
         """From blue at -1, through grey, to red at +1."""

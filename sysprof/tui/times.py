@@ -5,10 +5,13 @@ import re
 
 from sysprof.errors import Error
 from sysprof.text import MISSING, duration, size
+from sysprof.times import UNITS_NS
+from sysprof.trace.info import TraceInfo
+from sysprof.trace.moments import moment_ns
+from sysprof.tui.cells import clipped
 from sysprof.tui.selection import Selection
 
-_UNITS_NS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "min": 6e10, "m": 6e10}
-_MOMENT = rf"(?:(\d{{1,19}}(?:\.\d+)?|\.\d+)\s*({'|'.join(_UNITS_NS)})?)?"
+_MOMENT = r"(?:(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?|\d{1,19}(?:\.\d+)?|\.\d+)\s*((?!to)[^\W\d]+)?)?"
 _RANGE = re.compile(rf"{_MOMENT}\s*(?:-|–|—|\.\.|to|\s|$)\s*{_MOMENT}", re.IGNORECASE)
 
 
@@ -19,11 +22,12 @@ def seconds(time_ns: int, step_ns: int) -> str:
 
 
 def range_text(selection: Selection) -> str:
+    region = f"in “{clipped(selection.region, 16)}”" if selection.region else ""
     if selection.is_whole_time:
-        return "whole trace"
+        return region or "whole trace"
     step_ns = selection.span_ns // 100
     ends = f"{seconds(selection.start_ns, step_ns)}–{seconds(selection.end_ns, step_ns)}"
-    return f"{ends} s ({duration(selection.span_ns)})"
+    return f"{ends} s {region or f'({duration(selection.span_ns)})'}"
 
 
 def ruler(selection: Selection, columns: int) -> str:
@@ -31,7 +35,8 @@ def ruler(selection: Selection, columns: int) -> str:
     cells = [" "] * columns
     widest = len(seconds(selection.end_ns, selection.span_ns // 20)) + 4
     step_ns = _round_step(selection.span_ns * widest / max(columns, 1))
-    for tick_ns in range(-(-selection.start_ns // step_ns) * step_ns, selection.end_ns + 1, step_ns):
+    first_tick_ns = (selection.start_ns + step_ns - 1) // step_ns * step_ns
+    for tick_ns in range(first_tick_ns, selection.end_ns + 1, step_ns):
         column, label = selection.column_of(tick_ns, columns), f"▏{seconds(tick_ns, step_ns)}s"
         if column + len(label) <= columns:
             cells[column : column + len(label)] = label
@@ -47,15 +52,22 @@ def rate(bytes_per_s: float | None) -> str:
     return MISSING if bytes_per_s is None else f"{size(bytes_per_s)}/s"
 
 
-def parse_range(text: str) -> tuple[int | None, int | None]:
-    """`1.5s-2s`, `200ms..`, `-3` or `1.5 2`. A bare number takes the other end's unit, else seconds."""
+def parse_range(text: str, info: TraceInfo, zone: str | None = None) -> tuple[int | None, int | None]:
+    """`1.5s-2s`, `200ms..`, `-3`, `1.5 2` or `14:03-14:04`. A bare number takes the other end's unit, else seconds."""
     if not (match := _RANGE.fullmatch(text.strip())):
         raise Error("Give a start and an end, such as 1.5s-2s or 200ms-350ms.")
     start, start_unit, end, end_unit = match.groups()
+    bare_unit = (end_unit or start_unit or "s").casefold()
+    if bare_unit not in UNITS_NS:
+        raise Error(f"{bare_unit!r} is no unit of time. Use ns, us, ms, s, m or h.")
     start_ns, end_ns = (
-        round(float(number) * _UNITS_NS[(unit or end_unit or start_unit or "s").lower()]) if number else None
+        moment_ns(info, number + (unit or ""), bare_unit, zone) if number else None
         for number, unit in ((start, start_unit), (end, end_unit))
     )
+    if (start_ns or 0) >= info.duration_ns > 0:
+        raise Error(f"The range starts after the trace, which ends at {duration(info.duration_ns)}.")
+    if end_ns is not None and end_ns <= 0:
+        raise Error("The range ends before the trace starts.")
     if start_ns is not None and end_ns is not None and end_ns <= start_ns:
         raise Error("The end must come after the start.")
     return start_ns, end_ns

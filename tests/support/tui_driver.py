@@ -17,6 +17,10 @@ SMALL, LARGE = (80, 24), (160, 48)
 _PATIENCE_S = 120
 
 
+def words(text):
+    return " ".join(text.split())
+
+
 def synchronous(test):
     """Lets pytest run an `async def` test."""
 
@@ -116,6 +120,12 @@ class User:
         """On a cell, or on the first place where a text shows."""
         await self.pilot.click(offset=self.find(target) if isinstance(target, str) else target, times=times)
         await self.settle()
+
+    async def show(self, view):
+        """Go straight to a view, as the command palette does."""
+        self.app.screen.go(self.app.screen.place.showing(view))
+        await self.settle()
+        assert self.app.screen.view.id == view
 
     async def every_view(self):
         """Visit each in turn, and give its tab."""

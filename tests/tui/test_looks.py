@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -69,12 +70,36 @@ async def test_names_stay_text_and_break_no_layout(size):
 
 @synchronous
 async def test_a_name_that_was_cut_can_be_read_in_full():
-    name = "std::vector<" * 20 + "int>::push_back"
+    name = "std::vector<" * 20 + "int" + ">" * 20 + "::push_back"
     async with exploring(tiny_trace(samples=[{"stack": [name]}])) as user:
         await user.press("2", "down")
-        assert "push_back" not in user.text
+        assert "std::vector<…>::push_back" in user.line_with("▸")
         await user.click("m more")
-        assert "push_back" in "".join(line.strip() for line in user.lines)
+        assert name in "".join(line.strip() for line in user.lines)
+
+
+@synchronous
+async def test_neighbouring_boxes_and_the_busiest_processes_differ_in_colour():
+    # Keys that are equal modulo the number of hues, however many there are.
+    pids = [2520 * number for number in range(1, 9)]
+    processes = [{"pid": pid, "process": f"p{pid}"} for pid in pids]
+    samples = [{"pid": pid, "stack": f"f{pid}", "count": 10} for pid in pids]
+    async with exploring(tiny_trace(processes=processes, samples=samples), LARGE) as user:
+        assert len({user.style_at(f"● p{pid} ").color for pid in pids}) == len(pids)
+        await user.press("2")
+        assert len({user.style_at(f"■ p{pid} ").color for pid in pids}) == len(pids)
+        boxes = [user.style_at(f"▏{name} ").bgcolor for name in sorted(f"f{pid}" for pid in pids)]
+        assert all(left != right for left, right in pairwise(boxes))
+
+
+@synchronous
+async def test_ctrl_c_says_how_to_quit(story):
+    async with exploring(story) as user:
+        await user.press("ctrl+c")
+        assert user.status == "Press q to quit."
+        await user.press("p", "ctrl+c")
+        assert user.status == "Cancelled. Press q to quit."
+        assert "by CPU time" not in user.text
 
 
 @given(st.text(), st.integers(0, 30), st.booleans())
@@ -90,6 +115,7 @@ async def test_without_colour_states_and_the_cursor_still_show(story, monkeypatc
         lanes = {name: set(user.line_with(f"{name} ")[18:78]) - set(" ┃") for name in ("waiter", "holder", "copy")}
         assert lanes["copy"] == {"═"}
         assert "─" in lanes["waiter"]
+        assert "▆ running  ═ blocked  ─ sleeping" in user.text
         assert lanes["holder"] <= {"▆", "█"}
         assert user.style_at("▸ ").reverse
         await user.press("2")
@@ -141,7 +167,7 @@ async def test_it_fills_any_size(story):
 async def test_random_keys_and_clicks_break_nothing(story, seed):
     choose = random.Random(seed)
     keys = [
-        *"1234567vvvVibfnxsS+-,.[]0a!T/",
+        *"12345678vvvVibfnxsS+-,.[]0a!T/pFK*",
         "space",
         "tab",
         "escape",

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from textual import events
 
 import sysprof
-from sysprof.tui.app import FirstSelection
+from sysprof.trace.info import TraceInfo
+from sysprof.tui.first_selection import FirstSelection
 from sysprof.tui.selection import Selection
 from sysprof.tui.times import parse_range, ruler
-from tests.support.tiny_trace import MS
+from tests.support.tiny_trace import MS, tiny_trace
 from tests.support.tui_driver import exploring, synchronous
 
 
@@ -63,11 +64,12 @@ async def test_a_drag_selects_in_either_direction_and_the_wheel_zooms(story):
 @synchronous
 async def test_a_typed_range_and_process_narrow_every_figure(story):
     async with exploring(story) as user:
+        await user.press("5")
         await user.answer("t", "100-350ms")
         await user.answer("p", "Server")
         assert "0.100–0.350 s (250 ms) · server" in user.lines[0]
-        assert "150 ms" in user.section("Processes")
-        assert "compile" not in user.section("Processes")
+        assert "150 ms" in user.section("Process tree")
+        assert "compile" not in user.section("Process tree")
         await user.answer("p", "11, 10")
         assert "250 ms" in user.line_with("● compile")
         await user.press("a")
@@ -75,11 +77,49 @@ async def test_a_typed_range_and_process_narrow_every_figure(story):
 
 
 @synchronous
+async def test_a_process_is_chosen_from_a_list_that_narrows_as_one_types(story):
+    async with exploring(story) as user:
+        await user.press("p")
+        assert user.find("all processes  ")[1] < user.find("compile (11)  ")[1] < user.find("server (13)  ")[1]
+        await user.type("CO")
+        assert "server (13)  " not in user.text
+        await user.press("down", "enter")
+        assert "· copy (12)" in user.lines[0]
+        await user.press("p")
+        await user.type("-j2")
+        await user.click("make -j2 all")
+        assert "· make (10)" in user.lines[0]
+        await user.press("p", "enter")
+        assert "all processes" in user.lines[0]
+
+
+@synchronous
+async def test_a_name_or_a_cgroup_selects_all_its_processes():
+    processes = [{"pid": pid, "process": name, "cgroup": cgroup} for pid, name, cgroup in
+                 ((1, "cc", "/build"), (2, "cc", "/build"), (3, "ld", "/build/link"), (4, "cron", "/"))]  # fmt: skip
+    async with exploring(tiny_trace(processes=processes, samples=[{"pid": pid} for pid in range(1, 5)])) as user:
+        await user.press("5")
+        await user.answer("p", "cc")
+        assert user.section("Process tree").count("●") == 2
+        await user.answer("p", "/build")
+        assert user.section("Process tree").count("●") == 3
+
+
+@pytest.mark.parametrize(("role", "first_range"), [(None, "999.9"), ("command", "whole trace")])
+@synchronous
+async def test_it_opens_where_the_events_are_unless_the_emptiness_is_a_commands_wait(role, first_range):
+    events = [{"name": "tick", "time_ns": ms * MS} for ms in (0, *range(1_000_000, 1_000_200))]
+    async with exploring(tiny_trace(events=events, processes=[{"pid": 1, "role": role}])) as user:
+        assert first_range in user.lines[0]
+        assert ("0 selects the whole trace" in user.status) == (role is None)
+
+
+@synchronous
 async def test_a_wrong_answer_is_explained_and_can_be_corrected(story):
     async with exploring(story) as user:
-        await user.answer("p", "compil")
+        await user.answer("p", "compil,")
         assert "Did you mean 'compile'?" in user.lines[-3]
-        await user.press("e", "enter")
+        await user.press("backspace", "e", "enter")
         assert "· compile" in user.lines[0]
         await user.answer("t", "5s-6s")
         assert "ends at 1.00 s" in user.lines[-3]
@@ -89,7 +129,7 @@ async def test_a_wrong_answer_is_explained_and_can_be_corrected(story):
 
 @synchronous
 async def test_the_command_line_makes_the_first_selection(story):
-    first = FirstSelection(process=["compile"], event="cache-misses", to_ns=500 * MS)
+    first = FirstSelection(process=["compile"], event="cache-misses", end="500ms")
     async with exploring(story, first=first) as user:
         assert "0.000–0.500 s (500 ms) · compile" in user.lines[0]
         assert "scatter" in user.section("Flame graph · cache-misses")
@@ -102,13 +142,13 @@ async def test_the_command_line_makes_the_first_selection(story):
      ("1000us-1m", (1, 60_000))],
 )  # fmt: skip
 def test_ranges_as_people_type_them(typed, range_ms):
-    assert parse_range(typed) == tuple(ms and ms * MS for ms in range_ms)
+    assert parse_range(typed, TraceInfo(os="linux", duration_ns=10**12)) == tuple(ms and ms * MS for ms in range_ms)
 
 
-@pytest.mark.parametrize("typed", ["2-1", "soon", "1-2-3", "1h-2h", "9" * 400])
+@pytest.mark.parametrize("typed", ["2-1", "soon", "1-2-3", "1d-2d", "9" * 400])
 def test_other_text_is_no_range(typed):
     with pytest.raises(sysprof.Error):
-        parse_range(typed)
+        parse_range(typed, TraceInfo(os="linux", duration_ns=10**12))
 
 
 @given(st.integers(0, 10**14), st.integers(0, 10**14), st.integers(0, 10**14), st.floats(0.01, 100), st.floats(-2, 2))

@@ -10,9 +10,11 @@ import pytest
 import sysprof
 from sysprof import progress
 from sysprof.backends.inputs.demo import demo_path
+from sysprof.cli.output import terminal
 from sysprof.tui.app import Explorer, run
+from tests.support.command_line import sysprof_command
 from tests.support.needs import need_perf
-from tests.support.tui_driver import User, driving, synchronous
+from tests.support.tui_driver import User, driving, exploring, synchronous
 
 
 @synchronous
@@ -73,6 +75,23 @@ async def test_a_file_that_does_not_open_ends_the_program_with_its_error():
 def test_the_first_screen_waits_for_no_heavy_import():
     code = "import sys, sysprof.tui.app; print(*{'polars', 'numpy', 'numba'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_the_command_line_gives_the_first_selection_and_the_symbols(monkeypatch):
+    calls = []
+    monkeypatch.setattr(terminal, "is_interactive", lambda _stream: True)
+    monkeypatch.setattr("sysprof.tui.app.run", lambda path, **given: calls.append((path, given)))
+    assert sysprof_command("--pid", 10, "t", "--to", "1s", "--symbols", __file__, "--symbol-servers").status == 0
+    ((path, given),) = calls
+    assert (path, given["first"].pid, given["first"].end) == ("t", [10], "1s")
+    assert given["opened_with"] == {"symbols": [__file__], "symbol_servers": True}
+
+
+@synchronous
+async def test_copied_code_opens_the_trace_as_the_command_line_did(story):
+    async with exploring(story, opened_with={"symbols": ["/debug"], "kallsyms": "k"}) as user:
+        await user.press("5", "c")
+        assert "sysprof.open('trace', symbols=['/debug'], kallsyms='k')" in user.app.clipboard
 
 
 def test_without_a_terminal_it_says_so():

@@ -96,7 +96,7 @@ async def test_a_failed_query_shows_in_its_pane_alone(story, monkeypatch):
     async with exploring(story) as user:
         assert "ZeroDivisionError" in user.section("Why it was slow")
         assert "compile" in user.section("Processes")
-        monkeypatch.setattr(analysis, "states_over_time", lambda _trace, **_keywords: 1 / 0)
+        monkeypatch.setattr("sysprof.tui.panes.thread_data.thread_cells", lambda _trace, **_keywords: 1 / 0)
         await user.press("3")
         assert "ZeroDivisionError" in user.line_with("─ Threads")
 
@@ -154,7 +154,7 @@ async def test_copied_code_reproduces_every_table(monkeypatch):
                 for pane in screen.panes:
                     if pane.id not in copied and (query := pane.table_query()):
                         copied.add(pane.id)
-                        exec(query.code(path), names := {})
+                        exec(screen.source.code(query), names := {})
                         assert_frame_equal(names["table"], screen.source.rows(query).collect())
         assert len(copied) > 20
         await user.press("v", "c")

@@ -3,16 +3,11 @@
 import sys
 from datetime import UTC, datetime
 
-import polars as pl
 import pytest
 
-from sysprof import analysis
+from sysprof.tui.place import ViewId
 from tests.support.tiny_trace import MS, tiny_trace
-from tests.support.tui_driver import LARGE, exploring, synchronous
-
-
-def words(line):
-    return " ".join(line.split())
+from tests.support.tui_driver import LARGE, exploring, synchronous, words
 
 
 @synchronous
@@ -20,53 +15,18 @@ async def test_overview_has_findings_processes_facts_and_problems(story):
     async with exploring(story, LARGE) as user:
         assert "compile (11)" in user.section("Why it was slow")
         assert "copy 12 0 300 ms 0 B 21.0 MiB" in words(user.section("Processes"))
-        assert "exact, from switches" in user.section("Machine and trace")
+        assert "too low: context switches are missing" in user.section("Machine and trace")
         assert "⚠ 7  Seven events were lost." in user.section("Problems in the data")
 
 
 @synchronous
-async def test_enter_on_a_finding_selects_its_process_and_shows_its_function(story):
-    async with exploring(story) as user:
-        await user.answer("p", "compile")
-        await user.press("enter")
-        assert "compile (11)" in user.lines[0]
-        assert "60.0% match “hot”" in user.line_with("Flame graph ·")
-        assert user.status.endswith("hot · app")
-
-
-@pytest.mark.parametrize(
-    ("cause", "evidence"),
-    [
-        ("disk", "Requests, slowest first"),
-        ("lock", "waiter (13) sleeping"),
-        ("network", "waiter (13) sleeping"),
-        ("sleep", "waiter (13) sleeping"),
-        ("cpu_contention", "Time in the queue for a CPU"),
-        ("process_churn", "─ server (13)"),
-        ("memory_growth", "Where memory was first touched"),
-        ("paging", "Hard faults by file"),
-    ],
-)
-@synchronous
-async def test_each_cause_opens_its_evidence(story, monkeypatch, cause, evidence):
-    finding = {"cause": cause, "summary": "It was slow.", "confidence": "low", "function": None}
-    finding |= {"pid": 13, "tid": 13, "process": "server", "process_key": 13, "start_ns": 0, "end_ns": 400 * MS}
-    monkeypatch.setattr(analysis, "explain", lambda _trace: pl.DataFrame([finding]))
-    async with exploring(story) as user:
-        assert "It was slow. (Low confidence.)" in user.text
-        await user.press("enter")
-        assert "0.000–0.400 s" in user.lines[0]
-        assert evidence in user.text
-
-
-@synchronous
-async def test_the_recorded_command_is_one_key_away():
+async def test_it_opens_on_the_recorded_command_and_the_rest_is_one_key_away():
     processes = [{"pid": 1, "process": "perf", "role": "recorder"}, {"pid": 2, "process": "job", "role": "command"}]
     async with exploring(tiny_trace(processes=processes, samples=[{"pid": 1}, {"pid": 2}])) as user:
-        assert "perf (recorder)" in user.section("Processes")
-        await user.press("a")
         assert "recorded command" in user.lines[0]
         assert "perf" not in user.section("Processes")
+        await user.press("a")
+        assert "perf (recorder)" in user.section("Processes")
 
 
 @synchronous
@@ -180,8 +140,7 @@ async def test_a_trace_without_samples_can_count_a_tracepoint():
 @synchronous
 async def test_calls_show_counts_latencies_and_callers(story):
     async with exploring(story) as user:
-        await user.press("2")
-        await user.click("Calls")
+        await user.show(ViewId.PROBED_CALLS)
         assert "fee 42 210 µs 5.00 µs" in words(user.section("Probed functions"))
         assert "price" in user.section("Who called fee")
 
@@ -288,9 +247,9 @@ async def test_events_filter_by_sql_and_by_name(story):
     ("os", "key", "lack", "command"),
     [
         ("linux", "2", "CPU samples", "perf record -g -e cpu-clock"),
-        ("linux", "3", "scheduler events", "sched:sched_switch"),
+        ("linux", "3", "context switches", "sched:sched_switch"),
         ("windows", "4", "disk requests", " sysprof record -- COMMAND"),
-        ("linux", "6", "resident size", "sudo sysprof record"),
+        ("linux", "6", "memory readings", "sudo sysprof record"),
     ],
 )
 @synchronous

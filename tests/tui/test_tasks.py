@@ -84,7 +84,7 @@ async def test_find_the_busiest_file_in_diskio_etl():
 @synchronous
 async def test_an_events_own_fields_show_and_can_be_filtered(system):
     async with exploring(system, LARGE) as user:
-        await user.press("7")
+        await user.press("a", "7")
         await user.answer("/", "sched_switch")
         await user.press("f")
         await user.answer("w", "next_comm = 'holder'")

@@ -9,10 +9,10 @@ from rich.segment import Segment
 
 from sysprof import analysis, text
 from sysprof.tui.cells import Line, bars, fit, joined
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.pane import Axis, Data, Pane, Row, Title
+from sysprof.tui.place import Place
 from sysprof.tui.queries import Query, Source
 from sysprof.tui.theme import blend, style
 from sysprof.tui.times import ruler, seconds
@@ -33,7 +33,7 @@ def ruler_line(pane: Pane[Data], axis: Axis) -> Line:
 def gutter(pane: Pane[Data], label: str, figure: str, role: str = "foreground") -> Line:
     """A name at the left of the axis, and a figure right against it."""
     width = time_axis(pane).left - 3
-    name = fit(label, width - len(figure))
+    name = fit(label, width - len(figure) - 1) + " " if figure else fit(label, width)
     return [Segment(f"  {name}", pane.palette.ink(role)), Segment(f"{figure} ", pane.palette.ink("muted"))]
 
 
@@ -78,8 +78,8 @@ class Charts(Pane[list[Row]]):
             rows = max((self.height - len(lines)) // (len(self._series) - index), 1)
             values = [row[series.column] for row in data]
             peak = max((value for value in values if value), default=0)
-            labels = [(series.label, ""), ("", f"peak {series.show(peak)}")]
-            labels = labels if rows > 1 else [(series.label, series.show(peak))]
+            highest = series.show(None if all(value is None for value in values) else peak)
+            labels = [(series.label, ""), ("", f"peak {highest}")] if rows > 1 else [(series.label, highest)]
             for row, glyphs in enumerate(bars(values, peak, rows)):
                 label, figure = labels[row] if row < len(labels) else ("", "")
                 ink = self.palette.ink(series.role)
@@ -88,7 +88,7 @@ class Charts(Pane[list[Row]]):
 
     def legend(self) -> list[Line]:
         has_gaps = any(row[series.column] is None for row in self.data or () for series in self._series)
-        return [[Segment("blank: no reading", self.palette.ink("muted"))]] * has_gaps
+        return [[Segment("blank: no reading", self.palette.ink("muted"))]] if has_gaps else []
 
     def click(self, x: int, y: int, count: int) -> None:
         if self.data and (column := self.axis().column(x)) < len(self.data):

@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rich.cells import cell_len
 from rich.segment import Segment
 
 from sysprof import text
-from sysprof.tui.cells import Line, fit, share_bar
+from sysprof.tui.cells import Line, fit, fit_function, share_bar
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.theme import Palette, style
 
 GAP = 2
 INLINED_MARK = "↳"
+_UNNAMED_NOTE = " + unnamed"
 
 
 def _plain(value: Any) -> str:
@@ -80,6 +82,14 @@ def count(name: str, title: str, *, spare: int = 0) -> Column:
     return figure(name, title, lambda value: text.MISSING if value is None else f"{value:,.0f}", 9, spare=spare)
 
 
+def decimal_text(value: float | None) -> str:
+    if value is None:
+        return text.MISSING
+    if value >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if value >= 0.1 else f"{value:.2f}"
+
+
 def moment(name: str, title: str, *, spare: int = 0) -> Column:
     return figure(name, title, lambda ns: text.MISSING if ns is None else f"{ns / 1e9:.6f}", 11, spare=spare)
 
@@ -96,15 +106,45 @@ def share(name: str, title: str, *, bar: int = 0, spare: int = 0) -> Column:
     return figure(name, title, text.percent, 6, spare=spare)
 
 
-def function(title: str = "Function", *, name: str = "function") -> Column:
-    """A function's name, with the kernel's in blue and inlined ones marked."""
+def frame_kind(row: Row) -> str:
+    """What sort of code a row's function is, for its colour."""
+    if row.get("inlined"):
+        return "inlined"
+    if row.get("kernel"):
+        return "kernel"
+    if row.get("is_python"):
+        return "Python"
+    return "user" if row.get("module", True) else "unnamed"
 
+
+def function_cell(row: Row, name: str, width: int, palette: Palette) -> Line:
+    """A function's name, with the kernel's in blue, Python's in purple, and inlined ones marked."""
+    kind = frame_kind(row)
+    if kind == "inlined":
+        return [Segment(f"{INLINED_MARK} {fit_function(row[name], width - 2)}", palette.ink("green", italic=True))]
+    role = {"kernel": "accent", "Python": "purple"}.get(kind, "foreground")
+    if row.get("unnamed_share") and width >= len(_UNNAMED_NOTE) + min(len(row[name]), 12):
+        function = fit_function(row[name], width - len(_UNNAMED_NOTE)).rstrip()
+        note = fit(_UNNAMED_NOTE, width - cell_len(function))
+        return [Segment(function, palette.ink(role)), Segment(note, palette.ink("muted", italic=True))]
+    return [Segment(fit_function(_plain(row[name]), width), palette.ink(role))]
+
+
+def function(title: str = "Function", *, name: str = "function", spare: int = 0) -> Column:
     def draw(row: Row, width: int, palette: Palette) -> Line:
-        if row.get("inlined"):
-            return [Segment(fit(f"{INLINED_MARK} {row[name]}", width), palette.ink("green", italic=True))]
-        return [Segment(fit(_plain(row[name]), width), palette.ink("accent" if row.get("kernel") else "foreground"))]
+        return function_cell(row, name, width, palette)
 
-    return Column(name, title, 14, grow=4, searched=True, draw=draw, comfort=32, extra=2)
+    return Column(
+        name,
+        title,
+        14,
+        grow=4,
+        spare=spare,
+        searched=True,
+        draw=draw,
+        comfort=0 if spare else 32,
+        extra=len(_UNNAMED_NOTE),
+    )
 
 
 def module(*, spare: int = 2) -> Column:
@@ -115,7 +155,7 @@ def process(title: str = "Process", *, name: str = "process") -> Column:
     """A name behind a dot in the colour that its process has in every chart."""
 
     def draw(row: Row, width: int, palette: Palette) -> Line:
-        dot = Segment("● ", style(palette.process_color(row["process_key"] or 0)))
+        dot = Segment("● ", style(palette.process_color(row["process_key"])))
         shown = row[name] or row["process"] or ("unknown" if row["pid"] is None else "unnamed")
         if row.get("role") == "recorder":
             return [dot, Segment(fit(f"{shown} (recorder)", width - 2), palette.ink("muted"))]
@@ -134,18 +174,25 @@ def latencies(total: str = "Total") -> list[Column]:
     ]
 
 
+def _comfortable_width(column: Column, needs: Mapping[str, int]) -> int:
+    return max(column.width, min(column.comfort, needs.get(column.name, 0) + column.extra))
+
+
 def laid_out(columns: Sequence[Column], width: int, needs: Mapping[str, int]) -> list[tuple[Column, int]]:
     """The columns that fit, each with its width. `needs` has the length of each column's text: 0 if all null."""
     kept = [column for column in columns if not column.spare or needs.get(column.name) != 0]
     kept = [replace(c, width=max(c.width, needs.get(c.name, 0))) if c.whole else c for c in kept]
 
     def cells_left(comfortably: bool) -> int:
-        wanted = (max(c.width, min(c.comfort, needs.get(c.name, 0) + c.extra) * comfortably) for c in kept)
+        wanted = [_comfortable_width(column, needs) if comfortably else column.width for column in kept]
         return width + GAP - sum(cells + GAP for cells in wanted)
 
-    while (dropped := max(reversed(kept), key=lambda column: column.spare)).spare and cells_left(dropped.spare > 1) < 0:
-        kept.remove(dropped)
-    left, widths = cells_left(False), [column.width for column in kept]
+    while True:
+        most_spare = max(reversed(kept), key=lambda column: column.spare)
+        if not most_spare.spare or cells_left(comfortably=most_spare.spare > 1) >= 0:
+            break
+        kept.remove(most_spare)
+    left, widths = cells_left(comfortably=False), [column.width for column in kept]
     most = [needs.get(column.name, width) + column.extra for column in kept]
     while left > 0 and (growing := [i for i, column in enumerate(kept) if column.grow and widths[i] < most[i]]):
         for index in growing:

@@ -7,11 +7,11 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from sysprof.tui.cells import Line, fit, wrapped
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.pane import Row, Title
 from sysprof.tui.panes.row_list import MARGIN, Drill, Listing
+from sysprof.tui.place import Place
 from sysprof.tui.queries import Query
 
 

@@ -1,94 +1,46 @@
 """A flame graph with its root at the top: zoom, search, and an inverted view."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import polars as pl
 from rich.segment import Segment
 from rich.style import Style
 
 from sysprof import text
-from sysprof.tui.cells import Line, fit
-from sysprof.tui.history import Place
+from sysprof.tui.cells import Line, fit, fit_function, swatch
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Request
-from sysprof.tui.panes.columns import INLINED_MARK
-from sysprof.tui.panes.pane import Row, Title
+from sysprof.tui.panes.columns import INLINED_MARK, frame_kind
+from sysprof.tui.panes.flame_boxes import Boxes, Path, fetch_boxes
+from sysprof.tui.panes.pane import SEARCH, Row, Title
 from sysprof.tui.panes.row_list import Drill, Listing
-from sysprof.tui.queries import Query, Source
-from sysprof.tui.theme import blend, style
+from sysprof.tui.place import Choice, PaneId, Place
+from sysprof.tui.queries import Query
+from sysprof.tui.theme import Palette, blend, style
 
-_TRUNK_SHARE = 0.6
+INVERTED = Choice("inverted", False)
+ZOOMED_TO = Choice[Path]("zoomed_to", ())
+SEARCH_HINT = "part of a function's name, or a regular expression"
+
 _NARROW_MARK = "░"
 
-Path = tuple[tuple[str, str | None], ...]
+
+def marking(place: Place, flame: PaneId, function: str | None) -> Place:
+    """That flame graph zoomed out, with this function marked."""
+    pattern = pl.escape_regex(function) if function else ""
+    return place.choosing(SEARCH.of(flame), pattern).forgetting(ZOOMED_TO.of(flame))
 
 
-@dataclass(frozen=True)
-class Boxes:
-    """A call tree's nodes, each with its `left` and `right` cell."""
-
-    nodes: dict[int, Row]
-    levels: list[list[Row]]
-    zoomed: Row | None
-
-    def path(self, box: Row) -> Path:
-        steps = []
-        while box["parent"] is not None:
-            steps.append((box["function"], box["module"]))
-            box = self.nodes[box["parent"]]
-        return tuple(reversed(steps))
-
-    def children(self, box: Row) -> list[Row]:
-        below = self.levels[box["depth"] + 1] if box["depth"] + 1 < len(self.levels) else []
-        return [child for child in below if child["parent"] == box["node"]]
-
-    def trunk_end(self) -> Row:
-        """The deepest box that holds most of the whole."""
-        box = self.levels[0][0]
-        while child := next((c for c in self.children(box) if c["total_share"] > _TRUNK_SHARE), None):
-            box = child
-        return box
-
-    def find(self, path: Path) -> Row:
-        """The end of the path, or as much of it as there is."""
-        box = self.levels[0][0]
-        for step in path:
-            child = next((c for c in self.children(box) if (c["function"], c["module"]) == step), None)
-            if child is None:
-                break
-            box = child
-        return box
-
-
-def fetch_boxes(source: Source, query: Query, cells: int) -> Boxes:
-    nodes = {node["node"]: node for node in source.rows(query).filter(pl.col("total_share") > 0).collect().to_dicts()}
-    levels: list[list[Row]] = [[] for _ in range(1 + max((node["depth"] for node in nodes.values()), default=-1))]
-    for node in nodes.values():
-        levels[node["depth"]].append(node)
-    if not levels:
-        return Boxes({}, [], None)
-    under: Any = dict(query.keywords).get("under", ())
-    zoomed = Boxes(nodes, levels, None).find(under)
-    for node in nodes.values():
-        start = (node["offset_share"] - zoomed["offset_share"]) / zoomed["total_share"]
-        end = start + node["total_share"] / zoomed["total_share"]
-        node["left"], node["right"] = max(round(start * cells), 0), min(round(end * cells), cells)
-        # A comparison has no self share, and so marks no narrow callees.
-        own = node.get("self_share", node["total_share"]) / zoomed["total_share"]
-        node["callees_left"] = round((start + own) * cells) if node["depth"] >= zoomed["depth"] else cells
-    levels = [[node for node in level if node["right"] > node["left"]] for level in levels]
-    return Boxes(nodes, [level for level in levels if level], zoomed)
+def matched_legend(root: Row, search: str, palette: Palette) -> Line:
+    found = f"{text.percent(root['matched_share'] or 0)} match “{search[:24]}”"
+    return [Segment(text.printable(found), palette.ink("purple", bold=True))]
 
 
 def time_amount(node: Row) -> str:
-    return (
-        text.counted(node["total_samples"] or 0, "sample")
-        if node["total_ns"] is None
-        else text.duration(node["total_ns"])
-    )
+    if node["total_ns"] is None:
+        return text.counted(node["total_samples"] or 0, "sample")
+    return text.duration(node["total_ns"])
 
 
 class Flame(Listing[Boxes]):
@@ -106,7 +58,8 @@ class Flame(Listing[Boxes]):
         self._path: Path = ()
         self._box: Row | None = None
         self._adapted: Boxes | None = None
-        self._searched: str | None = None
+        self._placed_for_rows = 0
+        self._searched = ""
         self._steered = False
 
     @property
@@ -119,42 +72,46 @@ class Flame(Listing[Boxes]):
 
     @property
     def title(self) -> str:
-        zoom = self.data.zoomed if self.data else None
-        notes = ["inverted"] * bool(self.choice("inverted"))
-        notes += [f"zoomed to {text.percent(zoom['total_share'])}"] if zoom and zoom["depth"] else []
-        return " · ".join([super().title, *notes])
-
-    def _query(self, **more: Hashable) -> Query:
-        tree = self._tree(self.place)
-        chosen = {name: self.choice(name) for name in ("inverted", "under", "search")}
-        return Query.of(tree.selection, tree.origin, **dict(tree.keywords), **chosen, **more)
+        notes = [super().title]
+        if self.choice(INVERTED):
+            notes.append("inverted")
+        if self.data and self.data.zoomed and self.data.zoomed["depth"]:
+            notes.append(f"zoomed to {text.percent(self.data.zoomed['total_share'])}")
+        return " · ".join(notes)
 
     def table_query(self) -> Query:
-        return self._query()
+        chosen = {"inverted": self.choice(INVERTED), "under": self.choice(ZOOMED_TO), "search": self.choice(SEARCH)}
+        return self._tree(self.place).also(**{keyword: value or None for keyword, value in chosen.items()})
 
     def request(self) -> Request:
         cells = max(self.width - 2, 1)
-        return Request(fetch_boxes, (self._query(min_share=1 / cells), cells))
+        return Request(fetch_boxes, (self.table_query().also(min_share=1 / cells), cells))
 
     def adapt(self, data: Boxes) -> None:
-        if data is not self._adapted:
-            self._adapted, self._box = data, data.find(self._path) if data.levels else None
-            if data.levels and not (self._steered or self.choice("under")):
-                # Start-up code can fill the screen with frames of full width, so start where the graph branches.
-                trunk_end = data.trunk_end()
-                self._box = trunk_end if trunk_end["depth"] > self.rows * 2 // 3 else data.levels[0][0]
-                self.top = max(self._box["depth"] - self.rows // 3, 0)
-            if (search := self.choice("search")) != self._searched:
-                self._searched = search
-                matches = [box for level in data.levels for box in level if box["matches"]]
-                self._box = max(matches, key=lambda box: box["total_share"], default=self._box)
-                self._steered |= bool(matches)
-            if data.zoomed and self._box and self._box["depth"] <= data.zoomed["depth"]:
-                # The frames above the zoomed one say little, so most of the height goes to those below.
-                self.top = max(self._box["depth"] - 2, 0)
+        # The height changes when a neighbouring pane gets its rows, which may be before or after this one does.
+        if data is not self._adapted or (self.rows != self._placed_for_rows and not self._steered):
+            self._adapted, self._placed_for_rows = data, self.rows
+            self._box = self._first_box(data) if data.levels else None
         if self._box:
             self._path = data.path(self._box)
             self.place_cursor(self._box["depth"])
+
+    def _first_box(self, data: Boxes) -> Row:
+        """Where the cursor starts in a new graph. Also scrolls there."""
+        box = data.find(self._path)
+        if not (self._steered or self.choice(ZOOMED_TO)):
+            # Start-up code can fill the screen with frames of full width, so start where the graph branches.
+            trunk_end = data.trunk_end()
+            box = trunk_end if trunk_end["depth"] > self.rows * 2 // 3 else data.levels[0][0]
+            self.top = max(box["depth"] - self.rows // 3, 0)
+        if (search := self.choice(SEARCH)) != self._searched:
+            self._searched = search
+            if matches := [match for level in data.levels for match in level if match["matches"]]:
+                box, self._steered = max(matches, key=lambda match: match["total_share"]), True
+        if data.zoomed and box["depth"] <= data.zoomed["depth"]:
+            # The frames above the zoomed one say little, so most of the height goes to those below.
+            self.top = max(box["depth"] - 2, 0)
+        return box
 
     def _select(self, box: Row | None) -> None:
         if box:
@@ -187,18 +144,18 @@ class Flame(Listing[Boxes]):
         return box is not None
 
     def _zoom(self, _place: Place, _box: Row) -> Place:
-        return self.chosen({"under": self._path})
+        return self.chosen(ZOOMED_TO, self._path)
 
     def _invert(self) -> None:
         self._path, self._steered = (), False
-        self.host.go(self.chosen({"inverted": not self.choice("inverted"), "under": None}))
+        self.host.go(self.chosen(INVERTED, not self.choice(INVERTED)).forgetting(self.own(ZOOMED_TO)))
 
     def commands(self) -> list[Key]:
         return [
             Key("left h", self.once_listed(partial(self._step, -1)), "move", 6, "←↑↓→"),
             Key("right l", self.once_listed(partial(self._step, 1))),
             *super().commands(),
-            self.search_key("part of a function's name"),
+            self.search_key(SEARCH_HINT),
             Key("i", self._invert, "invert", 3, title="Invert the flame graph"),
         ]
 
@@ -218,64 +175,73 @@ class Flame(Listing[Boxes]):
         line, x = [Segment(" ")], 0
         for box in data.levels[depth] if depth < self.total else ():
             cells, chosen = box["right"] - box["left"], box is self._box and self.focused
-            edge = "▸" if chosen else "*" if box["matches"] and self.palette.plain else "▏"
-            label = self.label(box) if cells > 3 else ""
-            if len(label) + len(caption := self.caption(box)) + 4 < cells:
-                label += f"  {caption}"
             line += [
                 Segment(texture[x : box["left"]], faint),
-                Segment(edge + fit(label, cells - 1), self._style(box, chosen)),
+                Segment(self._edge(box, chosen) + self._label(box, cells - 1), self._style(box, chosen)),
             ]
             x = box["right"]
         return [*line, Segment(texture[x:], faint)]
 
-    def label(self, box: Row) -> str:
-        return f"{INLINED_MARK if box['inlined'] else ''}{box['function']}"
+    def _edge(self, box: Row, chosen: bool) -> str:
+        if chosen:
+            return "▸"
+        return "*" if box["matches"] and self.palette.plain else "▏"
+
+    def _label(self, box: Row, cells: int) -> str:
+        if cells < 3:
+            return " " * cells
+        mark, caption = self.mark(box), self.caption(box)
+        if len(mark) + len(box["function"]) + len(caption) + 3 < cells:
+            return fit(f"{mark}{box['function']}  {caption}", cells)
+        return mark + fit_function(box["function"], cells - len(mark))
+
+    def mark(self, box: Row) -> str:
+        """What stands before a box's name."""
+        return INLINED_MARK if box["inlined"] else ""
 
     def caption(self, box: Row) -> str:
         return text.percent(box["total_share"])
 
     def color(self, box: Row) -> str:
-        kind = "inlined" if box["inlined"] else "kernel" if box["kernel"] else "user" if box["module"] else "unnamed"
-        return self.palette.frame_color(kind, box["function"])
+        return self.palette.frame_color(frame_kind(box), box["shade"])
 
     def _style(self, box: Row, chosen: bool) -> Style:
         palette = self.palette
+        if chosen and palette.plain:
+            return style(bold=True, underline=True)
         if chosen:
-            return (
-                style(bold=True, underline=True)
-                if palette.plain
-                else style(palette.background, palette.foreground, bold=True)
-            )
+            return style(palette.background, palette.foreground, bold=True)
         if box["matches"]:
             return palette.filled("#e08ad8") + style(bold=True)
         above_zoom = self.data and self.data.zoomed and box["depth"] < self.data.zoomed["depth"]
-        if (above_zoom or self.choice("search")) and not palette.plain:
+        if (above_zoom or self.choice(SEARCH)) and not palette.plain:
             return style(palette.foreground, blend(palette.background, self.color(box), 0.3), italic=box["inlined"])
         return palette.filled(self.color(box)) + style(italic=box["inlined"])
 
     def legend(self) -> list[Line]:
-        if (search := self.choice("search")) and self.data and self.data.levels and not self.is_loading:
-            found = f"{text.percent(self.data.levels[0][0]['matched_share'] or 0)} match “{search[:24]}”"
-            return [[Segment(text.printable(found), self.palette.ink("purple", bold=True))]]
+        if (search := self.choice(SEARCH)) and self.data and self.data.levels and not self.is_loading:
+            return [matched_legend(self.data.levels[0][0], search, self.palette)]
+        if self.total <= self.rows:
+            return self.color_legend()
         shown = self.rows_in_view
-        depths = [Segment(f"depth {shown.start}–{shown.stop - 1} of {self.total - 1}", self.palette.ink("muted"))]
-        return [depths] * (self.total > self.rows) + self.color_legend()
+        depths = f"depth {shown.start}–{shown.stop - 1} of {self.total - 1}"
+        return [[Segment(depths, self.palette.ink("muted"))], *self.color_legend()]
 
     def color_legend(self) -> list[Line]:
-        inlined = [[Segment(f"{INLINED_MARK} inlined", self.palette.ink("green"))]] * ("inlined" in self.place.choices)
-        swatches = [self.swatch(self.palette.frame_color(kind, ""), kind) for kind in ("user", "kernel")]
-        narrow = [Segment(f"{_NARROW_MARK} too narrow", self.palette.ink("muted"))]
-        return [*inlined, *swatches * (not self.palette.plain), narrow]
-
-    def swatch(self, color: str, label: str) -> Line:
-        return [Segment("■ ", style(color)), Segment(label, self.palette.ink("muted"))]
+        palette = self.palette
+        kinds = {frame_kind(box) for level in self.data.levels for box in level} if self.data else set()
+        items = [[Segment(f"{INLINED_MARK} inlined", palette.ink("green"))]] if "inlined" in kinds else []
+        if not palette.plain:
+            named = (kind for kind in ("Python", "user", "kernel") if kind in kinds)
+            items += [swatch(palette.frame_color(kind, 0), kind, palette) for kind in named]
+        return [*items, [Segment(f"{_NARROW_MARK} too narrow", palette.ink("muted"))]]
 
     def status(self) -> str:
         if not (box := self._box):
             return ""
-        where = [box["module"], "inlined" if box["inlined"] else "kernel" if box["kernel"] else None]
-        return " · ".join([self.figures(box), box["function"], *(part for part in where if part)])
+        kind = frame_kind(box)
+        parts = self.figures(box), box["function"], box["module"], kind if kind in ("inlined", "kernel") else None
+        return " · ".join(part for part in parts if part)
 
     def figures(self, box: Row) -> str:
         total = f"{text.percent(box['total_share'])} ({self._amount(box)})"

@@ -1,22 +1,25 @@
 """A part of a tab that shows the result of a query, which runs in a worker."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from rich.segment import Segment
 
 from sysprof.tui.cells import Line, restyled, wrapped
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key, Question
 from sysprof.tui.jobs import Feed, Request, explained
+from sysprof.tui.place import Choice, Place, Value
 from sysprof.tui.queries import Query
-from sysprof.tui.selection import Selection
+from sysprof.tui.selection import Selection, filter_notes
 from sysprof.tui.theme import Palette
 
 Data = TypeVar("Data")
 Row: TypeAlias = dict[str, Any]
 Title: TypeAlias = str | Callable[[Place, Row | None], str]
+
+SEARCH = Choice("search", "")
 
 _PATIENCE_S = 0.3
 _WHEEL_ZOOM = 1.25
@@ -57,7 +60,7 @@ class Pane(Generic[Data]):
         self._deferred: list[Callable[[], object]] = []
 
     def following(self, leader: "Pane[Any]") -> Self:
-        self.leader = leader
+        self.leader, self.goes_last = leader, leader.goes_last
         leader.followers.append(self)
         return self
 
@@ -86,7 +89,10 @@ class Pane(Generic[Data]):
 
     @property
     def title(self) -> str:
-        return self._title if isinstance(self._title, str) else self._title(self.place, self.led_by)
+        title = self._title if isinstance(self._title, str) else self._title(self.place, self.led_by)
+        query = self.table_query()
+        notes = filter_notes(query.selection.stacks) if query and query.selection.stacks else []
+        return " · ".join([title, *notes])
 
     def legend(self) -> list[Line]:
         """Items for the right end of the title, the most important first."""
@@ -168,17 +174,24 @@ class Pane(Generic[Data]):
     def is_slow(self) -> bool:
         return self._overdue
 
-    def choice(self, name: str, default: Any = None) -> Any:
-        return self.place.choices.get(f"{self.id}.{name}", default)
+    def own(self, choice: Choice[Value]) -> Choice[Value]:
+        """The choice as this pane alone has it."""
+        return replace(choice, pane=self.id)
 
-    def chosen(self, choices: Mapping[str, Hashable]) -> Place:
-        return self.place.choosing({f"{self.id}.{name}": value for name, value in choices.items()})
+    def choice(self, choice: Choice[Value]) -> Value:
+        return self.place.choice(self.own(choice))
+
+    def chosen(self, choice: Choice[Value], value: Value) -> Place:
+        return self.place.choosing(self.own(choice), value)
+
+    def searching(self, text: str) -> Place:
+        return self.chosen(SEARCH, text)
 
     def search_key(self, hint: str = "") -> Key:
         def search(text: str) -> None:
-            self.host.go(self.chosen({"search": text}), "typing")
+            self.host.go(self.searching(text), "typing")
 
-        question = Question("Search", search, self.choice("search", ""), hint, live=True)
+        question = Question("Search", search, self.choice(SEARCH), hint, live=True)
         return Key("/", partial(self.host.ask, question), "search", 2, title="Search")
 
     def once_current(self, action: Callable[[], object]) -> Callable[[], None]:

@@ -7,9 +7,9 @@ from functools import partial
 from rich.segment import Segment
 
 from sysprof.tui.cells import Line, restyled, scroll_mark
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.panes.pane import Data, Pane, Row, Title
+from sysprof.tui.place import Place
 
 MARGIN = 2
 _WHEEL_ROWS = 3
@@ -62,7 +62,7 @@ class Listing(Pane[Data]):
             "home g": partial(self.move_to, 0),
             "end G": lambda: self.move_to(self.total - 1),
         }
-        label = self._drill.label * bool(self.total) if self._drill else ""
+        label = self._drill.label if self._drill and self.total else ""
         drill = [Key("enter", self.once_current(self.drill), label, 0)]
         return [*drill, *(Key(keys, self.once_listed(move)) for keys, move in moves.items()), *super().commands()]
 

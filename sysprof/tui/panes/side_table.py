@@ -30,6 +30,8 @@ class Side:
     key: Callable[[Row], Hashable]
     fetch: Callable[[Source, Selection, tuple[Any, ...], int], Mapping[Any, str]]
     """The text of each key, for a selection and a width."""
+    role: Callable[[Row], str] | None = None
+    """The colour of a row's text, if it is not that of its process."""
 
 
 class SideTable(Table):
@@ -66,5 +68,6 @@ class SideTable(Table):
         text = fit((self._texts.value or {}).get(self._side.key(row), ""), width)
         if self._texts.is_loading and self.is_slow:
             return [Segment(text, self.palette.ink("faint"))]
-        color = self.palette.muted if column.title else self.palette.process_color(row["process_key"] or 0)
-        return [Segment(text, style(color))]
+        if self._side.role:
+            return [Segment(text, self.palette.ink(self._side.role(row)))]
+        return [Segment(text, style(self.palette.process_color(row["process_key"])))]

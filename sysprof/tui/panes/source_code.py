@@ -1,6 +1,6 @@
 """A source file around one of its hot lines, with each line's share in the margin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -67,11 +67,9 @@ class SourceCode(Listing[Code]):
 
     def request(self) -> Request | None:
         row, query = self.led_by, self.leader and self.leader.table_query()
-        return (
-            Request(_fetch, (Query(query.selection, query.origin, query.keywords), row["file"]))
-            if query and row and row["file"]
-            else None
-        )
+        if not (query and row and row["file"]):
+            return None
+        return Request(_fetch, (replace(query, steps=()), row["file"]))
 
     def adapt(self, data: Code) -> None:
         line = (self.led_by or {}).get("line") or 1
@@ -80,11 +78,9 @@ class SourceCode(Listing[Code]):
         self.place_cursor(self.cursor)
 
     def legend(self) -> list[Line]:
-        return (
-            [[Segment(self.data.warning, self.palette.ink("amber"))]]
-            if self.data and self.total and self.data.warning
-            else []
-        )
+        if self.data and self.total and self.data.warning:
+            return [[Segment(self.data.warning, self.palette.ink("amber"))]]
+        return []
 
     def paint(self, data: Code) -> list[Line]:
         if not data.lines:

@@ -1,11 +1,14 @@
 """CPU and disk over time, above every tab, with a bracket under the selected range."""
 
+import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.segment import Segment
 
 from sysprof import analysis, text
+from sysprof.analysis.timeline_cells import throttled_over_time
 from sysprof.tui.cells import Line, bars, clipped
 from sysprof.tui.contents import Contents
 from sysprof.tui.host import Host, Key
@@ -20,31 +23,57 @@ from sysprof.tui.times import rate
 _LONG_STEP_COLUMNS = 8
 
 
-class _Track(NamedTuple):
+class Track(NamedTuple):
+    """One chart: a column of an analysis over time."""
+
     label: str
     role: str
+    source: Source
+    over_time: Callable[..., Any]
+    column: str
+    show: Callable[[float], str] | None = None
+    has_peak: bool = True
+    """False for a sum, whose peak depends on the width of a cell."""
 
 
-_CPU, _SAMPLES, _DISK = _Track("CPU", "green"), _Track("Samples", "green"), _Track("Disk", "amber")
-_Values = dict[_Track, list[float | None]]
+_Values = dict[Track, list[float | None]]
 
 
-def _fetch(source: Source, selection: Selection, buckets: int, tracks: tuple[_Track, ...]) -> _Values:
-    origins = {
-        _CPU: (analysis.cpu_over_time, "utilization"),
-        _SAMPLES: (analysis.cpu_over_time, "weight"),
-        _DISK: (analysis.disk_over_time, "bytes_per_s"),
-    }
-    return {
-        track: source.analyse(selection, origins[track][0], buckets=buckets)[origins[track][1]].to_list()
-        for track in tracks
-    }
+def cpu_track(source: Source, label: str) -> Track:
+    if source.trace.info.cpu_time_from:
+        return Track(label, "green", source, analysis.cpu_over_time, "utilization", _percent)
+    return Track(label, "green", source, analysis.cpu_over_time, "weight")
 
 
-def _figure(track: _Track, value: float | None) -> str:
-    if value is None or track == _SAMPLES:
-        return ""
-    return rate(value) if track == _DISK else f"{value:.0%}" if value >= 0.1 else text.percent(value)
+def tracks_of(source: Source, contents: Contents) -> list[Track]:
+    tracks = []
+    if source.trace.info.cpu_time_from:
+        tracks.append(cpu_track(source, "CPU"))
+    elif contents.has("samples"):
+        tracks.append(cpu_track(source, "Samples"))
+    if contents.was_throttled:
+        tracks.append(Track("Throttle", "red", source, throttled_over_time, "throttled_ns", text.duration, False))
+    if contents.has("disk_io"):
+        tracks.append(Track("Disk", "amber", source, analysis.disk_over_time, "bytes_per_s", rate))
+    return tracks
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else text.percent(share)
+
+
+def _fetch(_source: Source, selection: Selection, buckets: int, tracks: tuple[Track, ...]) -> _Values:
+    values: _Values = {}
+    for track in tracks:
+        # In a comparison, the shorter trace ends before the axis does.
+        filled = min(selection.column_of(track.source.trace.info.duration_ns - 1, buckets) + 1, buckets)
+        if filled > 0:
+            values[track] = track.source.analyse(selection, track.over_time, buckets=filled)[track.column].to_list()
+    return values
+
+
+def _figure(track: Track, value: float | None) -> str:
+    return "" if value is None or track.show is None else track.show(value)
 
 
 class Strip(Pane[_Values]):
@@ -52,10 +81,9 @@ class Strip(Pane[_Values]):
     def takes_focus(self) -> bool:
         return False
 
-    def __init__(self, host: Host, contents: Contents) -> None:
+    def __init__(self, host: Host, tracks: list[Track]) -> None:
         super().__init__(host, "strip")
-        cpu = [_CPU] if host.source.trace.info.cpu_time_from else [_SAMPLES] * contents.has("samples")
-        self._tracks = (*cpu, *[_DISK] * contents.has("disk_io"))
+        self._tracks = tuple(tracks)
         self._means: Feed[_Values] = Feed(host, self.reload)
         self.side_feeds.append(self._means)
         self.tall = False
@@ -65,7 +93,7 @@ class Strip(Pane[_Values]):
 
     @property
     def _rows_each(self) -> int:
-        return 2 if self.tall else 1
+        return 2 if self.tall and len(self._tracks) <= 2 else 1
 
     def wanted_height(self, width: int) -> int:
         return 2 + len(self._tracks) * self._rows_each
@@ -99,7 +127,7 @@ class Strip(Pane[_Values]):
 
     def _move_edge(self, columns: int) -> None:
         axis, start_ns, end_ns = self.axis(), self.selection.start_ns, self.selection.end_ns
-        step_ns = max(-(-axis.selection.span_ns // axis.columns), 1)
+        step_ns = max(math.ceil(axis.selection.span_ns / axis.columns), 1)
         least_ns = max(min(step_ns, end_ns - start_ns), SHORTEST_RANGE_NS)
         if self.held_edge == "start":
             start_ns = min(start_ns + columns * step_ns, end_ns - least_ns)
@@ -119,14 +147,14 @@ class Strip(Pane[_Values]):
             lines += self._track_lines(track, first, end)
         return [*lines, self._bracket(axis, first, end)]
 
-    def _track_lines(self, track: _Track, first: int, end: int) -> list[Line]:
+    def _track_lines(self, track: Track, first: int, end: int) -> list[Line]:
         palette = self.palette
         values = ((self.feed.fresh if self.is_slow else self.data) or {}).get(track, [])
         means = ((self._means.fresh if self.is_slow else self._means.value) or {}).get(track) or [None]
         peak = max((value for value in values if value), default=0)
         labels = [
             (track.label, _figure(track, means[0])),
-            ("", f"peak {_figure(track, peak)}" if peak and track != _SAMPLES else ""),
+            ("", f"peak {_figure(track, peak)}" if peak and track.show and track.has_peak else ""),
         ]
         outside = style(blend(palette.background, getattr(palette, track.role), 0.3), dim=palette.plain)
         lines = []

@@ -7,14 +7,14 @@ from typing import TypeAlias
 import polars as pl
 from rich.segment import Segment
 
-from sysprof.text import counted
-from sysprof.tui.cells import Line, fit
-from sysprof.tui.history import Place
+from sysprof.text import counted, percent
+from sysprof.tui.cells import Line, clipped, fit
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Request
 from sysprof.tui.panes.columns import GAP, Column, laid_out
-from sysprof.tui.panes.pane import Row, Title
+from sysprof.tui.panes.pane import SEARCH, Row, Title
 from sysprof.tui.panes.row_list import MARGIN, Drill, Listing
+from sysprof.tui.place import Choice, Place
 from sysprof.tui.queries import Query, Search, Sort, Source
 
 _PAGE_ROWS = 2_000
@@ -23,10 +23,14 @@ _CURSORS_KEPT = 200
 
 
 class Seek:
-    """As a table's choice `at`, puts its cursor on the row that has these values. Each one does so anew."""
+    """As a table's SEEK, puts its cursor on the row that has these values. Each one does so anew."""
 
     def __init__(self, **values: object) -> None:
         self.values = values
+
+
+SEEK = Choice[Seek | None]("seek", None)
+SORT = Choice[Sort | None]("sort", None)
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,19 @@ def fetch_page(source: Source, query: Query, first: int, paged: bool) -> Page:
         rows = source.rows(query).slice(first, _PAGE_ROWS).collect()
         total = rows.height if rows.height < _PAGE_ROWS and not first else source.count(query)
     else:
-        rows = source.rows(query).collect()
+        rows = source.shown_rows(query).collect()
         total = rows.height
+    return Page(query, rows, first, total, text_widths(rows))
+
+
+def text_widths(rows: pl.DataFrame) -> dict[str, int]:
     needs = {column.name: 0 for column in rows if column.null_count() == rows.height}
     # Bytes, because no character takes more cells than bytes.
     texts = pl.col(pl.String).head(_MEASURED_ROWS).str.len_bytes().max()
     digits = pl.col(pl.Int64).max().cast(pl.String).str.len_bytes()
     if (lengths := rows.select(texts.fill_null(1), digits.fill_null(1))).width:
         needs = lengths.row(0, named=True) | needs
-    return Page(query, rows, first, total, needs)
+    return needs
 
 
 Rows: TypeAlias = Callable[[Place, Row | None], Query | None]
@@ -68,6 +76,7 @@ Rows: TypeAlias = Callable[[Place, Row | None], Query | None]
 
 class Table(Listing[Page]):
     heading_rows = 1
+    is_sortable = True
 
     def __init__(
         self,
@@ -88,6 +97,8 @@ class Table(Listing[Page]):
         self._shown: tuple[Query, Hashable] | None = None
         self._cursors: dict[Hashable, int] = {}
         self._page_first = 0
+        self.starts_at_largest: str | None = None
+        """The column whose largest value has the cursor at first, for a table in another order."""
 
     @property
     def total(self) -> int:
@@ -100,15 +111,15 @@ class Table(Listing[Page]):
     def table_query(self) -> Query | None:
         if (query := self._make_query(self.place, self.led_by)) is None:
             return None
-        text = self.choice("search")
+        text = self.choice(SEARCH)
         searched = tuple(column.name for column in self._columns if column.searched)
-        return query.then(Search(searched, text) if text and searched else None, self.choice("sort"))
+        return query.then(Search(searched, text) if text and searched else None, self.choice(SORT))
 
     def request(self) -> Request | None:
         if (query := self.table_query()) is None:
             return None
         if paged := self._paged or query.is_lazy:
-            shown = query, self.choice("at")
+            shown = query, self.choice(SEEK)
             top = self.top if shown == self._shown else self._cursors.get(shown, 0)
             if not self._page_first <= top <= self._page_first + _PAGE_ROWS - self.rows:
                 self._page_first = max(top - _PAGE_ROWS // 2, 0)
@@ -119,14 +130,19 @@ class Table(Listing[Page]):
         return move if paging else super().once_listed(move)
 
     def adapt(self, data: Page) -> None:
-        if (shown := (data.query, at := self.choice("at"))) != self._shown:
+        if (shown := (data.query, at := self.choice(SEEK))) != self._shown:
             self._remember_cursor()
             if self._shown and self._shown[0] != data.query:
                 self.top = 0
             self._shown = shown
-            self.cursor = self._cursors.pop(shown, 0) or (data.index_of(at.values) if at else 0)
+            self.cursor = self._cursors.pop(shown, 0) or self._first_row(data, at)
         self.layout = laid_out(self._columns, self.width - MARGIN - GAP, data.needs)
         self.place_cursor(self.cursor)
+
+    def _first_row(self, data: Page, seek: Seek | None) -> int:
+        if seek:
+            return data.index_of(seek.values)
+        return data.rows[self.starts_at_largest].arg_max() or 0 if self.starts_at_largest else 0
 
     def _remember_cursor(self) -> None:
         """So that Esc comes back to the row that it left."""
@@ -136,13 +152,13 @@ class Table(Listing[Page]):
                 del self._cursors[next(iter(self._cursors))]
 
     def draw(self) -> list[Line]:
-        return (
-            self.note(self._empty) if self.data is None and not (self.is_loading or self.feed.error) else super().draw()
-        )
+        if self.data is None and not self.is_loading and not self.feed.error:
+            return self.note(self._empty)
+        return super().draw()
 
     def paint(self, data: Page) -> list[Line]:
         if not data.total:
-            searched = self.choice("search")
+            searched = self.choice(SEARCH)
             return self.note(f"Nothing matches “{searched}”. Esc goes back." if searched else self._empty)
         lines = [self.with_cursor(self._line(data.row(index)), index == self.cursor) for index in self.rows_in_view]
         return [self._heading(), *self.with_scroll_bar(lines)]
@@ -154,8 +170,10 @@ class Table(Listing[Page]):
         return line
 
     def heading_cell(self, column: Column, width: int) -> Segment:
-        sort = self.choice("sort")
-        arrow = "▴▾"[sort.descending] if sort and sort.column == column.name else ""
+        sort = self.choice(SORT)
+        arrow = ""
+        if sort and sort.column == column.name:
+            arrow = "▾" if sort.descending else "▴"
         title = fit(column.title + arrow, width, right=column.right)
         return Segment(title, self.palette.ink("accent" if arrow else "muted", bold=True))
 
@@ -169,7 +187,7 @@ class Table(Listing[Page]):
         return [segment for column, width in self.layout for segment in (*self.cell(column, row, width), gap)]
 
     def _sortable(self) -> dict[str, Column]:
-        schema = self.data.rows.schema if self.data else pl.Schema()
+        schema = self.data.rows.schema if self.data and self.is_sortable else pl.Schema()
         return {column.name: column for column, _ in self.layout if column.name in schema and column.title}
 
     def point_at(self, x: int, y: int) -> bool:
@@ -178,7 +196,7 @@ class Table(Listing[Page]):
         for column, width in self.layout:
             x -= width + GAP
             if x < MARGIN:
-                if (sort := self.choice("sort")) and sort.column == column.name:
+                if (sort := self.choice(SORT)) and sort.column == column.name:
                     self._reverse()
                 elif column.name in self._sortable():
                     self._sort_by(column)
@@ -187,39 +205,45 @@ class Table(Listing[Page]):
 
     def _sort_by(self, column: Column | None) -> None:
         # Figures start with the largest, names with A.
-        self.host.go(
-            self.chosen({"sort": column and Sort(column.name, column.right or not column.searched), "at": None}), "sort"
-        )
+        sort = Sort(column.name, descending=column.right or not column.searched) if column else None
+        self.host.go(self.chosen(SORT, sort).forgetting(self.own(SEEK)), "sort")
 
     def _sort_by_next(self) -> None:
         """Each column in turn, then the table's own order again."""
-        columns, sort = self._sortable(), self.choice("sort")
+        columns, sort = self._sortable(), self.choice(SORT)
         names = list(columns)
         following = names.index(sort.column) + 1 if sort and sort.column in names else 0
         self._sort_by(columns[names[following]] if following < len(names) else None)
 
     def _reverse(self) -> None:
-        if sort := self.choice("sort"):
-            self.host.go(self.chosen({"sort": Sort(sort.column, not sort.descending)}), "sort")
+        if sort := self.choice(SORT):
+            self.host.go(self.chosen(SORT, Sort(sort.column, not sort.descending)), "sort")
         else:
             self._sort_by_next()
 
     def legend(self) -> list[Line]:
-        search = self.choice("search")
-        found = [[Segment(fit(f"/{search}", min(len(search) + 1, 24)), self.palette.ink("purple"))]] if search else []
-        return found + [[Segment(counted(self.total, "row"), self.palette.ink("muted"))]] * (self.total > self.rows)
+        items = []
+        if search := self.choice(SEARCH):
+            items.append([Segment(clipped(f"/{search}", 24), self.palette.ink("purple"))])
+        if self.total > self.rows:
+            items.append([Segment(counted(self.total, "row"), self.palette.ink("muted"))])
+        return items
 
     def status(self) -> str:
         if (row := self.current) is None:
             return ""
         # The names in full, which the columns may have cut.
         names = dict.fromkeys(row[column.name] for column in self._columns if column.grow and column.searched)
-        return " · ".join([f"{self.cursor + 1:,} of {self.total:,}", *(str(name) for name in names if name)])
+        parts = [f"{self.cursor + 1:,} of {self.total:,}", *(str(name) for name in names if name)]
+        if row.get("unnamed_share"):
+            parts.insert(
+                1, f"{percent(row['unnamed_share'])} is in code without names, whose nearest named caller this is"
+            )
+        return " · ".join(parts)
 
     def commands(self) -> list[Key]:
-        return [
-            *super().commands(),
-            self.search_key(),
+        sorting = [
             Key("s", self._sort_by_next, "sort", 5, title="Sort by the next column"),
             Key("S", self._reverse, title="Reverse the order"),
         ]
+        return [*super().commands(), self.search_key(), *sorting] if self.is_sortable else super().commands()

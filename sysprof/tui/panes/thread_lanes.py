@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -10,43 +9,19 @@ from rich.style import Style
 
 from sysprof import analysis, text
 from sysprof.tui.cells import Line, clipped, fit, joined
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Feed, Request
 from sysprof.tui.panes.lanes import Lanes
-from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.looks import STATE_LOOKS, Look, activity_look
+from sysprof.tui.panes.pane import SEARCH, Row
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.thread_data import PathCell, Threads, fetch_interval, fetch_path, fetch_states, fetch_threads
+from sysprof.tui.place import Choice, PaneId, Place, ViewId
 from sysprof.tui.queries import Query
-from sysprof.tui.selection import named, thread_name
+from sysprof.tui.selection import Who, thread_name
 
-ID = "lanes"
 _LEAST_PART_OF_RANGE = 40
-
-
-class Look(NamedTuple):
-    glyph: str
-    role: str
-
-
-STATE_LOOKS = {
-    "running": Look("▆", "green"),
-    "runnable": Look("▒", "amber"),
-    "blocked": Look("═", "red"),
-    "sleeping": Look("─", "muted"),
-    "unknown": Look("·", "faint"),
-}
-ACTIVITY_LOOKS = {
-    "cpu": STATE_LOOKS["running"],
-    "cpu_queue": STATE_LOOKS["runnable"],
-    "disk": STATE_LOOKS["blocked"],
-    "paging": STATE_LOOKS["blocked"],
-    "network": Look("~", "accent"),
-    "sleep": STATE_LOOKS["sleeping"],
-    "outside": STATE_LOOKS["sleeping"],
-    "unknown": STATE_LOOKS["unknown"],
-}
-_LOOKS = STATE_LOOKS | {"woke briefly": Look("┴", "muted")}
+_LEGEND_IN_TITLE_CELLS = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +33,11 @@ class At:
     time_ns: int | None = None
 
 
+_AT = Choice[At | None]("at", None, PaneId.THREAD_LANES)
+
+
 def showing_thread(place: Place, at: At) -> Place:
-    return place.showing("waits", "threads").choosing({f"{ID}.at": at, f"{ID}.search": None})
+    return place.showing(ViewId.THREADS).choosing(_AT, at).forgetting(SEARCH.of(PaneId.THREAD_LANES))
 
 
 def showing_span(place: Place, thread_key: int | None, start_ns: int, duration_ns: int) -> Place:
@@ -76,7 +54,7 @@ class ThreadLanes(Lanes[Threads]):
     heading_rows = 2
 
     def __init__(self, host: Host) -> None:
-        super().__init__(host, ID, "Threads", Drill("go to the waker", self._follow))
+        super().__init__(host, PaneId.THREAD_LANES, "Threads", Drill("go to the waker", self._follow))
         self._states: Feed[dict[int, list[str | None]]] = Feed(host, self.reload)
         self._path: Feed[list[PathCell | None]] = Feed(host, self.reload)
         self._interval: Feed[Row] = Feed(host, self.reload)
@@ -106,14 +84,14 @@ class ThreadLanes(Lanes[Threads]):
     def request(self) -> Request:
         # Asked for before the threads arrive, so that the two queries overlap.
         self._path.want(Request(fetch_path, (self.selection, self.axis().columns)))
-        return Request(fetch_threads, (self.selection, self.choice("search")))
+        return Request(fetch_threads, (self.selection, self.choice(SEARCH)))
 
     def adapt(self, data: Threads) -> None:
         if (old := self._adapted) is not data:
             self._adapted = data
             kept = old.keys[self.cursor] if old and self.cursor < len(old.keys) and self.cursor else None
             self.cursor = data.index_of("thread_key", kept) or 0
-        if (at := self.choice("at")) != self._at:
+        if (at := self.choice(_AT)) != self._at:
             self._at = at
             if at:
                 self._go_to(data, at)
@@ -124,9 +102,8 @@ class ThreadLanes(Lanes[Threads]):
         start_ns, end_ns = axis.time_at(self.column), axis.time_at(self.column + 1)
         if self._at and self.time_ns is not None and self.time_ns == self._at.time_ns and self._in_range(self.time_ns):
             start_ns, end_ns = self.time_ns, self.time_ns
-        whole = self.selection.everyone().whole_time()
-        cell = whole, thread["thread_key"] if thread else None, start_ns, max(end_ns, start_ns + 1)
-        self._interval.want(Request(fetch_interval, cell) if thread else None)
+        end_ns = max(end_ns, start_ns + 1)
+        self._interval.want(Request(fetch_interval, (thread["thread_key"], start_ns, end_ns)) if thread else None)
 
     def _in_range(self, time_ns: int) -> bool:
         return self.selection.start_ns <= time_ns <= self.selection.end_ns
@@ -144,14 +121,14 @@ class ThreadLanes(Lanes[Threads]):
     def drill(self) -> None:
         if not (interval := self.current):
             return
-        here = self.chosen({"at": At("thread_key", interval["thread_key"], self.time_ns)})
+        here = self.chosen(_AT, At("thread_key", interval["thread_key"], self.time_ns))
         if interval["waker_key"] is not None:
             self.host.go(self._follow(self.place, interval), leaving=here)
-            self.host.say(f"{named(interval['waker'], interval['waker_tid'])} woke {_name(interval)} here.")
+            self.host.say(f"{text.who(interval['waker'], interval['waker_tid'])} woke {_name(interval)} here.")
         elif interval["state"] == "running":
             ran = self.selection.between(interval["start_ns"], interval["start_ns"] + interval["duration_ns"])
-            ran = ran.thread(interval["thread_key"], thread_name(interval), interval["tid"])
-            self.host.go(self.place.selecting(ran).showing("cpu", "flame"), leaving=here)
+            ran = ran.of(Who.thread(interval["thread_key"], thread_name(interval), interval["tid"]))
+            self.host.go(self.place.selecting(ran).showing(ViewId.CPU_FLAME), leaving=here)
         else:
             self.host.say("No thread is known to have ended this. It may have been a timer or a device.")
 
@@ -162,17 +139,20 @@ class ThreadLanes(Lanes[Threads]):
 
     def paint(self, data: Threads) -> list[Line]:
         if not data.keys:
-            return self.note("No thread matches." if self.choice("search") else "No thread lived in this selection.")
+            return self.note("No thread matches." if self.choice(SEARCH) else "No thread lived in this selection.")
         # A cell that is out of date says nothing, once it has been so for long enough to be read.
         states = (self._states.fresh if self.is_slow else self._states.value) or {}
         path = (self._path.fresh if self.is_slow else self._path.value) or []
         lanes = [self._lane(index, data.rows.row(index, named=True), states, path) for index in self.rows_in_view]
-        return [self.heading(), self._path_lane(path), *self.with_scroll_bar(lanes)]
+        lines = [self.heading(), self._path_lane(path), *self.with_scroll_bar(lanes)]
+        if _legend_rows(self.width):
+            lines.append([segment for item in self._glyphs() for segment in (Segment("  "), *item)])
+        return lines
 
     def _lane(self, index: int, thread: Row, states: dict[int, list[str | None]], path: list[PathCell | None]) -> Line:
         palette, key = self.palette, thread["thread_key"]
         on_path = {column for column, cell in enumerate(path) if cell and cell.thread_key == key}
-        looks = {(state, on): self._cell(look, on) for state, look in _LOOKS.items() for on in (False, True)}
+        looks = {(state, on): self._cell(look, on) for state, look in STATE_LOOKS.items() for on in (False, True)}
         row = enumerate(states.get(key, ()))
         cells = joined(looks[state, column in on_path] if state else (" ", None) for column, state in row)
         tid = f" {thread['tid']}"
@@ -196,24 +176,43 @@ class ThreadLanes(Lanes[Threads]):
         if self._path.is_loading and not path:
             return [*line, Segment("Working…" if self.is_slow else "", palette.ink("muted"))]
         for cell, run in groupby(path):
-            look = ACTIVITY_LOOKS.get(cell.activity, STATE_LOOKS["unknown"]) if cell else Look(" ", "faint")
+            look = activity_look(cell.activity) if cell else Look(" ", "faint")
             label = f"{cell.thread} {cell.activity.replace('_', ' ')}".strip() if cell else ""
             line.append(_labelled(label, look.glyph, len(list(run)), palette.ink(look.role)))
         return line
 
-    def legend(self) -> list[Line]:
-        palette = self.palette
+    def _glyphs(self) -> list[Line]:
+        """What the glyphs in the lanes mean."""
+        palette, shown = self.palette, {state for lane in (self._states.value or {}).values() for state in lane}
         return [
             [Segment(look.glyph, palette.ink(look.role)), Segment(f" {state}", palette.ink("muted"))]
-            for state, look in _LOOKS.items()
+            for state, look in STATE_LOOKS.items()
+            if state in shown
         ]
+
+    def legend(self) -> list[Line]:
+        palette = self.palette
+        on_path = [Segment(" ", palette.tint("purple", 0.6)), Segment(" on the critical path", palette.ink("muted"))]
+        return [on_path] if _legend_rows(self.width) else [*self._glyphs(), on_path]
+
+    @property
+    def rows(self) -> int:
+        return max(self.height - self.heading_rows - _legend_rows(self.width), 1)
+
+    def wanted_height(self, width: int) -> int:
+        return super().wanted_height(width) + _legend_rows(width)
 
     def status(self) -> str:
         if not (thread := self.thread):
             return ""
         if not self.has_current or not (interval := self.current):
-            return f"{_name(thread)} of {named(thread['process'], thread['pid'])}"
+            return f"{_name(thread)} of {text.who(thread['process'], thread['pid'])}"
         return describe(interval)
+
+
+def _legend_rows(width: int) -> int:
+    """A narrow title has no room for the legend."""
+    return 1 if width < _LEGEND_IN_TITLE_CELLS else 0
 
 
 def describe(interval: Row) -> str:
@@ -223,12 +222,12 @@ def describe(interval: Row) -> str:
     if interval["reason"]:
         words += f" ({interval['reason']})"
     if interval["waker_tid"] is not None:
-        words += f", woken by {named(interval['waker'], interval['waker_tid'])}"
+        words += f", woken by {text.who(interval['waker'], interval['waker_tid'])}"
     return words
 
 
 def _name(thread: Row) -> str:
-    return named(thread_name(thread), thread["tid"])
+    return text.who(thread_name(thread), thread["tid"])
 
 
 def _labelled(label: str, glyph: str, cells: int, ink: Style) -> Segment:

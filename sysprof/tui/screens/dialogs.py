@@ -23,30 +23,35 @@ _AROUND = {
     "enter": "Drill into what the cursor is on; also a double click",
     "esc": "Back one step",
 }
+_SELECT = {
+    "drag": "Select a range of time, on any chart",
+    "[  ]": "Move the start or the end of the range, with ← and →",
+    "+  -": "Zoom; also the wheel on a chart, and ctrl+wheel on lanes",
+    ",  .": "Pan; also ← and →, except in lanes, trees and flame graphs",
+    "t  0": "Type a range; go back to the whole trace",
+    "p": "Choose a process, a name or a cgroup from a list",
+    "a": "All processes, or only those of the recorded command",
+}
 _TABLES = {
-    "/": "Search",
+    "/": "Search. In flame graphs and call trees, a regular expression",
     "s  S": "Sort by the next column; reverse. Also click a heading",
-    "i": "Invert the flame graph",
+    "i": "Invert the flame graph, or read the call tree bottom-up",
     "m": "Show a long name, or the whole status line, in full",
     "e": "Export the table as CSV, JSON or Parquet",
+    "c": "Copy polars code that reproduces the table",
+}
+_FILTERS = {
+    "F": "Filter: focus on or hide a function or a module, collapse recursion",
+    "K": "Hide the kernel's frames",
 }
 _REST = {"d": "Light or dark", "ctrl+p": "Command palette", "q": "Quit"}
+_COMMON: Help = {"Get around": _AROUND, "Select, for all tabs": _SELECT, "Tables and flame graphs": _TABLES}
 
-COMMON_HELP: Help = {"Get around": _AROUND, "Tables and flame graphs": _TABLES, "The rest": _REST}
-TRACE_HELP: Help = {
-    "Get around": _AROUND,
-    "Select, for all tabs": {
-        "drag": "Select a range of time, on any chart",
-        "[  ]": "Move the start or the end of the range, with ← and →",
-        "+  -": "Zoom; also the wheel on a chart, and ctrl+wheel on lanes",
-        ",  .": "Pan; also ← and →, except in lanes and flame graphs",
-        "t  0": "Type a range; go back to the whole trace",
-        "p": "Choose processes by name or PID",
-        "a": "All processes, or only those of the recorded command",
-    },
-    "Tables and flame graphs": _TABLES
+DIFF_HELP: Help = _COMMON | {"Stacks": _FILTERS, "The rest": _REST}
+TRACE_HELP: Help = _COMMON | {
+    "Stacks": _FILTERS
     | {
-        "c": "Copy polars code that reproduces the table",
+        "*": "Open the call tree along its hot path. ← and → close and open a row",
         "b": "Split the flame graph by process",
         "n": "Show inlined functions (↳). This reads debug information",
     },
@@ -68,7 +73,7 @@ class Dialog(ModalScreen[None]):
         border: round $primary; border-title-style: bold; background: $background;
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q,question_mark,backspace", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q,question_mark,backspace,ctrl+c", "dismiss")]
 
     def __init__(self, title: str, content: Text | Table) -> None:
         super().__init__()

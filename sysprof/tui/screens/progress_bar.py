@@ -91,4 +91,7 @@ class WaitingScreen(Screen[None], Generic[Value]):
             self.query_one("#keys", Label).update("Stopping…")
 
     def action_end(self) -> None:
-        self.action_wind_up() if self._stop else self._done(None, None)
+        if self._stop:
+            self.action_wind_up()
+        else:
+            self._done(None, None)

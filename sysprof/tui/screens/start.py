@@ -118,11 +118,11 @@ class OpenDialog(ModalScreen[str]):
             except OSError:
                 continue
             is_trace = _looks_like_trace(entry.name)
-            name = entry.name + os.sep * (is_folder and not is_trace)
+            name = entry.name + os.sep if is_folder and not is_trace else entry.name
             self._paths.append(folder + name)
             options.add_option(
                 Content.assemble(
-                    (f" {printable(name)}", "bold" * is_trace), ("" if is_folder else f"  {detail}", "dim")
+                    (f" {printable(name)}", "bold" if is_trace else ""), ("" if is_folder else f"  {detail}", "dim")
                 )
             )
         if not start:
@@ -132,7 +132,10 @@ class OpenDialog(ModalScreen[str]):
 
     def action_move(self, step: int) -> None:
         options = self.query_one(OptionList)
-        options.action_cursor_down() if step > 0 else options.action_cursor_up()
+        if step > 0:
+            options.action_cursor_down()
+        else:
+            options.action_cursor_up()
 
     def _highlighted(self) -> str:
         index = self.query_one(OptionList).highlighted

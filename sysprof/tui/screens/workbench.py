@@ -11,19 +11,22 @@ from textual.screen import Screen
 
 from sysprof.errors import Error
 from sysprof.tui.cells import Line, clipped, fit, restyled, wrapped
-from sysprof.tui.history import History, Place
-from sysprof.tui.host import Key, Question
+from sysprof.tui.history import History
+from sysprof.tui.host import Key, Option, Question
 from sysprof.tui.layout import Room, Tab, View
 from sysprof.tui.panes.notices import ButtonRow
 from sysprof.tui.panes.pane import Pane
+from sysprof.tui.place import Place, ViewId
 from sysprof.tui.queries import Source
-from sysprof.tui.screens.dialogs import Help, help_dialog
+from sysprof.tui.screens.dialogs import Help, code_dialog, help_dialog
 from sysprof.tui.table_export import export_question
 from sysprof.tui.theme import Palette
 from sysprof.tui.widgets import bars
 from sysprof.tui.widgets.board import Board, Slot
-from sysprof.tui.widgets.canvas import Buttons, LineBar, palette_of, switch_theme
+from sysprof.tui.widgets.canvas import Button, Buttons, LineBar, palette_of, switch_theme
 from sysprof.tui.widgets.prompt import Prompt
+
+_PAGE_OF_OPTIONS = 10
 
 
 class Workbench(Screen[None], inherit_bindings=False):
@@ -39,7 +42,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.prompt: Prompt | None = None
         self._before_prompt = place
         self._said: Line | None = None
-        self._focus: dict[tuple[str, str], Pane[Any]] = {}
+        self._focus: dict[ViewId, Pane[Any]] = {}
         self._view_row = ButtonRow(self, self._view_bar)
         self._top_bars = LineBar(self.header), LineBar(self._tab_bar)
         self._bottom_bars = LineBar(self._status), LineBar(self._footer)
@@ -105,16 +108,21 @@ class Workbench(Screen[None], inherit_bindings=False):
         parts = wrapped(text, width - 2)[: max(self.board.size.height, 1)] if text else []
         lines = [restyled([Segment(f" {fit(part, width - 1)}", ink)], self.palette.status) for part in parts]
         self._said = lines.pop() if lines and not self.prompt else None
-        self.board.cover(lines)
+        height = self.board.size.height - len(lines)
+        options = self.prompt.option_lines(self.palette, width, height, self._choose_option) if self.prompt else []
+        self.board.cover([*options, *(Buttons(Button(line)) for line in lines)])
         for bar in self._bottom_bars:
             bar.redraw()
 
     def soon(self, callback: Callable[[], object], delay_s: float = 0) -> None:
-        self.set_timer(delay_s, callback) if delay_s else self.call_later(callback)
+        if delay_s:
+            self.set_timer(delay_s, callback)
+        else:
+            self.call_later(callback)
 
     def focus_on(self, pane: Pane[Any]) -> None:
         if pane.takes_focus and not pane.focused:
-            self._focus[self.tab.id, self.view.id] = pane
+            self._focus[self.view.id] = pane
             self.lay_out()
 
     def repaint(self, pane: object) -> None:
@@ -136,7 +144,7 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def _focused_among(self, slots: list[Slot]) -> Pane[Any]:
         panes = [slot.pane for slot in slots if slot.pane.takes_focus]
-        wanted = self._focus.get((self.tab.id, self.view.id)), self.view.focus
+        wanted = self._focus.get(self.view.id), self.view.focus
         return next((pane for pane in wanted if pane and pane in panes), panes[0])
 
     def lay_out(self) -> None:
@@ -164,7 +172,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.lay_out()
 
     def show_tab(self, tab: Tab, view: View | None = None) -> None:
-        self.go(self.place.showing(tab.id, view.id if view else None), "browse")
+        self.go(self.place.showing(view.id if view else tab.id), "browse")
 
     def _next_view(self, step: int) -> None:
         views = self.tab.views
@@ -181,21 +189,29 @@ class Workbench(Screen[None], inherit_bindings=False):
         else:
             self.say("This pane has no table to export. Tab goes to the next pane.")
 
+    def _copy_code(self) -> None:
+        if self.pane and (query := self.pane.table_query()):
+            code = self.source.code(query)
+            self.app.copy_to_clipboard(code)
+            self.app.push_screen(code_dialog(code, self.palette))
+        else:
+            self.say("This pane has no table to copy. Tab goes to the next pane.")
+
     def own_commands(self) -> list[Key]:
         """Those that are the same in every pane."""
         several_panes = sum(pane.takes_focus for pane in self.panes) > 1
+        has_table = self.pane and self.pane.table_query()
         is_cut = len(self._pane_status) > self.app.size.width - 2
         return [
-            Key("escape backspace", self.back, "back" * self.history.can_go_back, 0, "esc"),
-            Key("v", partial(self._next_view, 1), "view" * (len(self.tab.views) > 1), 3),
+            Key("escape backspace", self.back, "back", 0, "esc").listed_if(self.history.can_go_back),
+            Key("v", partial(self._next_view, 1), "view", 3).listed_if(len(self.tab.views) > 1),
             Key("V", partial(self._next_view, -1)),
-            Key("tab", partial(self._next_pane, 1), "pane" * several_panes, 4),
+            Key("tab", partial(self._next_pane, 1), "pane", 4).listed_if(several_panes),
             Key("shift+tab", partial(self._next_pane, -1)),
             *(Key(str(number), partial(self.show_tab, tab)) for number, tab in enumerate(self.tabs, 1)),
-            Key("m", self._say_in_full, "more" * is_cut, 1, title="Show the status line in full"),
-            Key(
-                "e", self._export, "export" * bool(self.pane and self.pane.table_query()), 6, title="Export this table"
-            ),
+            Key("m", self._say_in_full, "more", 1, title="Show the status line in full").listed_if(is_cut),
+            Key("e", self._export, "export", 6, title="Export this table").listed_if(has_table),
+            Key("c", self._copy_code, "copy code", 7, title="Copy polars code for this table").listed_if(has_table),
         ]
 
     def commands(self) -> list[Key]:
@@ -203,7 +219,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         keys = self.pane.commands() if self.pane else []
         taken = {name for key in keys for name in key.keys.split()}
         for key in self.own_commands():
-            keys.append(key._replace(label="") if key.keys.split()[0] in taken else key)
+            keys.append(key.listed_if(key.keys.split()[0] not in taken))
         return [
             *keys,
             Key("d", partial(switch_theme, self.app), title="Switch between light and dark"),
@@ -216,6 +232,7 @@ class Workbench(Screen[None], inherit_bindings=False):
                 title="Help",
             ),
             Key("q", self.app.exit, "quit", 0, title="Quit"),
+            Key("ctrl+c", partial(self.say, "Press q to quit.")),
         ]
 
     def press(self, key: Key) -> None:
@@ -243,11 +260,37 @@ class Workbench(Screen[None], inherit_bindings=False):
             prompt.question.answer(prompt.text)
 
     def _prompt_keys(self) -> list[Key]:
-        return [Key("enter", self._accept, "done", 0), Key("escape", self._cancel, "cancel", 0, "esc")]
+        keys = [
+            Key("enter", self._accept, "done", 0),
+            Key("escape", self._cancel, "cancel", 0, "esc"),
+            Key("ctrl+c", self._cancel_and_advise),
+        ]
+        if self.prompt and self.prompt.question.options:
+            keys.append(Key("up", partial(self._move_in_options, -1), "choose", 1, "↑↓"))
+            steps = {"down": 1, "pageup": -_PAGE_OF_OPTIONS, "pagedown": _PAGE_OF_OPTIONS}
+            keys += [Key(name, partial(self._move_in_options, rows)) for name, rows in steps.items()]
+        return keys
+
+    def _move_in_options(self, rows: int) -> None:
+        if self.prompt:
+            self.prompt.move(rows)
+            self.say("")
+
+    def _choose_option(self, option: Option) -> None:
+        self.prompt = None
+        self.say("")
+        option.choose()
+
+    def _cancel_and_advise(self) -> None:
+        self._cancel()
+        self.say("Cancelled. Press q to quit.")
 
     def _accept(self) -> None:
-        if prompt := self.prompt:
+        if self.prompt and (option := self.prompt.option):
+            self._choose_option(option)
+        elif prompt := self.prompt:
             self.prompt = None
+            self.say("")
             try:
                 prompt.question.answer(prompt.text if prompt.question.live else prompt.text.strip())
             except Error as error:
@@ -259,6 +302,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         if self.prompt and self.prompt.question.live:
             self.go(self._before_prompt, "typing")
         self.prompt = None
+        self.say("")
 
     def _tab_bar(self, width: int) -> Buttons:
         return bars.tab_bar(self.tabs, self.tab, self.show_tab, self.palette, width)

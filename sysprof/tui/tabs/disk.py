@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from sysprof import analysis, text
+from sysprof import analysis
 from sysprof.tui.contents import Contents
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows, with_details
 from sysprof.tui.panes import columns as column
@@ -14,27 +13,18 @@ from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.table import Table
+from sysprof.tui.place import Choice, PaneId, Place, TabId, ViewId
 from sysprof.tui.queries import Equals, Query, Sort
 from sysprof.tui.tabs.shared import absent, alone, selected, stack_of, with_process
 from sysprof.tui.times import rate
 
-
-def _decimal(value: float | None) -> str:
-    return (
-        text.MISSING
-        if value is None
-        else f"{value:,.0f}"
-        if value >= 100
-        else f"{value:.3g}"
-        if value >= 0.1
-        else f"{value:.2f}"
-    )
-
+ONLY = Choice[Equals | None]("only", None)
+"""Narrows a list of requests to one device or file."""
 
 _SERIES = (
     Series("Rate", "bytes_per_s", rate, "amber"),
-    Series("IOPS", "iops", _decimal, "accent"),
-    Series("Queue", "queue_depth", _decimal, "purple"),
+    Series("IOPS", "iops", column.decimal_text, "accent"),
+    Series("Queue", "queue_depth", column.decimal_text, "purple"),
 )
 _TRAFFIC = (
     column.duration("total_ns", "Time"),
@@ -45,16 +35,16 @@ _TRAFFIC = (
     column.duration("p99_ns", "p99", spare=2),
     column.duration("max_ns", "Max", spare=3),
     column.figure("bytes_per_s", "Rate", rate, 10, spare=5),
-    column.figure("iops", "IOPS", _decimal, 7, spare=6),
-    column.figure("queue_depth", "Queue", _decimal, 6, spare=7),
+    column.figure("iops", "IOPS", column.decimal_text, 7, spare=6),
+    column.figure("queue_depth", "Queue", column.decimal_text, 6, spare=7),
 )
 
 
 def build(host: Host, contents: Contents) -> Tab:
-    operations = [_requests_view(host, "file_io", "operations", "File operations")] * contents.has("file_io")
+    operations = [_requests_view(host, "file_io", ViewId.FILE_OPERATIONS)] if contents.has("file_io") else []
     if not contents.has("disk_io"):
-        views = (absent(host, contents, "disk_io", title="Requests"), *operations)
-        return Tab("disk", "Disk", views, is_empty=not operations)
+        views = (absent(host, contents, "disk_io", ViewId.DISK_ACTIVITY), *operations)
+        return Tab(TabId.DISK, "Disk", views, is_empty=not operations)
     charts = Charts(
         host,
         "traffic",
@@ -75,14 +65,14 @@ def build(host: Host, contents: Contents) -> Tab:
         return rows(Part(charts, 8), Part(processes, 7))
 
     views = (
-        View("activity", "Activity", activity, processes),
-        View("latency", "Latency", lambda _room: rows(Part(heat_map, 2), Part(devices, snug=True)), devices),
-        View("processes", "Processes", alone(processes)),
-        View("files", "Files", alone(files)),
-        _requests_view(host, "disk_io", "slowest", "Slowest"),
+        View(ViewId.DISK_ACTIVITY, activity, processes),
+        View(ViewId.DISK_LATENCY, lambda _room: rows(Part(heat_map, 2), Part(devices, snug=True)), devices),
+        View(ViewId.DISK_PROCESSES, alone(processes)),
+        View(ViewId.DISK_FILES, alone(files)),
+        _requests_view(host, PaneId.DISK_REQUESTS, ViewId.DISK_REQUESTS),
         *operations,
     )
-    return Tab("disk", "Disk", views)
+    return Tab(TabId.DISK, "Disk", views)
 
 
 def _summary(host: Host, by: str, title: str, names: list[Column], move: Callable[[Place, Row], Place]) -> Table:
@@ -101,16 +91,16 @@ def _summary(host: Host, by: str, title: str, names: list[Column], move: Callabl
 def _of_process(place: Place, row: Row) -> Place:
     if row["process_key"] is None:
         return _of_value("process_key", place, row)
-    return with_process(place, row).showing("disk", "slowest").choosing({"disk_io.only": None})
+    return with_process(place, row).showing(ViewId.DISK_REQUESTS).forgetting(ONLY.of(PaneId.DISK_REQUESTS))
 
 
 def _of_value(name: str, place: Place, row: Row) -> Place:
-    return place.showing("disk", "slowest").choosing({"disk_io.only": Equals(name, row[name])})
+    return place.showing(ViewId.DISK_REQUESTS).choosing(ONLY.of(PaneId.DISK_REQUESTS), Equals(name, row[name]))
 
 
-def _requests_view(host: Host, table: str, id: str, name: str) -> View:
+def _requests_view(host: Host, table: str, id: ViewId) -> View:
     def title(place: Place, _row: Row | None) -> str:
-        only = place.choices.get(f"{table}.only")
+        only = requests.choice(ONLY)
         noun = "Requests" if table == "disk_io" else "File operations"
         return f"{noun}, slowest first" + (f" · {only.value or 'of unknown origin'}" if only else "")
 
@@ -118,16 +108,14 @@ def _requests_view(host: Host, table: str, id: str, name: str) -> View:
         return place.selecting(place.selection.everyone().around(row["start_ns"], row["duration_ns"] or 0))
 
     def keys(pane: Table) -> list[Key]:
-        return [Key("f", partial(host.go, pane.chosen({"only": None})), "all requests", 2)] * bool(pane.choice("only"))
+        return [Key("f", partial(host.go, pane.chosen(ONLY, None)), "all requests", 2)] if pane.choice(ONLY) else []
 
-    device = [column.words("device", "Device", 7, spare=3)] * (table == "disk_io")
-    requests = Table(
+    device = [column.words("device", "Device", 7, spare=3)] if table == "disk_io" else []
+    requests: Table = Table(
         host,
         table,
         title,
-        lambda place, _row: Query.of(place.selection, table).then(
-            place.choices.get(f"{table}.only"), Sort("duration_ns", True)
-        ),
+        lambda place, _row: Query.of(place.selection, table).then(requests.choice(ONLY), Sort("duration_ns", True)),
         [
             column.duration("duration_ns", "Latency"),
             column.moment("start_ns", "Start (s)", spare=4),
@@ -142,4 +130,4 @@ def _requests_view(host: Host, table: str, id: str, name: str) -> View:
         empty="No request in this selection.",
     ).with_keys(keys)
     stack = stack_of(requests)
-    return View(id, name, lambda room: with_details(requests, stack, room))
+    return View(id, lambda room: with_details(requests, stack, room))

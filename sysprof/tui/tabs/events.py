@@ -5,23 +5,25 @@ from typing import Any
 
 import polars as pl
 
-from sysprof import analysis
+from sysprof import analysis, text
 from sysprof.errors import Error
 from sysprof.tui.contents import Contents
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key, Question
 from sysprof.tui.jobs import Request, explained
 from sysprof.tui.layout import Layout, Part, Room, Tab, View, columns, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.entries import Entries, Entry
-from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.pane import SEARCH, Row
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.panes.table import Table
+from sysprof.tui.place import Choice, PaneId, Place, TabId, ViewId
 from sysprof.tui.queries import Fields, Query, Source, Where
-from sysprof.tui.selection import Selection, named
+from sysprof.tui.selection import Selection
 from sysprof.tui.tabs.shared import absent, alone, selected, stack_of, with_thread
 
+_NAME = Choice[str | None]("event_name", None)
+_WHERE = Choice("where", "")
 _MOST_VALUE_CHARACTERS = 2_000
 _EventKey = tuple[int, str]
 """`event_id` and `name`."""
@@ -29,7 +31,7 @@ _EventKey = tuple[int, str]
 
 def build(host: Host, contents: Contents) -> Tab:
     if not contents.has("events"):
-        return Tab("events", "Events", (absent(host, contents, "events"),), is_empty=True)
+        return Tab(TabId.EVENTS, "Events", (absent(host, contents, "events", ViewId.EVENT_LIST),), is_empty=True)
     shown = [
         column.moment("time_ns", "Time (s)"),
         column.figure("cpu", "CPU", lambda cpu: "–" if cpu is None else str(cpu), 3, spare=2),
@@ -39,9 +41,9 @@ def build(host: Host, contents: Contents) -> Tab:
         side_column("Payload", 14, spare=1),
     ]
     table = SideTable(
-        host, "events", _title, _query, shown, Drill("its thread", with_thread), empty="No event matches."
+        host, PaneId.EVENTS, _title, _query, shown, Drill("its thread", with_thread), empty="No event matches."
     )
-    table.beside(Side(_key, _fetch_summaries)).with_keys(_keys)
+    table.beside(Side(_key, _fetch_summaries, lambda _row: "muted")).with_keys(_keys)
     payload = Entries(
         host,
         "payload",
@@ -54,8 +56,8 @@ def build(host: Host, contents: Contents) -> Tab:
         return rows(Part(table, 3), Part(columns(payload, stack), 2))
 
     def choose(place: Place, row: Row) -> Place:
-        return place.showing("events", "list").choosing(
-            {"events.name": row["name"], "events.where": None, "events.search": None}
+        return (
+            place.showing(ViewId.EVENT_LIST).choosing(_NAME, row["name"]).forgetting(_WHERE, SEARCH.of(PaneId.EVENTS))
         )
 
     counted = [
@@ -66,16 +68,16 @@ def build(host: Host, contents: Contents) -> Tab:
     names = Table(
         host, "event_names", "Events by name", selected(analysis.event_counts), counted, Drill("list these", choose)
     )
-    return Tab("events", "Events", (View("list", "List", layout), View("names", "By name", alone(names))))
+    return Tab(TabId.EVENTS, "Events", (View(ViewId.EVENT_LIST, layout), View(ViewId.EVENT_NAMES, alone(names))))
 
 
 def _title(place: Place, _row: Row | None) -> str:
-    where = place.choices.get("events.where")
-    return str(place.choices.get("events.name", "All events")) + (f" where {where}" if where else "")
+    where = place.choice(_WHERE)
+    return (place.choice(_NAME) or "All events") + (f" where {where}" if where else "")
 
 
 def _query(place: Place, _row: Row | None) -> Query:
-    name, where = place.choices.get("events.name"), place.choices.get("events.where")
+    name, where = place.choice(_NAME), place.choice(_WHERE)
     query = (
         Query.of(place.selection, "payload", name=name).then(Fields()) if name else Query.of(place.selection, "events")
     )
@@ -83,10 +85,10 @@ def _query(place: Place, _row: Row | None) -> Query:
 
 
 def _keys(table: SideTable) -> list[Key]:
-    host, name = table.host, table.choice("name")
+    host, name = table.host, table.place.choice(_NAME)
 
     def filter_by(sql: str) -> None:
-        place = table.chosen({"where": sql})
+        place = table.place.choosing(_WHERE, sql)
         try:
             host.source.rows(_query(place, None)).collect_schema()
         except pl.exceptions.PolarsError as error:
@@ -96,9 +98,9 @@ def _keys(table: SideTable) -> list[Key]:
 
     def toggle_name() -> None:
         row = table.current
-        host.go(table.chosen({"name": None if name or not row else row["name"], "where": None}))
+        host.go(table.place.choosing(_NAME, None if name or not row else row["name"]).forgetting(_WHERE))
 
-    question = Question("Where", filter_by, table.choice("where", ""), "SQL, such as cpu = 0 AND process LIKE 'py%'")
+    question = Question("Where", filter_by, table.place.choice(_WHERE), "SQL, such as cpu = 0 AND process LIKE 'py%'")
     return [
         Key(
             "f",
@@ -155,7 +157,9 @@ def _fetch_entries(source: Source, items: tuple[tuple[str, Any], ...]) -> list[E
     row = dict(items)
     fields = _payloads(source, (_key(row),)).get(row["event_id"]) or {}
     who = (
-        f"{named(row['thread'], row['tid'])} of {named(row['process'], row['pid'])}" if row["tid"] is not None else None
+        f"{text.who(row['thread'], row['tid'])} of {text.who(row['process'], row['pid'])}"
+        if row["tid"] is not None
+        else None
     )
     common = {"thread": who, "weight": row["weight"], "duration_ns": row["duration_ns"], "time_ns": row["time_ns"]}
     return [Entry(name, _value(value), "accent") for name, value in fields.items()] + [

@@ -3,17 +3,18 @@
 from sysprof import analysis, text
 from sysprof.tui.cells import spark_line
 from sysprof.tui.contents import Contents
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host
 from sysprof.tui.layout import Part, Tab, View, rows, with_details
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.charts import Charts, Series
+from sysprof.tui.panes.flame import ZOOMED_TO
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.panes.table import Table
+from sysprof.tui.place import PaneId, Place, TabId, ViewId
 from sysprof.tui.queries import Equals, Query, Source, Where
-from sysprof.tui.selection import Selection, named
+from sysprof.tui.selection import Selection
 from sysprof.tui.tabs.shared import absent, alone, flame, selected, stack_of, with_process
 
 _LEAST_FULL_BYTES = 16 << 20
@@ -24,15 +25,17 @@ def build(host: Host, contents: Contents) -> Tab:
     if contents.has("memory"):
         views.append(_resident_view(host))
     if contents.has("page_faults"):
-        touched = flame(host, "memory_flame", "Where memory was first touched: page faults", "page_faults", _faults)
-        views += [View("touched", "First touched", alone(touched)), _processes_view(host), _hard_view(host)]
+        touched = flame(
+            host, PaneId.MEMORY_FLAME, "Where memory was first touched: page faults", "page_faults", _faults
+        )
+        views += [View(ViewId.FIRST_TOUCHED, alone(touched)), _processes_view(host), _hard_view(host)]
     if not views:
-        return Tab("memory", "Memory", (absent(host, contents, "memory"),), is_empty=True)
+        return Tab(TabId.MEMORY, "Memory", (absent(host, contents, "memory", ViewId.RESIDENT_SIZE),), is_empty=True)
     if not contents.has("memory"):
-        views.append(absent(host, contents, "memory", "resident", "Resident size"))
+        views.append(absent(host, contents, "memory", ViewId.RESIDENT_SIZE))
     if not contents.has("page_faults"):
-        views.append(absent(host, contents, "page_faults", "touched", "Page faults"))
-    return Tab("memory", "Memory", tuple(views))
+        views.append(absent(host, contents, "page_faults", ViewId.FIRST_TOUCHED))
+    return Tab(TabId.MEMORY, "Memory", tuple(views))
 
 
 def _faults(node: Row) -> str:
@@ -40,7 +43,7 @@ def _faults(node: Row) -> str:
 
 
 def _showing_faults(place: Place, row: Row) -> Place:
-    return with_process(place, row).showing("memory", "touched").choosing({"memory_flame.under": None})
+    return with_process(place, row).showing(ViewId.FIRST_TOUCHED).forgetting(ZOOMED_TO.of(PaneId.MEMORY_FLAME))
 
 
 def _growth(size_bytes: int | None) -> str:
@@ -67,11 +70,11 @@ def _resident_view(host: Host) -> View:
     chart = Charts(
         host,
         "resident_size",
-        lambda _place, row: "Resident size" + (f" of {named(row['process'], row['pid'])}" if row else ""),
+        lambda _place, row: "Resident size" + (f" of {text.who(row['process'], row['pid'])}" if row else ""),
         over_time,
         [Series("Resident", "resident_bytes", text.size, "purple")],
     ).following(table)
-    return View("resident", "Resident size", lambda _room: rows(Part(chart, 4), Part(table, 5)), table)
+    return View(ViewId.RESIDENT_SIZE, lambda _room: rows(Part(chart, 4), Part(table, 5)), table)
 
 
 def _fetch_size_charts(source: Source, selection: Selection, keys: tuple[int, ...], width: int) -> dict[int, str]:
@@ -90,8 +93,7 @@ def _processes_view(host: Host) -> View:
     shown = [column.process(), column.identifier("pid", "PID"), column.count("faults", "Faults"), *_HARD]
     drill = Drill("where it was touched", _showing_faults)
     return View(
-        "faults",
-        "Faults",
+        ViewId.FAULTS,
         alone(Table(host, "faults", "Page faults by process", selected(analysis.fault_summary), shown, drill)),
     )
 
@@ -116,7 +118,6 @@ def _hard_view(host: Host) -> View:
     faults = Table(host, "file_faults", "Its faults", of_file, shown, empty="").following(files)
     stack = stack_of(faults)
     return View(
-        "hard",
-        "Hard faults",
+        ViewId.HARD_FAULTS,
         lambda room: rows(Part(files, snug=True), with_details(faults, stack, room) if room.tall else faults),
     )

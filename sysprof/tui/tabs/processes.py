@@ -6,31 +6,37 @@ from functools import partial
 from rich.segment import Segment
 
 from sysprof import analysis, text
+from sysprof.trace.signal_names import signal_name
 from sysprof.tui.cells import Line, fit
 from sysprof.tui.contents import Contents
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Request
 from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.entries import Entries, Entry
-from sysprof.tui.panes.pane import Row
+from sysprof.tui.panes.pane import SEARCH, Row
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
-from sysprof.tui.panes.table import Seek
+from sysprof.tui.panes.table import SEEK, SORT, Seek
+from sysprof.tui.place import Choice, PaneId, Place, TabId, ViewId
 from sysprof.tui.queries import Query, Source, Where
-from sysprof.tui.selection import Selection, named
+from sysprof.tui.selection import Selection
+from sysprof.tui.tabs.cgroups import cgroups_view
 from sysprof.tui.tabs.shared import absent, showing_its_work, with_thread
 from sysprof.tui.theme import Palette, style
 
-_ALL = "all"
+_OPENED = Choice[frozenset[int]]("opened", frozenset())
+"""The keys of the processes whose threads are shown."""
+_ALL_THREADS = Choice("all_threads", False)
 _LARGEST_PLAIN_CODE = 0xFFFF
 
 
 def build(host: Host, contents: Contents) -> Tab:
     if not contents.has("processes"):
-        return Tab("processes", "Processes", (absent(host, contents, "processes"),), is_empty=True)
+        return Tab(
+            TabId.PROCESSES, "Processes", (absent(host, contents, "processes", ViewId.PROCESS_TREE),), is_empty=True
+        )
     shown = [
         Column("process", "Name", 18, grow=2, searched=True, draw=partial(_draw_name, host), extra=14),
         Column("pid", "ID", 7, right=True, searched=True, draw=_draw_id),
@@ -51,7 +57,9 @@ def build(host: Host, contents: Contents) -> Tab:
         side_column(width=14),
     ]
     drill = Drill("drill in", lambda place, row: showing_its_work(with_thread(place, row), contents))
-    tree = SideTable(host, "tree", "Process tree", _query, shown, drill, empty="No process lived in this selection.")
+    tree = SideTable(
+        host, PaneId.PROCESS_TREE, "Process tree", _query, shown, drill, empty="No process lived in this selection."
+    )
     tree.beside(Side(lambda row: (row["start_ns"], row["end_ns"], row["thread_key"] is None), _lifetime_bars))
     tree.with_keys(_keys)
     details = Entries(
@@ -64,41 +72,46 @@ def build(host: Host, contents: Contents) -> Tab:
     def layout(room: Room) -> Layout:
         return rows(Part(tree, 4 if room.tall else 2, snug=True), details)
 
-    return Tab("processes", "Processes", (View("tree", "Tree", layout),))
+    views = [View(ViewId.PROCESS_TREE, layout)]
+    if contents.has("cgroups"):
+        views.append(cgroups_view(host))
+    return Tab(TabId.PROCESSES, "Processes", tuple(views))
 
 
 def _query(place: Place, _row: Row | None) -> Query:
-    opened = place.choices.get("tree.threads")
-    query = Query.of(place.selection, analysis.process_tree, threads=bool(opened) or None)
-    if opened and opened != _ALL:
+    opened, all_threads = place.choice(_OPENED), place.choice(_ALL_THREADS)
+    query = Query.of(place.selection, analysis.process_tree, threads=bool(opened or all_threads) or None)
+    if opened:
         return query.then(Where(f"thread_key IS NULL OR process_key IN ({', '.join(map(str, sorted(opened)))})"))
     return query
 
 
 def _keys(tree: SideTable) -> list[Key]:
-    def show_threads(opened: Hashable) -> None:
-        at = Seek(process_key=tree.current["process_key"]) if tree.current else None
-        tree.host.go(tree.chosen({"threads": opened, "at": at}), "threads")
+    opened, all_threads = tree.place.choice(_OPENED), tree.place.choice(_ALL_THREADS)
+
+    def show(opened: frozenset[int], all_threads: bool) -> None:
+        place = tree.chosen(SEEK, Seek(process_key=tree.current["process_key"]) if tree.current else None)
+        tree.host.go(place.choosing(_OPENED, opened).choosing(_ALL_THREADS, all_threads), "threads")
 
     def toggle() -> None:
         if row := tree.current:
-            opened = tree.choice("threads", frozenset())
-            show_threads(None if opened == _ALL else opened ^ {row["process_key"]})
+            show(frozenset() if all_threads else tree.place.choice(_OPENED) ^ {row["process_key"]}, all_threads=False)
 
     return [
         Key("space", tree.once_current(toggle), "threads", 1, title="Show or hide this process's threads"),
-        Key("T", lambda: show_threads(None if tree.choice("threads") else _ALL), title="Show or hide all threads"),
+        Key("T", partial(show, frozenset(), not (opened or all_threads)), title="Show or hide all threads"),
     ]
 
 
 def _name(row: Row) -> str:
-    return (
-        named(row["process"], row["pid"]) if row["thread_key"] is None else f"Thread {named(row['thread'], row['tid'])}"
-    )
+    if row["thread_key"] is None:
+        return text.who(row["process"], row["pid"])
+    return f"Thread {text.who(row['thread'], row['tid'])}"
 
 
 def _draw_name(host: Host, row: Row, width: int, palette: Palette) -> Line:
-    depth = 0 if {"tree.sort", "tree.search"} & host.place.choices.keys() else row["depth"]
+    is_flat = host.place.choice(SORT.of(PaneId.PROCESS_TREE)) or host.place.choice(SEARCH.of(PaneId.PROCESS_TREE))
+    depth = 0 if is_flat else row["depth"]
     most = max(width - 12, 2) // 2
     guides = "│ " * depth if depth <= most else "⋯ " + "│ " * (most - 1)
     is_thread = row["thread_key"] is not None
@@ -125,6 +138,9 @@ def _exit_code(code: int) -> str:
 
 def _draw_exit(row: Row, width: int, palette: Palette) -> Line:
     code = row["exit_code"]
+    if row["signal"]:
+        name = signal_name(row["signal"]).removeprefix("SIG")
+        return [Segment(fit(name, width, right=True, keep_end=True), palette.ink("red", bold=True))]
     shown = fit("" if code is None else _exit_code(code), width, right=True, keep_end=True)
     return [Segment(shown, palette.ink("red", bold=True) if code else palette.ink("muted"))]
 
@@ -155,12 +171,15 @@ def _details(_source: Source, items: tuple[tuple[str, Hashable], ...]) -> list[E
     start = "Began before the trace" if row["start_ns"] is None else f"From {row['start_ns'] / 1e9:.6f} s"
     end = "outlived it" if row["end_ns"] is None else f"ended at {row['end_ns'] / 1e9:.6f} s"
     code = "" if row["exit_code"] is None else f", exit code {_exit_code(row['exit_code'])}"
+    if row["signal"]:
+        code = f", by {signal_name(row['signal'])}"
     parent = "" if row["parent_pid"] is None else f"; child of {row['parent_pid']}"
     family = {"tree_cpu_ns": "CPU with its descendants"} if row["children"] else {}
     facts = {
         "Command": row["command_line"],
         "Role": {"command": "Part of the recorded command", "recorder": "Part of the recorder"}.get(row["role"]),
         "Life": f"{start}, {end}{code}{parent}",
+        "Cgroup": row["cgroup"],
         "Time": listed(
             text.duration,
             cpu_ns="CPU",
@@ -173,6 +192,11 @@ def _details(_source: Source, items: tuple[tuple[str, Hashable], ...]) -> list[E
         "Disk": listed(text.size, disk_read_bytes="read", disk_written_bytes="written"),
         "Whole life": listed(
             text.size, read_bytes="read", written_bytes="written", peak_resident_bytes="resident at most"
+        ),
+        "Calls": ", ".join(
+            f"{text.counted(row[f'{op}_calls'], op)} of {text.size(row[f'{op}_call_bytes'])} in all"
+            for op in ("read", "write")
+            if row[f"{op}_calls"]
         ),
     }
     return [Entry(label, value) for label, value in facts.items() if value]

@@ -2,24 +2,29 @@
 
 from rich.segment import Segment
 
-from sysprof import analysis
+from sysprof import analysis, text
 from sysprof.tui.cells import Line, fit
 from sysprof.tui.contents import Contents
-from sysprof.tui.history import Place
 from sysprof.tui.host import Host
 from sysprof.tui.layout import Layout, Part, Room, Tab, View, rows, with_details
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.columns import Column
+from sysprof.tui.panes.looks import ACTIVITY_LOOKS, STATE_LOOKS, looked
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.table import Table
-from sysprof.tui.panes.thread_lanes import ACTIVITY_LOOKS, STATE_LOOKS, Look, ThreadLanes, showing_span
+from sysprof.tui.panes.thread_lanes import ThreadLanes, showing_span
+from sysprof.tui.place import Place, TabId, ViewId
 from sysprof.tui.queries import Last, Query, Select, Sort, Where
-from sysprof.tui.selection import named
+from sysprof.tui.selection import Who
+from sysprof.tui.stack_keys import filter_keys
 from sysprof.tui.tabs.shared import (
     absent,
     alone,
+    call_tree,
     flame,
+    focusing,
+    region_lanes,
     selected,
     stack_of,
 )
@@ -27,29 +32,23 @@ from sysprof.tui.theme import Palette
 
 # Without symbols no reason is known, but a sleeper with no user code on its stack is a kernel thread.
 _IDLE = "reason = 'idle' OR (reason IS NULL AND state = 'sleeping' AND function IS NULL)"
+_WAIT_KEYS = "thread", "state", "reason", "stack", "waker"
 _THREAD = column.process("Thread", name="thread"), column.identifier("tid", "TID", spare=4)
 
 
 def build(host: Host, contents: Contents) -> Tab:
     if not contents.has("thread_states"):
-        return Tab("waits", "Waits", (absent(host, contents, "thread_states"),), is_empty=True)
+        return Tab(TabId.WAITS, "Waits", (absent(host, contents, "thread_states", ViewId.THREADS),), is_empty=True)
     off_cpu = flame(host, "off_cpu_flame", "Where threads waited", "off_cpu")
     views = (
-        _threads_view(host),
+        _threads_view(host, contents),
         _waits_view(host),
-        View("flame", "Off-CPU flame", alone(off_cpu)),
+        View(ViewId.OFF_CPU_FLAME, alone(off_cpu)),
         _delay_view(host),
         _path_view(host),
+        View(ViewId.OFF_CPU_TREE, alone(call_tree(host, "off_cpu_tree", "Where threads waited", "off_cpu"))),
     )
-    return Tab("waits", "Waits", views)
-
-
-def _looked(name: str, title: str, looks: dict[str, Look], width: int, spare: int = 0) -> Column:
-    def draw(row: Row, width: int, palette: Palette) -> Line:
-        look = looks.get(row[name], STATE_LOOKS["unknown"])
-        return [Segment(f"{look.glyph} ", palette.ink(look.role)), Segment(fit(row[name], width - 2))]
-
-    return Column(name, title, width, spare=spare, searched=True, draw=draw)
+    return Tab(TabId.WAITS, "Waits", views)
 
 
 def _other_thread(name: str, title: str, spare: int = 0) -> Column:
@@ -57,7 +56,7 @@ def _other_thread(name: str, title: str, spare: int = 0) -> Column:
         tid = row[f"{name}_tid"]
         return [
             Segment(
-                fit("–" if tid is None else named(row[name], tid), width),
+                fit("–" if tid is None else text.who(row[name], tid), width),
                 palette.ink("muted" if tid is None else "purple"),
             )
         ]
@@ -65,25 +64,27 @@ def _other_thread(name: str, title: str, spare: int = 0) -> Column:
     return Column(name, title, 14, grow=2, spare=spare, searched=True, draw=draw, extra=10)
 
 
-def _threads_view(host: Host) -> View:
+def _threads_view(host: Host, contents: Contents) -> View:
     """Below a wait stands the stack where it began, and below a run what it ran."""
 
     def functions_of(place: Place, row: Row | None) -> Query | None:
         if row is None:
             return None
-        run = place.selection.between(row["start_ns"], row["start_ns"] + row["duration_ns"])
-        return Query.of(run.thread(row["thread_key"], None, None), analysis.top_functions, totals=False)
+        run = place.stack_selection.between(row["start_ns"], row["start_ns"] + row["duration_ns"])
+        return Query.of(run.of(Who.thread(row["thread_key"])), analysis.top_functions, totals=False)
 
-    lanes = ThreadLanes(host)
+    lanes, regions = ThreadLanes(host), region_lanes(host, contents, "thread_regions")
     stack = stack_of(lanes, "Where it waited, innermost first")
     shown = [column.share("self_share", "Self"), column.function(), column.module()]
     ran = Table(host, "ran", "What it ran", functions_of, shown, empty="No sample fell in this run.").following(lanes)
 
     def layout(room: Room) -> Layout:
         is_run = lanes.current and lanes.current["state"] == "running"
-        return rows(Part(lanes, 3 if room.tall else 2, snug=True), ran if is_run else stack)
+        return rows(
+            regions if room.tall else None, Part(lanes, 3 if room.tall else 2, snug=True), ran if is_run else stack
+        )
 
-    return View("threads", "Threads", layout)
+    return View(ViewId.THREADS, layout, lanes)
 
 
 def _waits_view(host: Host) -> View:
@@ -95,50 +96,38 @@ def _waits_view(host: Host) -> View:
         host,
         "waits",
         "Waits, most time first and idle workers last",
-        selected(
-            analysis.top_waits,
-            Last(_IDLE),
-            by=("thread", "state", "reason", "stack", "waker"),
-        ),
+        lambda place, _row: Query.of(place.stack_selection, analysis.top_waits, by=_WAIT_KEYS).then(Last(_IDLE)),
         [
             *_THREAD,
             column.duration("wait_ns", "Total"),
             column.figure("waits", "Waits", "{:,}".format, 7, spare=3),
             column.duration("max_ns", "Longest", spare=6),
-            _looked("state", "State", STATE_LOOKS, 10, spare=5),
+            looked("state", "State", STATE_LOOKS, 10, spare=5),
             column.words("reason", "Reason", 7, spare=1),
             _other_thread("waker", "Woken by"),
-            column.words("function", "In", 12, grow=3, spare=2),
+            column.function("In", spare=2),
         ],
         Drill("go to the waker", follow),
-    )
+    ).with_keys(filter_keys)
     stack = stack_of(waits)
 
     def layout(room: Room) -> Layout:
         return rows(Part(waits, 2), stack)
 
-    return View("waits", "Top waits", layout)
+    return View(ViewId.TOP_WAITS, layout)
 
 
 def _delay_view(host: Host) -> View:
     def longest(place: Place, row: Row | None) -> Query | None:
         if row is None:
             return None
-        thread = place.selection.thread(row["thread_key"], None, None)
+        thread = place.selection.of(Who.thread(row["thread_key"]))
         return Query.of(thread, "thread_states").then(
             Where("state = 'runnable'"),
             Select(("thread_key", "start_ns", "duration_ns", "reason")),
             Sort("duration_ns", True),
         )
 
-    threads = Table(
-        host,
-        "delays",
-        "Time in the queue for a CPU",
-        selected(analysis.scheduling_delays, by="thread"),
-        [*_THREAD, column.count("delays", "Delays"), *column.latencies()],
-        Drill("its longest delays", lambda place, _row: _focused(host, delays, place)),
-    )
     delays = Table(
         host,
         "longest_delays",
@@ -150,13 +139,17 @@ def _delay_view(host: Host) -> View:
             column.words("reason", "Reason"),
         ],
         Drill("show in the lanes", _showing_row),
-    ).following(threads)
-    return View("delay", "CPU delay", lambda room: with_details(threads, delays, room))
-
-
-def _focused(host: Host, pane: Table, place: Place) -> Place:
-    host.focus_on(pane)
-    return place
+    )
+    threads = Table(
+        host,
+        "delays",
+        "Time in the queue for a CPU",
+        selected(analysis.scheduling_delays, by="thread"),
+        [*_THREAD, column.count("delays", "Delays"), *column.latencies()],
+        focusing(delays, "its longest delays"),
+    )
+    delays.following(threads)
+    return View(ViewId.CPU_DELAY, lambda room: with_details(threads, delays, room))
 
 
 def _showing_row(place: Place, row: Row) -> Place:
@@ -179,7 +172,7 @@ def _path_view(host: Host) -> View:
         [
             column.moment("start_ns", "Start (s)"),
             column.duration("duration_ns", "Time"),
-            _looked("activity", "Activity", ACTIVITY_LOOKS, 11),
+            looked("activity", "Activity", ACTIVITY_LOOKS, 11),
             *_THREAD,
             column.words("reason", "Reason", 8, spare=2),
             column.figure("waiter_tid", "Waiter", lambda tid: "–" if tid is None else str(tid), 7, spare=3),
@@ -188,4 +181,4 @@ def _path_view(host: Host) -> View:
         paged=True,
     )
     stack = stack_of(steps)
-    return View("path", "Critical path", lambda room: with_details(steps, stack, room))
+    return View(ViewId.CRITICAL_PATH, lambda room: with_details(steps, stack, room))

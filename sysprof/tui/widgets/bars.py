@@ -13,21 +13,30 @@ from sysprof.tui.theme import Palette
 from sysprof.tui.widgets.canvas import Buttons
 
 
+def dot(palette: Palette) -> Segment:
+    return Segment(" · ", palette.ink("faint"))
+
+
 def filled_to(buttons: Buttons, width: int, background: Style) -> Buttons:
     buttons.line = list(Segment.apply_style(Segment.adjust_line_length(buttons.line, width), background))
     return buttons
 
 
 def tab_bar(tabs: Sequence[Tab], current: Tab, show: Callable[[Tab], object], palette: Palette, width: int) -> Buttons:
+    """Where cells are scarce, only the current tab keeps the spaces around its name."""
     buttons = Buttons()
-    gap = " " * min(max((width - 1 - sum(len(tab.title) + 4 for tab in tabs)) // len(tabs), 0), 2)
-    buttons.add([Segment(" ")])
+    spare = width - 1 - sum(len(tab.title) + 4 for tab in tabs)
+    gap = " " * min(max(spare // len(tabs), 0), 2)
+    if spare >= 0:
+        buttons.add([Segment(" ")])
     for number, tab in enumerate(tabs, 1):
         if tab is current:
             label = [Segment(f" {number} {tab.title} ", palette.inverse)]
         else:
             name = palette.ink("muted", dim=True) if tab.is_empty else palette.ink("foreground")
-            label = [Segment(f" {number} ", palette.ink("accent")), Segment(f"{tab.title} ", name)]
+            label = [Segment(f" {number} ", palette.ink("accent")), Segment(tab.title, name)]
+            if spare >= 0:
+                label.append(Segment(" "))
         buttons.add(label, partial(show, tab))
         buttons.add([Segment(gap)])
     return buttons
@@ -36,9 +45,10 @@ def tab_bar(tabs: Sequence[Tab], current: Tab, show: Callable[[Tab], object], pa
 def view_bar(
     views: Sequence[View], current: View, show: Callable[[View], object], palette: Palette, width: int
 ) -> Buttons:
-    """Where they do not all fit, it starts late enough to show the current one."""
+    """Where they do not all fit, it starts late enough to show the current one and the next."""
     buttons, first = Buttons(), 0
-    while first < views.index(current) and sum(len(view.title) + 3 for view in views[first:]) + 4 > width:
+    up_to_next = views.index(current) + 2
+    while first < views.index(current) and sum(len(view.title) + 3 for view in views[first:up_to_next]) + 4 > width:
         first += 1
     buttons.add([Segment(" v", palette.ink("accent", bold=True)), Segment("…" if first else " ")])
     for view in views[first:]:
@@ -47,6 +57,8 @@ def view_bar(
             [Segment(f" {view.title} ", chosen if view is current else palette.ink("muted"))], partial(show, view)
         )
         buttons.add([Segment(" ")])
+    if width_of(buttons.line) > width + 2:
+        buttons.line = [*Segment.adjust_line_length(buttons.line, width - 2), Segment("…", palette.ink("muted"))]
     return buttons
 
 

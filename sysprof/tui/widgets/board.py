@@ -16,7 +16,7 @@ from sysprof.tui.host import Host
 from sysprof.tui.layout import Layout, placed
 from sysprof.tui.panes.pane import Axis, Pane
 from sysprof.tui.widgets.bars import title_rule
-from sysprof.tui.widgets.canvas import Canvas
+from sysprof.tui.widgets.canvas import Buttons, Canvas
 
 
 class Slot(NamedTuple):
@@ -50,7 +50,7 @@ class Board(Canvas):
         self.slots: list[Slot] = []
         self._drag: _Drag | None = None
         self._dragged = False
-        self._covering: list[Line] = []
+        self._covering: list[Buttons] = []
 
     def slots_for(self, heads: list[Pane[Any]], layout: Layout, width: int, height: int) -> list[Slot]:
         """`heads` go on top, without titles."""
@@ -82,15 +82,18 @@ class Board(Canvas):
                     pane.feed.held = False
                     pane.reload()
 
-    def cover(self, lines: list[Line]) -> None:
+    def cover(self, lines: list[Buttons]) -> None:
         """Put these over the last rows."""
-        if lines != self._covering:
+        if lines or self._covering:
             self._covering = lines
             self.redraw()
 
+    def _cover_at(self, y: int) -> Buttons | None:
+        return self._covering[y - self.size.height] if 0 < self.size.height - y <= len(self._covering) else None
+
     def line(self, y: int) -> Line:
-        if self.size.height - y <= len(self._covering):
-            return self._covering[y - self.size.height]
+        if cover := self._cover_at(y):
+            return cover.line
         line: Line = []
         for slot in sorted(
             (slot for slot in self.slots if y in slot.region.line_range), key=lambda slot: slot.region.x
@@ -101,7 +104,7 @@ class Board(Canvas):
     def _slot_line(self, slot: Slot, y: int) -> Line:
         pane, palette = slot.pane, self.palette
         if y < 0:
-            working = [[Segment("working…", palette.ink("amber"))]] * pane.is_slow
+            working = [[Segment("working…", palette.ink("amber"))]] if pane.is_slow else []
             if failure := pane.side_failure:
                 working = [[Segment(clipped(failure, slot.region.width // 2), palette.ink("red"))]]
             return title_rule(pane.title, working + pane.legend(), pane.focused, palette, slot.region.width)
@@ -113,6 +116,8 @@ class Board(Canvas):
         return line
 
     def _slot_at(self, event: events.MouseEvent) -> Slot | None:
+        if self._cover_at(event.y):
+            return None
         return next((slot for slot in self.slots if slot.region.contains(event.x, event.y)), None)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
@@ -142,7 +147,9 @@ class Board(Canvas):
                 self._host.go(place.selecting(place.selection.between(*map(drag.axis.time_at, drag.columns))))
 
     def on_click(self, event: events.Click) -> None:
-        if not self._dragged and (slot := self._slot_at(event)):
+        if cover := self._cover_at(event.y):
+            cover.click(event.x)
+        elif not self._dragged and (slot := self._slot_at(event)):
             self._host.focus_on(slot.pane)
             if event.y >= slot.inside.y:
                 slot.pane.click(event.x - slot.region.x, event.y - slot.inside.y, event.chain)

@@ -1,6 +1,7 @@
 """The base of every widget: lines of Segments, in the colours of the app's theme."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from rich.segment import Segment
 from rich.style import Style
@@ -58,12 +59,19 @@ class Canvas(Widget):
         return Strip(Segment.simplify(Segment.apply_style(Segment.adjust_line_length(line, width), base)), width)
 
 
+class Button(NamedTuple):
+    part: Line
+    run: Callable[[], object] | None = None
+
+
 class Buttons:
     """A line whose parts can be clicked."""
 
-    def __init__(self) -> None:
+    def __init__(self, *buttons: Button) -> None:
         self.line: Line = []
         self._spans: list[tuple[int, int, Callable[[], object]]] = []
+        for button in buttons:
+            self.add(*button)
 
     def add(self, part: Line, run: Callable[[], object] | None = None) -> None:
         start = width_of(self.line)
