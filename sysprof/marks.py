@@ -31,10 +31,14 @@ def inbox_folder() -> str:
 def region(name: str) -> Iterator[None]:
     """Name a stretch of this thread's time, as a row of `regions` in any recording that runs meanwhile.
 
-        with sysprof.region("load"):
-            rows = load()
-
     It also serves as a decorator. When no recording runs it does nothing, at the cost of a few microseconds.
+
+    Args:
+        name: What `--region` and `report` know it by. Regions with the same name are counted together.
+
+    Example:
+        >>> with sysprof.region("load"):
+        ...     squares = [number**2 for number in range(1000)]
     """
     start_ns = time.perf_counter_ns()
     tid = threading.get_native_id()

@@ -17,6 +17,9 @@ def cgroup_summary(trace: Trace) -> pl.DataFrame:
 
     Groups with kills come first, then the most throttled, then the busiest. With a choice of processes, it has their
     groups, and the parents that limit those. `processes` and `cpu_ns` are of the chosen ones; the rest is the group's.
+
+    Example:
+        >>> sysprof.analysis.cgroup_summary(trace).select("cgroup", "cpu_limit", "throttled_ns")
     """
     view = view_of(trace)
     members = trace.processes.drop_nulls("cgroup").group_by("cgroup")

@@ -17,6 +17,7 @@ COLUMNS: Schema = {
     # command_line: pid, text (null if it was missed), name (if it holds only under that process name).
     # exit: pid, value.  resident: pid, value (bytes).  usage: tid, and the counters.
     # mapping: pid, text (the path), which lay between two addresses for a time.
+    # The kinds that Linux's observers add are described by the tables that read them.
     "from_ns": INT, "to_ns": INT, "start": INT, "end": INT,
     "kind": TEXT, "time_ns": INT, "pid": INT, "tid": INT, "name": TEXT, "text": TEXT, "value": INT,
     "read_bytes": INT, "dirtied_bytes": INT, "peak_resident_bytes": INT, "cpu_delay_ns": INT, "disk_delay_ns": INT,

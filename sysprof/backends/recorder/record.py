@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from sysprof import progress
 from sysprof.backends.recorder.checks import Check
@@ -40,8 +40,8 @@ def record(
     duration_s: float | None = None,
     pid: int | None = None,
     frequency_hz: int | None = None,
-    stacks: str = "dwarf",
-    wait_stacks: str | None = None,
+    stacks: Literal["dwarf", "fp", "none"] = "dwarf",
+    wait_stacks: Literal["dwarf", "fp", "none"] | None = None,
     calls: Iterable[str] = (),
     cpu_only: bool = False,
     runtimes: bool = False,
@@ -54,9 +54,29 @@ def record(
 ) -> "Trace":
     """Record a command, a running process or the whole machine, save the trace as `output`, and open it.
 
-    It ends with the command or process, after `duration_s`, on Ctrl-C, or when `stop` is set. Without `output` the
-    trace lasts until Python exits. A failing command raises nothing: `processes` has its exit code, and `problems`
-    says what could not be recorded. The streams are the command's, as in `subprocess`. See docs/recording.md.
+    It ends with the command or process, after `duration_s`, on Ctrl-C, or when `stop` is set. A failing command raises
+    nothing: `processes` has its exit code, and `problems` says what could not be recorded or was lost.
+
+    Args:
+        command: A program and its arguments. No shell is used. Without it or `pid`, the subject is the machine.
+        output: The folder to write. Without it the trace lasts until Python exits.
+        duration_s: Stop after this long, and end the command.
+        pid: A running process to record, with its descendants.
+        frequency_hz: CPU samples a second, on each CPU.
+        stacks: Of CPU samples. `dwarf` suits any program; `fp` is cheaper, but needs frame pointers.
+        wait_stacks: Of waits and disk requests. The default is `fp`, but none while those come very fast.
+        calls: Functions whose every call is counted and timed, each as `BINARY:FUNCTION`. Linux only.
+        cpu_only: Leave out waits, disks and page faults, for the least slowdown.
+        runtimes: Set the environment variables that make Java, Node and .NET name their code.
+        max_size_bytes: Stop recording when the raw file is this large.
+        force: Replace a saved trace at `output`.
+        stop: Ends the recording when it is set, from another thread.
+        stdin: The command's input, as in `subprocess`.
+        stdout: The command's output, likewise.
+        stderr: The command's error output, likewise.
+
+    Example:
+        >>> build = sysprof.record(["make", "-j8"], output="build.sysprof")  # doctest: +SKIP
     """
     if isinstance(command, str | bytes | os.PathLike):
         raise Error(f"Give the command as a list, such as ['make', '-j8'], not as {command!r}: no shell is used.")

@@ -1,6 +1,6 @@
 """Finds and reads the files of control groups, v1 and v2.
 
-The kernel describes them in Documentation/admin-guide/cgroup-v2.rst, cgroup-v1/memory.rst and scheduler/sched-bwc.rst.
+The kernel's Documentation/scheduler/sched-bwc.rst describes the quota and its counters.
 """
 
 import os

@@ -44,7 +44,7 @@ class PerfRun:
         pipes = (their_control, self._control, self._answers, their_answers)
         for descriptor in (self._control, self._answers, their_answers):
             os.set_blocking(descriptor, False)
-        # Before 5.12 `ping` is unknown, which wakes perf just as well but gets no answer.
+        # perf 5.10 does not know `ping`, which wakes it just as well but gets no answer.
         self._is_answering = perf.has("--control") and perf.is_at_least(5, 12)
         control = ["--control", f"fd:{their_control},{their_answers}"] if perf.has("--control") else []
         words = [perf.path, "record", "-o", f"/proc/self/fd/{output}", *control, *arguments]

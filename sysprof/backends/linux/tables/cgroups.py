@@ -57,7 +57,7 @@ class ControlGroups:
                 history.append((start_ns, of_parent[inherited][1]))
             for time_ns, paths in changes.get(key, ()):
                 placement = (history[-1][1] if history else Placement())._replace(**paths)
-                if not history or placement != history[-1][1]:
+                if any(placement) and (not history or placement != history[-1][1]):
                     history.append((time_ns if history else 0, placement))
             if history:
                 histories[key] = history
