@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from sysprof_parsers.binary.text import decoded
 from sysprof_parsers.etl.signature import is_etl
 from sysprof_parsers.perf.signature import is_perf_data
+from sysprof_parsers.profiles.signatures import is_folded, is_perf_script, is_pprof
 
 if TYPE_CHECKING:
     from sysprof.backends.inputs.source import Source
     from sysprof.trace.store import Store
 
-HEAD_BYTES = 4096
+HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,14 @@ class Format:
 
 PERF_DATA = Format("perf.data", is_perf_data, "sysprof.backends.linux.load")
 ETL = Format("ETL", is_etl, "sysprof.backends.windows.load")
-FORMATS = (PERF_DATA, ETL)
+RECORDINGS = (PERF_DATA, ETL)
+"""Those that are looked for in a folder."""
+FORMATS = (
+    *RECORDINGS,
+    Format("pprof", is_pprof, "sysprof.backends.profiles.pprof"),
+    Format("perf script text", is_perf_script, "sysprof.backends.profiles.perf_script"),
+    Format("folded stacks", is_folded, "sysprof.backends.profiles.folded"),
+)
 """The first that fits is taken."""
 
 Packing: TypeAlias = Literal["zip", "gzip", "zstd", "xz", "bzip2"]
@@ -64,11 +72,9 @@ _LOOK_ALIKES = (
     ),
     (rb"# tracer: ", f"is ftrace's text output. {_RECORD_AGAIN}"),
     (
-        rb"# ={8}\n# captured on|(?s:.*)# (Samples:|Total Lost Samples)"
-        rb"|(#.*\n)*.{0,64}\S +-?\d+(/-?\d+)? +(\[\d+\] +)?\d+\.\d+: ",
-        "is text that `perf script` or `perf report` printed. Open the perf.data that it came from.",
+        rb"(?s:.*)# (Samples:|Total Lost Samples)",
+        "is text that `perf report` printed. Open the perf.data that it came from, or what `perf script` prints of it.",
     ),
-    (rb"[^\s;\0][^\n;\0]*(;[^\n;\0]+)+ \d+\r?\n", "holds folded stacks. Open the trace that they came from."),
 )  # fmt: skip
 
 
@@ -76,15 +82,21 @@ def content_of(head: bytes) -> Format | Packing | None:
     for packing, magic in _PACKINGS.items():
         if re.match(magic, head):
             return packing
-    return next((candidate for candidate in FORMATS if candidate.signature(head)), None)
+    found = next((candidate for candidate in FORMATS if candidate.signature(head)), None)
+    # Text has no true signature, so a text that is known to be something else goes first.
+    return found if found in RECORDINGS or not (found and _look_alike(head)) else None
 
 
 def why_foreign(head: bytes) -> str:
     """The rest of a sentence about a file that is no trace, and what to do."""
     if not head:
         return "is empty. Record or copy it again."
-    for spelling in (head, decoded(head).encode()):
-        for pattern, remark in _LOOK_ALIKES:
-            if re.match(pattern, spelling):
-                return remark
-    return f"is not a perf.data, an ETL or a saved trace, or its start is cut or damaged. {_RECORD_AGAIN}"
+    if remark := _look_alike(head):
+        return remark
+    names = ", ".join(known.name for known in FORMATS)
+    return f"is not a {names} or a saved trace, or its start is cut or damaged. {_RECORD_AGAIN}"
+
+
+def _look_alike(head: bytes) -> str | None:
+    spellings = (head, decoded(head).encode())
+    return next((remark for pattern, remark in _LOOK_ALIKES for text in spellings if re.match(pattern, text)), None)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from sysprof import text
 from sysprof.backends.inputs.archives import MAX_MEMBERS, Unpacker
-from sysprof.backends.inputs.formats import ETL, HEAD_BYTES, PERF_DATA, Format, content_of, why_foreign
+from sysprof.backends.inputs.formats import ETL, HEAD_BYTES, PERF_DATA, RECORDINGS, Format, content_of, why_foreign
 from sysprof.errors import Error
+from sysprof.trace.saved import s3
 from sysprof.trace.saved.manifest import is_saved_trace
 
 STDIN = "-"
@@ -28,7 +29,8 @@ class Found:
 
 @dataclass(frozen=True)
 class FoundSaved:
-    folder: Path
+    folder: Path | str
+    """Text is an s3:// URL."""
 
 
 def find(given: str, name: str, unpacker: Unpacker) -> Found | FoundSaved:
@@ -37,6 +39,13 @@ def find(given: str, name: str, unpacker: Unpacker) -> Found | FoundSaved:
         if sys.stdin is None or sys.stdin.isatty():
             raise Error("Nothing is piped in. Try `perf record -o - -- COMMAND | sysprof report -`.")
         path = unpacker.copy(sys.stdin.buffer)
+    elif s3.is_url(given):
+        from sysprof.trace.saved.s3_folder import is_saved_in_s3
+
+        if is_saved_in_s3(given):
+            return FoundSaved(given)
+        with s3.opened(given) as stream:
+            path = unpacker.copy(stream)
     elif path.is_dir():
         return _in_folder(path, name, _FOLDER_DEPTH)
     elif not path.is_file():
@@ -51,7 +60,13 @@ def find(given: str, name: str, unpacker: Unpacker) -> Found | FoundSaved:
             case Format() as found:
                 return Found(found, _with_parts(path) if found is PERF_DATA else (path,))
             case "zip":
-                return _in_folder(unpacker.extract(path), name, MAX_MEMBERS)
+                folder = unpacker.extract(path)
+                members = [
+                    member for member in folder.rglob("*") if member.is_file() and "__MACOSX" not in member.parts
+                ]
+                if len(members) != 1 or content_of(_head(members[0])) in (None, *RECORDINGS):
+                    return _in_folder(folder, name, MAX_MEMBERS)
+                path = members[0]
             case packing:
                 path = unpacker.decompress(path, packing)
     raise Error(f"{name} is compressed more than {MAX_NESTING} times over. Unpack it, and open the trace inside.")
@@ -69,7 +84,7 @@ def _with_parts(path: Path) -> tuple[Path, ...]:
     parts = {int(match[1]): part for part in path.parent.iterdir() if (match := _THREAD_PART.fullmatch(part.name))}
     return (
         path,
-        *(part for _, part in sorted(parts.items()) if part.is_file() and content_of(_head(part)) is not PERF_DATA),
+        *(part for _, part in sorted(parts.items()) if part.is_file() and not PERF_DATA.signature(_head(part))),
     )
 
 
@@ -103,5 +118,5 @@ def _entries(folder: Path, root: Path) -> list[Path]:
 def _traces_among(entries: list[Path]) -> dict[Path, Format]:
     # A file that is named like a trace must not be passed over in silence for being unreadable.
     files = (e for e in entries if e.is_file() and (os.access(e, os.R_OK) or e.suffix.lower() in (".etl", ".data")))
-    contents = {path: content_of(_head(path)) for path in files}
-    return {path: content for path, content in contents.items() if content is PERF_DATA or content is ETL}
+    heads = ((path, _head(path)) for path in files)
+    return {path: known for path, head in heads for known in RECORDINGS if known.signature(head)}

@@ -5,7 +5,7 @@ import gc
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from sysprof.files import AnyPath
 from sysprof.symbols.options import SymbolOptions
 from sysprof.trace.forks import check_not_forked
 from sysprof.trace.pickling import allow_pickling
+from sysprof.trace.saved import s3
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
@@ -35,23 +36,42 @@ def open(
     symbols: AnyPath | Iterable[AnyPath] = (),
     kallsyms: AnyPath | None = None,
     symbol_servers: bool = False,
+    logs: AnyPath | Iterable[AnyPath] = (),
+    time_zone: str | None = None,
 ) -> Trace:
-    """Open a perf.data, an ETL or a saved trace. It is known by its content, and may be a folder or be compressed.
+    """Open a perf.data, an ETL, a saved trace, the text of `perf script`, folded stacks or a pprof profile.
 
-    `symbols` are binaries, debug files, folders of them, copied roots or what `perf archive` wrote. `kallsyms` is a
-    copy of the recorded machine's /proc/kallsyms. `symbol_servers` allows downloads from DEBUGINFOD_URLS and
-    _NT_SYMBOL_PATH.
+    Args:
+        path: A file, a folder, an s3:// URL, or `-` for standard input. It is known by its content, and may be
+            compressed.
+        symbols: Binaries, debug files, folders of them, copied roots, or what `perf archive` wrote.
+        kallsyms: A copy of the recorded machine's /proc/kallsyms.
+        symbol_servers: Allows downloads from DEBUGINFOD_URLS and _NT_SYMBOL_PATH.
+        logs: Log files whose lines become `log` regions.
+        time_zone: The zone of log times that state none. The default is this machine's.
+
+    Example:
+        >>> sysprof.open("run.sysprof")
     """
-    return open_for(path, symbol_options(symbols, kallsyms, symbol_servers))
+    options = symbol_options(symbols, kallsyms, symbol_servers)
+    log_paths = [Path(log).absolute() for log in _listed(logs)]
+    return open_for(path, options, stacks=False, logs=log_paths, time_zone=time_zone)
 
 
 def symbol_options(symbols: AnyPath | Iterable[AnyPath], kallsyms: AnyPath | None, servers: bool) -> SymbolOptions:
-    paths = [symbols] if isinstance(symbols, str | os.PathLike) else symbols
-    return SymbolOptions(tuple(map(_existing, paths)), None if kallsyms is None else _existing(kallsyms), servers)
+    paths = tuple(map(_existing, _listed(symbols)))
+    return SymbolOptions(paths, None if kallsyms is None else _existing(kallsyms), servers)
 
 
-def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> Trace:
-    """Without `stacks` the Trace may lack them, so it is only for a caller that knows all the questions."""
+def open_for(
+    path: AnyPath,
+    options: SymbolOptions,
+    *,
+    stacks: bool = True,
+    logs: Sequence[Path] = (),
+    time_zone: str | None = None,
+) -> Trace:
+    """With `stacks` they are built at once, which is quicker for a caller that needs them. The Trace is the same."""
     check_not_forked()
     given = os.fsdecode(path)
     name = "The piped input" if given == STDIN else text.printable(given)
@@ -75,13 +95,22 @@ def open_for(path: AnyPath, options: SymbolOptions, *, stacks: bool = True) -> T
     weakref.finalize(view.store, unpacker.clean_up)
     if view.store.info.records > _LARGE_RECORDS:
         _large_stores.add(view.store)
+    if logs:
+        from sysprof.backends.logs.load import add_logs
+
+        add_logs(view.store, logs, time_zone)
     if isinstance(found, FoundSaved) and given != STDIN:
-        allow_pickling(view.store, name, partial(_reopened, Path(given).absolute(), options))
+        from_anywhere = given if s3.is_url(given) else Path(given).absolute()
+        allow_pickling(view.store, name, partial(_reopened, from_anywhere, options, logs, time_zone))
     return Trace(view)
 
 
-def _reopened(path: AnyPath, options: SymbolOptions) -> View:
-    return view_of(open_for(path, options))
+def _reopened(path: AnyPath, options: SymbolOptions, logs: Sequence[Path], time_zone: str | None) -> View:
+    return view_of(open_for(path, options, logs=logs, time_zone=time_zone))
+
+
+def _listed(paths: AnyPath | Iterable[AnyPath]) -> Iterable[AnyPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
 def _existing(path: AnyPath) -> Path:
@@ -97,15 +126,15 @@ def _with_archives_unpacked(options: SymbolOptions, unpacker: Unpacker) -> Symbo
 
 def _read(found: Found | FoundSaved, name: str, options: SymbolOptions, stacks: bool) -> View:
     if isinstance(found, FoundSaved):
-        return _read_saved(found.folder.absolute(), name, options)
+        return _read_saved(found.folder, name, options)
     files = tuple(path.absolute() for path in found.files)
     return View(found.format.read(Source(name, files, options, found.folder and found.folder.absolute(), stacks)))
 
 
-def _read_saved(folder: Path, name: str, options: SymbolOptions) -> View:
+def _read_saved(folder: Path | str, name: str, options: SymbolOptions) -> View:
     from sysprof.trace.saved.reader import open_saved
 
-    view = open_saved(folder, name)
+    view = open_saved(folder.absolute() if isinstance(folder, Path) else folder, name)
     if options == SymbolOptions():
         return view
     from sysprof.symbols.saved_traces import with_more_symbols

@@ -16,4 +16,4 @@ class Source:
     folder: Path | None = None
     """The folder or unpacked archive that they came from, which may hold symbols and the recorder's notes too."""
     wants_stacks: bool = True
-    """False where the caller will ask for none, so that the backend may leave them out."""
+    """False where the caller may never ask for one, so that the backend may build them later."""

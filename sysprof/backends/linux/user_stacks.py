@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from sysprof.backends.assembly.assemble import Unwind
+from sysprof.backends.assembly.capture import Unwind
 from sysprof.symbols.address_maps import AddressMaps
 from sysprof.symbols.symbolizer import Symbolizer
 from sysprof.trace.problems import Problems

@@ -1,0 +1,1 @@
+"""Profiles that other tools wrote. They hold named samples and little else, so they need no assembly."""
