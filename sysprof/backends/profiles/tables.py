@@ -9,7 +9,7 @@ from sysprof.backends.inputs.source import Source
 from sysprof.backends.profiles.stack_tree import stack_tree
 from sysprof.errors import Error
 from sysprof.symbols.names.demangling import demangled
-from sysprof.symbols.problems import MISSING_SYMBOLS, report_flaws, samples_per_frame
+from sysprof.symbols.problems import MISSING_SYMBOLS, UNMAPPED, report_flaws, samples_per_frame
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.schema import ADDRESS, FLAG, INT, KEY, TEXT, Schema, conform
 from sysprof.trace.store import Store
@@ -106,7 +106,7 @@ def _provide_identities(store: Store, samples: pl.DataFrame) -> pl.Series:
 def _numbered(number: pl.Expr, name: pl.Expr, owner: pl.Expr | None = None) -> pl.Expr:
     """From 0, for each distinct id or, failing that, name. Null where there is neither."""
     parts = [number.alias("number"), name.alias("name"), *([] if owner is None else [owner.alias("owner")])]
-    first_row = pl.int_range(pl.len()).first().over(parts)
+    first_row = pl.col("who_id").min().over(parts)
     return pl.when(number.is_not_null() | name.is_not_null()).then(first_row).rank("dense").cast(INT) - 1
 
 
@@ -124,11 +124,13 @@ def _provide_frames(store: Store, levels: pl.DataFrame) -> None:
     modules = frames.drop_nulls("path").unique("path", maintain_order=True).with_row_index("module_key")
     store.provide("modules", modules.select("module_key", "module", "path", "build_id"))
     frames = frames.join(modules.select("path", "module_key"), on="path", how="left", maintain_order="left")
+    is_unmapped = pl.col("module").is_null() & pl.col("module").is_not_null().any()
+    code = pl.when(is_unmapped).then(pl.lit(UNMAPPED)).otherwise(pl.lit(MISSING_SYMBOLS))
     store.provide(
         "frames",
         frames.with_columns(
             is_return=False,
-            flaw_code=pl.when(function.is_null()).then(pl.lit(MISSING_SYMBOLS)),
+            flaw_code=pl.when(function.is_null()).then(code),
             flaw=pl.when(function.is_null()).then(pl.col("module").fill_null("unknown code") + _NAMELESS),
         ),
     )
