@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from sysprof_parsers.binary.reads import u16, u32
+from sysprof_parsers.binary.reads import copy, u16, u32
 from sysprof_parsers.columns.arrays import Bytes
 from sysprof_parsers.machine_code.decorators import compiled
+
+_STRIDE = 16
 
 
 @compiled
@@ -49,9 +51,13 @@ def expand(packed: Bytes, plain: Bytes) -> tuple[int, int]:
         length += 3
         if distance > filled or length > len(plain) - filled:
             break
-        # Byte by byte, because a match may overlap its own output.
-        source, target = plain[filled - distance : filled - distance + length], plain[filled : filled + length]
-        for index in range(min(len(source), len(target))):
-            target[index] = source[index]
+        if distance >= min(length, _STRIDE) and filled + length + _STRIDE <= len(plain):
+            # A copy of a fixed size is one instruction. What it writes beyond the match is overwritten later.
+            for at in range(filled, filled + length, _STRIDE):
+                copy(plain, at, plain, at - distance, _STRIDE)
+        else:
+            # Byte by byte, because a match may overlap its own output.
+            for at in range(filled, filled + length):
+                plain[at] = plain[at - distance]
         filled += length
     return read, filled
