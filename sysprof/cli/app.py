@@ -35,7 +35,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo, "record": record, "explain": explain, "report": report, "info": info, "diff": diff, "query": query,
     "fleet": fleet, "export": export, "import": import_, "view": view, "mark": mark, "doctor": doctor,
 }  # fmt: skip
-_OWN_OPTIONS = ("-h", "--help", "-V", "--version")
+_OWN_OPTIONS = ("-h", "--help", "-V", "--version", "--install-completion", "--show-completion")
 
 
 def run(arguments: Sequence[str]) -> NoReturn:
@@ -56,7 +56,6 @@ def command_line() -> typer.Typer:
     # Rich's help pages take longer to import than polars.
     app = typer.Typer(
         rich_markup_mode=None,
-        add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
         subcommand_metavar="[FILE] | COMMAND [ARGS]...",

@@ -64,14 +64,14 @@ class Comparison:
 
     def tables(self) -> dict[str, "pl.DataFrame"]:
         """By the name of the part. The sides know their flaws afterwards."""
-        from sysprof.analysis.diff.parts import PARTS, compared
+        from sysprof.analysis.diff.parts import PARTS, diff_table
         from sysprof.analysis.diff.runs import across_runs
 
         if self.has_many_runs:
             old, new = self._figures(self.before), self._figures(self.after)
             return {part: across_runs(part, old[part], new[part]) for part in PARTS}
         first, second = self.before.first, self.after.first
-        tables = {part: compared(part, first.trace, second.trace, first.event) for part in PARTS}
+        tables = {part: diff_table(first.trace, second.trace, part=part, event=first.event) for part in PARTS}
         self.before.note_flaws(first)
         self.after.note_flaws(second)
         return tables

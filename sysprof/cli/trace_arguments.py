@@ -78,13 +78,13 @@ class Selection:
         }
 
 
-def open_trace(file: str, symbols: Symbols, filters: Filters | None = None, *, stacks: bool = True) -> "Trace":
+def open_trace(file: str, symbols: Symbols, filters: Filters | None = None) -> "Trace":
     """The whole trace. Of the filters only the logs are used here."""
     from sysprof.backends.inputs.open import open_for, symbol_options
     from sysprof.trace.trace import view_of
 
     options = symbol_options(symbols.symbols or (), symbols.kallsyms, symbols.symbol_servers)
-    trace = open_for(file, options, stacks=stacks)
+    trace = open_for(file, options)
     if filters and filters.log:
         from sysprof.backends.logs.load import add_logs
 
@@ -92,8 +92,8 @@ def open_trace(file: str, symbols: Symbols, filters: Filters | None = None, *, s
     return trace
 
 
-def select(file: str, filters: Filters, symbols: Symbols, *, stacks: bool = True) -> Selection:
-    return narrow(file, open_trace(file, symbols, filters, stacks=stacks or filters.filters_stacks), filters)
+def select(file: str, filters: Filters, symbols: Symbols) -> Selection:
+    return narrow(file, open_trace(file, symbols, filters), filters)
 
 
 def narrow(name: str, trace: "Trace", filters: Filters, fellows: Sequence["Trace"] = ()) -> Selection:

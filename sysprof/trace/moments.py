@@ -23,6 +23,8 @@ def moment_ns(info: TraceInfo, moment: Moment, bare_unit: str | None = None, zon
 
     A clock time that states no offset is in `zone`, or else in this machine's.
     """
+    if not info.has_times:
+        raise Error("This profile does not say when its samples were taken, so it has no range to narrow.")
     if isinstance(moment, datetime | time) or (isinstance(moment, str) and times.is_clock_time(moment)):
         return trace_time_ns(info, moment, zone)
     if isinstance(moment, str):

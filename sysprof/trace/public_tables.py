@@ -32,13 +32,15 @@ def public_table(view: View, table: str) -> pl.LazyFrame:
 
 def named_events(view: View, events: pl.LazyFrame) -> pl.LazyFrame:
     """Keyed events, plus the columns of their type and of their thread."""
+    if not view.store.info.has_times:
+        events = events.with_columns(time_ns=None)
     return events.with_columns(
         *view.who(), *(looked_up(column, "type_id") for column in view.store.frame("event_types"))
     )
 
 
 def _samples(view: View) -> pl.LazyFrame:
-    frames = view.store.frame("frames")
+    frames = view.store.sampled_frames()
     modules = view.store.frame("modules")["module"].gather(frames["module_key"])
     return named_events(view, view.events(pl.col("kind") == "sample")).with_columns(
         looked_up(column, "frame_id") for column in (frames["address"], frames["function"], modules)

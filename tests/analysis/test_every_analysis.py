@@ -55,6 +55,8 @@ CALLS = [
     ),
     ("call_tree", {"inverted": True, "inlined": True, "by_process": True, "search": "w", "under": ["x"]}),
     ("diff_call_tree", {"inverted": True, "search": "w", "under": ["x"], "min_share": 0.1}),
+    *(("diff_table", {"part": part}) for part in ("files", "reads_and_writes", "sockets", "limits", "interrupts")),
+    ("diff_runs", {"part": "sockets"}),
     ("diff_runs", {"part": "functions"}),
     ("process_tree", {}),
     ("process_tree", {"threads": True}),
@@ -74,7 +76,8 @@ def full_trace():
         file_io=[span | {"op": "open", "path": "/a"}],
         calls=[span | {"function": "work"}],
         page_faults=[span | {"time_ns": MS, "hard": True, "weight": 1}],
-        processes=[{"pid": 1, "cgroup": "/web"}],
+        processes=[{"pid": 1, "cgroup": "/web", "read_calls": 2}],
+        sockets=[{"protocol": "tcp", "role": "connected", "remote": "[::1]:80"}],
         cgroups=[{"time_ns": 0, "cgroup": "/web", "throttled_ns": 0, "cpu_limit": 1.0}],
         interrupts=[{"start_ns": MS, "duration_ns": 10, "cpu": 0, "kind": "irq", "name": "eth0", "module": "e1000"}],
         memory=[{"time_ns": MS, "resident_bytes": 4096}],
@@ -92,7 +95,7 @@ def test_columns_are_the_same_whatever_the_trace_lacks(name, keywords):
     trace = full_trace()
     full, empty = run(name, trace, keywords), run(name, tiny_trace(), keywords)
     assert not full.is_empty()
-    assert empty.is_empty() or name in ("diff_totals", "diff_runs")
+    assert empty.is_empty() or name in ("diff_totals", "diff_runs", "diff_table")
     assert set(full.dtypes) <= {pl.Int64, pl.Float64, pl.String, pl.Boolean}
     for other in (empty, run(name, trace.between(MS, MS), keywords), run(name, trace.only(pid=99), keywords)):
         assert other.schema == full.schema

@@ -42,6 +42,16 @@ def test_a_report_on_a_saved_trace_loads_no_compiler(saved):
     assert not loaded & {"numba", "llvmlite", "textual"}
 
 
+@pytest.mark.parametrize(
+    ("line", "offered"), [("sysprof ex", "explain\nexport\n"), ("sysprof report t -s fu", "functions\n")]
+)
+def test_the_shell_can_complete(monkeypatch, line, offered):
+    monkeypatch.setenv("_SYSPROF_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", line)
+    monkeypatch.setenv("COMP_CWORD", str(line.count(" ")))
+    assert sysprof_command().out == offered
+
+
 def test_version_and_help():
     assert sysprof_command("--version").out == f"sysprof {sysprof.__version__}\n"
     assert "Commands:" in sysprof_command().out
@@ -83,7 +93,7 @@ def test_mistakes_get_a_status_and_a_message(traces, words, status, message):
 
 
 def test_a_log_is_told_of_compiling_once_and_gets_no_bar(monkeypatch):
-    def slow_open(_path, _options, stacks):
+    def slow_open(_path, _options):
         for stage in (progress.COMPILING, "Reading", progress.COMPILING):
             progress.report(stage, 0.5)
         return small_trace()

@@ -1,41 +1,48 @@
 """The parts of a comparison: the one list of what `sysprof diff` compares."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import polars as pl
 
+from sysprof.analysis.diff import resources, tables
 from sysprof.analysis.diff.stacks import diff_functions
-from sysprof.analysis.diff.tables import (
-    diff_calls,
-    diff_disk,
-    diff_files,
-    diff_interrupts,
-    diff_limits,
-    diff_processes,
-    diff_totals,
-    diff_waits,
-)
+from sysprof.analysis.query.arguments import check_choice
 from sysprof.trace.trace import Trace
 
-Part: TypeAlias = Literal["totals", "functions", "processes", "waits", "disk", "files", "limits", "interrupts", "calls"]
+Part: TypeAlias = Literal[
+    "totals", "functions", "processes", "waits", "disk", "files", "system_calls", "reads_and_writes", "sockets",
+    "limits", "interrupts", "calls",
+]  # fmt: skip
+PARTS: tuple[Part, ...] = get_args(Part)
 
-_OF_AN_EVENT: dict[str, Callable[..., pl.DataFrame]] = {
-    "totals": diff_totals,
+_OF_AN_EVENT: dict[Part, Callable[..., pl.DataFrame]] = {
+    "totals": tables.diff_totals,
     "functions": diff_functions,
-    "processes": diff_processes,
+    "processes": tables.diff_processes,
 }
-_OTHERS: dict[str, Callable[[Trace, Trace], pl.DataFrame]] = {
-    "waits": diff_waits,
-    "disk": diff_disk,
-    "files": diff_files,
-    "limits": diff_limits,
-    "interrupts": diff_interrupts,
-    "calls": diff_calls,
+_OTHERS: dict[Part, Callable[[Trace, Trace], pl.DataFrame]] = {
+    "waits": tables.diff_waits,
+    "disk": tables.diff_disk,
+    "files": resources.diff_files,
+    "system_calls": resources.diff_system_calls,
+    "reads_and_writes": resources.diff_reads_and_writes,
+    "sockets": resources.diff_sockets,
+    "limits": resources.diff_limits,
+    "interrupts": resources.diff_interrupts,
+    "calls": tables.diff_calls,
 }
-PARTS = (*_OF_AN_EVENT, *_OTHERS)
 
 
-def compared(part: str, before: Trace, after: Trace, event: str | None) -> pl.DataFrame:
-    """The text columns of the result name its rows. Each figure has a `before_` and an `after_` column."""
+def diff_table(before: Trace, after: Trace, *, part: Part = "totals", event: str | None = None) -> pl.DataFrame:
+    """Any table of `sysprof diff`. Its text columns name the rows; each figure has a `before_` and an `after_` column.
+
+    Args:
+        part: What to compare.
+        event: For the first three parts, count this event in place of the CPU samples.
+
+    Example:
+        >>> sysprof.analysis.diff_table(before, after, part="files")
+    """
+    check_choice("part", part, PARTS)
     return _OF_AN_EVENT[part](before, after, event=event) if part in _OF_AN_EVENT else _OTHERS[part](before, after)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from sysprof.analysis.diff.by_name import with_change
 from sysprof.analysis.diff.intervals import change_intervals
-from sysprof.analysis.diff.parts import PARTS, Part, compared
-from sysprof.analysis.query.arguments import check_choice
+from sysprof.analysis.diff.parts import Part, diff_table
 from sysprof.analysis.query.groups import ratio
 from sysprof.errors import Error
 from sysprof.trace.trace import Trace
@@ -24,13 +24,12 @@ def diff_runs(
     Args:
         before: The runs to compare with.
         after: The runs of the changed program.
-        part: Which of the `diff_` analyses gives the rows and figures.
+        part: What to compare, as for `diff_table`.
         event: Count this event in place of the CPU samples.
 
     Example:
         >>> sysprof.analysis.diff_runs([before, before], [after, after], part="functions")
     """
-    check_choice("part", part, PARTS)
     if not all(isinstance(runs, Iterable) and not isinstance(runs, str) for runs in (before, after)):
         raise Error("diff_runs needs two lists of traces. Put a single trace in a list of its own.")
     old, new = list(before), list(after)
@@ -40,14 +39,14 @@ def diff_runs(
     return across_runs(part, *sides)
 
 
-def run_figures(part: str, run: Trace, reference: Trace, event: str | None) -> pl.DataFrame:
+def run_figures(part: Part, run: Trace, reference: Trace, event: str | None) -> pl.DataFrame:
     """The names and figures of one run. Comparing every run with one `reference` makes them agree on the names."""
-    rows = compared(part, run, reference, event)
+    rows = diff_table(run, reference, part=part, event=event)
     figures = pl.selectors.starts_with("before_").name.map(lambda name: name.removeprefix("before_"))
     return rows.select(pl.selectors.string(), figures)
 
 
-def across_runs(part: str, before: Sequence[pl.DataFrame], after: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def across_runs(part: Part, before: Sequence[pl.DataFrame], after: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """From the `run_figures` of each run, the table of `diff_runs`."""
     names = before[0].select(pl.selectors.string()).columns
     figures = before[0].drop(names).columns
@@ -58,8 +57,8 @@ def across_runs(part: str, before: Sequence[pl.DataFrame], after: Sequence[pl.Da
         for side, runs in zip(_SIDES, (before, after), strict=True)
     }
     rows = rows.with_columns(_mean(by_run).alias(column) for column, by_run in values.items())
-    rows = rows.with_columns(change_ns=pl.col("after_ns") - pl.col("before_ns"))
-    tested = next((figure for figure in figures if _is_known(rows, figure)), "ns")
+    rows = with_change(rows)
+    tested = next((figure for figure in figures if _is_known(rows, figure)), figures[0])
     kept = pl.repeat(True, rows.height, eager=True) if part == "totals" else _matters(rows, tested)
     verdicts = _verdicts(*(values[f"{side}_{tested}"].filter(kept) for side in _SIDES), many=part != "totals")
     rows = rows.filter(kept).hstack(verdicts)

@@ -1,22 +1,18 @@
 """What changed between two traces, as tables that are matched by name."""
 
-from collections.abc import Callable, Sequence
-
 import polars as pl
 
 from sysprof.analysis.calls import call_summary
 from sysprof.analysis.cpu import cpu_by_identity, is_timed
+from sysprof.analysis.diff.by_name import by_name, has_table, largest_first, side_by_side
 from sysprof.analysis.diff.function_pairs import stable_name
 from sysprof.analysis.diff.noise import variance, within_noise
 from sysprof.analysis.disk import disk_summary
 from sysprof.analysis.events import other_event, was_recorded
-from sysprof.analysis.interrupts import interrupt_summary
-from sysprof.analysis.limits import cgroup_summary
 from sysprof.analysis.query.groups import Grouping, ratio, total
 from sysprof.analysis.waits import state_times, top_waits
 from sysprof.trace.schema import INT
 from sysprof.trace.trace import Trace, view_of
-from sysprof.trace.view import View
 
 _CHANGE = ["before_ns", "after_ns", "change_ns"]
 _COUNTS = ["before_count", "after_count"]
@@ -55,11 +51,11 @@ def diff_processes(before: Trace, after: Trace, *, event: str | None = None) -> 
     """
     sides = [_cpu_by_name(trace, event) for trace in (before, after)]
     timed = [_is_timed(trace, event) for trace in (before, after)]
-    rows = _side_by_side(sides, ["process"], [[] if has_time else ["ns"] for has_time in timed])
+    rows = side_by_side(sides, ["process"], [[] if has_time else ["ns"] for has_time in timed])
     figure = "ns" if all(timed) else "share"
     change = pl.col(f"after_{figure}") - pl.col(f"before_{figure}")
     noise = within_noise(change, pl.col(f"before_{figure}_variance") + pl.col(f"after_{figure}_variance"))
-    rows = _largest_first(rows, ["process"], change, pl.col("after_count") - pl.col("before_count"))
+    rows = largest_first(rows, ["process"], change, pl.col("after_count") - pl.col("before_count"))
     return rows.select("process", *_CHANGE, *_COUNTS, noise)
 
 
@@ -74,7 +70,7 @@ def diff_waits(before: Trace, after: Trace) -> pl.DataFrame:
         rows = top_waits(trace, by=("process_name", "state", "reason"))
         return rows.select("process", "state", "reason", ns="wait_ns", count="waits")
 
-    return _compared(before, after, _has("thread_states"), side, ["process", "state", "reason"], "ns")
+    return by_name(before, after, has_table("thread_states"), side, ["process", "state", "reason"], "ns")
 
 
 def diff_disk(before: Trace, after: Trace) -> pl.DataFrame:
@@ -89,7 +85,7 @@ def diff_disk(before: Trace, after: Trace) -> pl.DataFrame:
         moved_bytes = pl.col("read_bytes") + pl.col("written_bytes")
         return rows.select("process", "op", ns="total_ns", count="requests", bytes=moved_bytes)
 
-    return _compared(before, after, _has("disk_io"), side, ["process", "op"], "ns")
+    return by_name(before, after, has_table("disk_io"), side, ["process", "op"], "ns")
 
 
 def diff_calls(before: Trace, after: Trace) -> pl.DataFrame:
@@ -103,106 +99,7 @@ def diff_calls(before: Trace, after: Trace) -> pl.DataFrame:
         rows = call_summary(trace).group_by(stable_name(pl.col("function")))
         return rows.agg(ns=total("total_ns"), count=pl.col("calls").sum())
 
-    return _compared(before, after, _has("calls"), side, ["function"], "count")
-
-
-def diff_files(before: Trace, after: Trace) -> pl.DataFrame:
-    """Disk time, requests and bytes by file. Largest change in time first.
-
-    Example:
-        >>> sysprof.analysis.diff_files(before, after)
-    """
-
-    def side(trace: Trace) -> pl.DataFrame:
-        rows = disk_summary(trace, by="path").drop_nulls("path").group_by(_without_chance(pl.col("path")))
-        moved_bytes = (pl.col("read_bytes") + pl.col("written_bytes")).sum()
-        return rows.agg(ns=total("total_ns"), count=pl.col("requests").sum(), bytes=moved_bytes)
-
-    return _compared(before, after, _names_files, side, ["path"], "ns")
-
-
-def diff_limits(before: Trace, after: Trace) -> pl.DataFrame:
-    """Throttled time, peak memory and kills by container, or else by cgroup. Largest change in time first.
-
-    Example:
-        >>> sysprof.analysis.diff_limits(before, after)
-    """
-
-    def side(trace: Trace) -> pl.DataFrame:
-        rows = cgroup_summary(trace).group_by(cgroup=_without_chance(pl.coalesce("container", "cgroup")))
-        return rows.agg(ns=pl.sum("throttled_ns"), bytes=pl.max("peak_memory_bytes"), kills=pl.sum("oom_kills"))
-
-    return _compared(before, after, _has("cgroups"), side, ["cgroup"], "ns")
-
-
-def diff_interrupts(before: Trace, after: Trace) -> pl.DataFrame:
-    """The CPU time of the handlers of interrupts. Largest change first.
-
-    Example:
-        >>> sysprof.analysis.diff_interrupts(before, after)
-    """
-
-    def side(trace: Trace) -> pl.DataFrame:
-        return interrupt_summary(trace).select("kind", "name", "module", ns="cpu_ns")
-
-    return _compared(before, after, _sees_the_kernel, side, ["kind", "name", "module"], "ns")
-
-
-def _without_chance(name: pl.Expr) -> pl.Expr:
-    """Without the parts that differ in every run: a container's id, a long number, the name of a temporary file."""
-    name = name.str.replace_all(r"([/\\](?:tmp\.?|cc))[0-9A-Za-z_]{6,10}([./\\]|$)", "${1}*${2}")
-    return name.str.replace_all(r"[0-9a-f]{12,}|\d{5,}", "*")
-
-
-def _has(table: str) -> Callable[[View], bool]:
-    return lambda view: was_recorded(view, table)
-
-
-def _names_files(view: View) -> bool:
-    """A perf.data that perf itself recorded has requests but no paths."""
-    paths = view.store.scan("disk_io").select("path").collect().to_series()
-    return paths.count() > 0 or (paths.is_empty() and was_recorded(view, "disk_io"))
-
-
-def _sees_the_kernel(view: View) -> bool:
-    return was_recorded(view, "interrupts") or view.store.frame("frames")["kernel"].any()
-
-
-def _compared(
-    before: Trace,
-    after: Trace,
-    is_recorded: Callable[[View], bool],
-    side: Callable[[Trace], pl.DataFrame],
-    names: list[str],
-    figure: str,
-) -> pl.DataFrame:
-    sides = [side(trace) for trace in (before, after)]
-    figures = sides[0].drop(names).columns
-    unknown = [[] if is_recorded(view_of(trace)) else figures for trace in (before, after)]
-    rows = _side_by_side(sides, names, unknown)
-    both = pl.col(f"before_{figure}"), pl.col(f"after_{figure}")
-    rows = _largest_first(rows, names, both[1] - both[0], pl.coalesce(both))
-    others = [f"{prefix}_{name}" for name in figures if name != "ns" for prefix in ("before", "after")]
-    return rows.select(*names, *_CHANGE, *others)
-
-
-def _side_by_side(sides: Sequence[pl.DataFrame], names: list[str], unknown: Sequence[list[str]]) -> pl.DataFrame:
-    """A name that one side lacks has 0 there, except for the figures that are `unknown` on that side."""
-    every_name = pl.concat([side.select(names) for side in sides]).unique()
-    columns = []
-    for prefix, side, nulls in zip(("before", "after"), sides, unknown, strict=True):
-        found = every_name.join(side.with_columns(found=True), names, "left", nulls_equal=True, maintain_order="left")
-        for figure in side.drop(names).columns:
-            missing = pl.lit(None if figure in nulls else 0, side[figure].dtype)
-            columns.append(
-                found.select(pl.when("found").then(figure).otherwise(missing).alias(f"{prefix}_{figure}")).to_series()
-            )
-    return every_name.with_columns(columns).with_columns(change_ns=pl.col("after_ns") - pl.col("before_ns"))
-
-
-def _largest_first(rows: pl.DataFrame, names: list[str], *changes: pl.Expr) -> pl.DataFrame:
-    descending = [True] * len(changes) + [False] * len(names)
-    return rows.sort(*(change.abs() for change in changes), *names, descending=descending, nulls_last=True)
+    return by_name(before, after, has_table("calls"), side, ["function"], "count")
 
 
 def _cpu_by_name(trace: Trace, event: str | None) -> pl.DataFrame:
@@ -243,7 +140,7 @@ def totals(trace: Trace, event: str | None) -> pl.DataFrame:
     """`measure`, `ns` and its `variance`."""
     view, cpu = view_of(trace), _cpu_by_name(trace, event)
     times_ns = {
-        "duration": view.covered_ns,
+        "duration": view.covered_ns if view.store.info.has_times or view.covered_ns else None,
         "cpu": cpu["ns"].sum() if _is_timed(trace, event) else None,
         "off_cpu": state_times(trace, by=None)["wait_ns"].sum() if was_recorded(view, "thread_states") else None,
         "disk": disk_summary(trace, by=None)["total_ns"].sum() if was_recorded(view, "disk_io") else None,

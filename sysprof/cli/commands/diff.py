@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sysprof.cli.commands.view import compare
 from sysprof.cli.comparison import Comparison
 from sysprof.cli.options import Everything, Filters, Json, Native, Symbols, Top, percentage
 from sysprof.cli.output import heading_and_problems, terminal
@@ -12,6 +13,7 @@ from sysprof.cli.output.diff_markdown import print_markdown
 from sysprof.cli.output.diff_text import diff_lines
 from sysprof.cli.output.gate_text import MEASURES, GateText, gate_text
 from sysprof.cli.output.json_output import print_json
+from sysprof.cli.trace_arguments import open_trace
 from sysprof.errors import Error
 
 if TYPE_CHECKING:
@@ -55,12 +57,12 @@ def diff(
         raise typer.BadParameter("it needs --fail-above.", param_hint="--fail-on")
     if before == after == "-":
         raise typer.BadParameter("stdin can hold only one of the traces.")
+    if tui:
+        _explore(before, after, filters, symbols, everything, native)
+        return
     with terminal.progress_bar():
         sides = Comparison((before, after), filters, symbols, everything=everything, native=native, as_json=as_json)
-        tables = {} if tui else sides.tables()
-    if tui:
-        _explore(sides)
-        return
+        tables = sides.tables()
 
     from sysprof.analysis.diff.gate import judged, suspects
 
@@ -84,13 +86,15 @@ def diff(
             raise Error(gate.failure)
 
 
-def _explore(sides: Comparison) -> None:
-    if sides.has_many_runs:
-        raise Error(f"--tui compares two traces. Name one run of each side, such as {sides.after.runs[0]}.")
-    from sysprof.tui.diff import run_diff
+def _explore(before: str, after: str, filters: Filters, symbols: Symbols, everything: bool, native: bool) -> None:
+    from sysprof.trace.saved.many import runs_in
 
-    old, new = sides.before.first, sides.after.first
-    run_diff(old.trace, new.trace, names=(old.name, new.name), event=old.event)
+    for runs in map(runs_in, (before, after)):
+        if len(runs) > 1:
+            raise Error(f"--tui compares two traces. Name one run of each side, such as {runs[0]}.")
+    with terminal.progress_bar():
+        old, new = (open_trace(file, symbols, filters) for file in (before, after))
+    compare(old, new, names=(before, after), filters=filters, symbols=symbols, everything=everything, native=native)
 
 
 def _watched(totals: "pl.DataFrame", asked: list[Measure] | None) -> list[Measure]:

@@ -12,7 +12,8 @@ from sysprof.cli.output.json_output import print_json
 from sysprof.cli.trace_arguments import Selection, select
 
 SECTIONS = (
-    "cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "tree", "memory", "limits",
+    "cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "syscalls", "network",
+   "tree", "memory", "limits",
     "interrupts", "regions", "dotnet", "calls",
 )  # fmt: skip
 
@@ -21,11 +22,15 @@ def report(
     file: File,
     section: Annotated[
         list[str] | None,
-        typer.Option("--section", "-s", metavar="NAME", help=f"Compute only this: {', '.join(SECTIONS)}. Repeatable."),
+        typer.Option(
+            "--section",
+            "-s",
+            metavar="NAME",
+            autocompletion=lambda: SECTIONS,
+            help=f"Compute only this: {', '.join(SECTIONS)}. Repeatable.",
+        ),
     ] = None,
-    no_totals: Annotated[
-        bool, typer.Option("--no-totals", help="Give self time only, which needs no stacks and is quicker.")
-    ] = False,
+    no_totals: Annotated[bool, typer.Option("--no-totals", help="Give self time only.")] = False,
     inlined: Annotated[bool, typer.Option("--inlined", help="Give inlined functions rows of their own.")] = False,
     native: Native = False,
     everything: Everything = False,
@@ -42,9 +47,8 @@ def report(
     asked = [name.strip().lower() for names in section or () for name in names.split(",")]
     if unknown := [name for name in asked if name not in SECTIONS]:
         raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(SECTIONS)}.", param_hint="--section")
-    stacks = not (no_totals and asked and set(asked) <= {"functions", "modules"})
     print_report(
-        lambda: select(file, filters, symbols, stacks=stacks), asked, totals=not no_totals, inlined=inlined,
+        lambda: select(file, filters, symbols), asked, totals=not no_totals, inlined=inlined,
         native=native or no_totals, everything=everything, top=top, as_json=as_json,
     )  # fmt: skip
 

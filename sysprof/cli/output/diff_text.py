@@ -91,14 +91,19 @@ def _signed(spell: Callable[[Any], str]) -> Callable[[Any], str]:
     return lambda change: ("+" if change > 0 else "") + spell(change)
 
 
+def _noise(rows: "pl.DataFrame") -> Column:
+    if "within_noise" not in rows.columns:
+        return Column("", [])
+    moved = (rows["change_ns"] != 0).fill_null(True) if "change_ns" in rows.columns else True
+    return Column("", [_NOISE if within else "" for within in rows["within_noise"] & moved])
+
+
 def _change(rows: "pl.DataFrame") -> list[Column]:
-    moved = (rows["change_ns"] != 0).fill_null(True)
-    noise = rows["within_noise"] & moved if "within_noise" in rows.columns else [False] * rows.height
     ends = rows.select("low_ns", "high_ns").rows() if "low_ns" in rows.columns else []
     intervals = (None if None in pair else " to ".join(map(_signed(text.duration), pair)) for pair in ends)
     return [
         figures("Change", rows["change_ns"], _signed(text.duration), style="bold"),
-        Column("", [_NOISE if within else "" for within in noise]),
+        _noise(rows),
         figures("Interval", intervals, str),
         figures("Before", rows["before_ns"], text.duration, optional=bool(ends)),
         figures("After", rows["after_ns"], text.duration, optional=bool(ends)),
@@ -148,6 +153,20 @@ def _files(rows: "pl.DataFrame") -> list[Column]:
     return [*_change(rows), *amounts, names("File", rows["path"])]
 
 
+def _system_calls(rows: "pl.DataFrame") -> list[Column]:
+    return [*_change(rows), names("Call", rows["call"]), names("Process", rows["process"])]
+
+
+def _reads_and_writes(rows: "pl.DataFrame") -> list[Column]:
+    amounts = (_count("Calls", rows, optional=False), _noise(rows), _from_to("Bytes", rows, "bytes", text.size, True))
+    return [*amounts, names("Process", rows["process"])]
+
+
+def _sockets(rows: "pl.DataFrame") -> list[Column]:
+    amounts = (_from_to("Bytes", rows, "bytes", text.size, False), _noise(rows), _count("Sockets", rows))
+    return [*amounts, *(names(name.title(), rows[name]) for name in ("process", "protocol", "role", "peer"))]
+
+
 def _limits(rows: "pl.DataFrame") -> list[Column]:
     peaks, kills = _from_to("Peak memory", rows, "bytes", text.size, True), _from_to("Kills", rows, "kills", str, False)
     return [*_change(rows), peaks, kills, names("Cgroup", rows["cgroup"])]
@@ -167,6 +186,9 @@ _PARTS: dict[str, tuple[str, str, Callable[["pl.DataFrame"], list[Column]]]] = {
     "waits": ("Waits", "", _waits),
     "disk": ("Disk", "time in requests", _disk),
     "files": ("Files", "time in disk requests", _files),
+    "system_calls": ("System calls", "sampled CPU time", _system_calls),
+    "reads_and_writes": ("Reads and writes", "", _reads_and_writes),
+    "sockets": ("Sockets", "", _sockets),
     "limits": ("Limits", "time throttled", _limits),
     "interrupts": ("Interrupts", "CPU time", _interrupts),
     "calls": ("Calls", "", _calls),

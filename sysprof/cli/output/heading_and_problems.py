@@ -21,6 +21,9 @@ _OF_LOGS = ("log_time_zone", "log_misses_trace")
 
 
 def system(info: "TraceInfo") -> str:
+    """A profile that names no system goes by its format."""
+    if info.os == "unknown":
+        return info.recorder or ""
     return " ".join(filter(None, (info.os.capitalize(), info.os_version, info.arch)))
 
 
@@ -34,7 +37,7 @@ def title(selection: Selection, label: str = "", *, with_times: bool = True) -> 
         selection.name,
         system(info),
         info.cpus and text.counted(info.cpus, "CPU"),
-        with_times and text.duration(info.duration_ns),
+        with_times and (info.has_times or info.duration_ns) and text.duration(info.duration_ns),
     ]
     lines = layout.paragraph(" · ".join(fact for fact in facts if fact), "bold", prefix=label)
     if chosen := _choices(selection, with_times):

@@ -105,6 +105,20 @@ def test_files_limits_and_interrupts_are_matched_across_the_names_that_chance_gi
     assert sysprof_command("diff", "a", "b", "--json").json["interrupts"][0]["change_ns"] == 2 * MS
 
 
+def test_system_calls_and_sockets(traces):
+    for name, factor in (("a", 1), ("b", 3)):
+        traces[name] = tiny_trace(
+            processes=[{"pid": 1, "read_calls": 0, "write_calls": 1000 * factor, "write_call_bytes": 2048}],
+            samples=[{"stack": "main;kernel!do_syscall_64;kernel!__x64_sys_write", "count": factor}],
+            sockets=[{"protocol": "tcp", "role": "accepted", "remote": f"10.0.0.9:{factor}", "retransmits": 0}],
+            network_io=[{"time_ns": 0, "socket_key": 0, "sent_bytes": 100 * factor, "received_bytes": 0}],
+        )
+    shown = sysprof_command("diff", "a", "b")
+    assert shown.line(" write ") == "+2.00 ms 1.00 ms 3.00 ms write app"
+    assert shown.line("3,000") == "1,000 → 3,000 2.00 KiB → 2.00 KiB app"
+    assert shown.line("10.0.0.9") == "100 B → 300 B 1 → 1 app tcp accepted 10.0.0.9"
+
+
 def test_one_run_a_side_says_what_it_cannot_know():
     assert "--repeat 5" in sysprof_command("diff", "old", "similar", "--fail-above", 10).line("by chance")
 

@@ -11,7 +11,9 @@ from sysprof.cli.output.sections import (
     interrupts,
     limits,
     memory,
+    network,
     regions,
+    system_calls,
     tree,
     waits,
 )
@@ -29,6 +31,8 @@ BY_NAME = {
     "functions": Section(cpu.measure_functions, cpu.function_lines),
     "waits": Section(waits.measure, waits.lines),
     "disk": Section(disk.measure, disk.lines),
+    "syscalls": Section(system_calls.measure, system_calls.lines),
+    "network": Section(network.measure, network.lines),
     "tree": Section(tree.measure, tree.lines),
     "memory": Section(memory.measure, memory.lines),
     "limits": Section(limits.measure, limits.lines),
