@@ -1,6 +1,7 @@
 """From a Capture to a Store, for either system."""
 
 from collections.abc import Callable, Generator, Iterable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -54,11 +55,10 @@ def assemble(
 ) -> Assembly:
     progress.report("Resolving processes")
     modules = _module_table(capture.modules)
-    make_symbolizer = partial(
-        Symbolizer, modules, capture.info, source.symbols, folder=source.folder,
-        embedded_kallsyms=capture.embedded_kallsyms, trace_file=source.files[0],
+    symbolizer = Symbolizer(
+        modules, capture.info, source.symbols, capture.problems, source.folder, capture.embedded_kallsyms,
+        source.files[0],
     )  # fmt: skip
-    symbolizer = make_symbolizer(capture.problems)
     resolver, order = both(lambda: _Resolver(capture), lambda: TimeOrder(capture.events, capture.origin_ns))
     identities = resolver.identities
     stacks = Stacks(capture, resolver.tree, partial(make_unwind, symbolizer, resolver.maps) if make_unwind else None)
@@ -78,8 +78,9 @@ def assemble(
     if capture.late_chains:
         events.add_late_column("stack_id", tree)
         # What cannot be named is reported once, with all the frames.
-        frames = resolver.tree.frames()
-        sampled = Once(lambda: named(frames, make_symbolizer(Problems())), source.name)
+        silent = copy(symbolizer)
+        silent.problems = Problems()
+        sampled = Once(partial(named, resolver.tree.frames(), silent), source.name)
         store.sampled_frames = lambda: store.frame("frames") if store.was_read("frames") else sampled()
     else:
         tree()

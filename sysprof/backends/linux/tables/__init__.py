@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.calls import provide_calls
+from sysprof.backends.linux.tables.descriptor_uses import descriptor_uses
 from sysprof.backends.linux.tables.disk_io import disk_io
 from sysprof.backends.linux.tables.exit_codes import with_exit_codes
 from sysprof.backends.linux.tables.file_io import file_io
@@ -12,12 +13,16 @@ from sysprof.backends.linux.tables.idle_samples import count_interrupts_as_busy
 from sysprof.backends.linux.tables.interrupts import interrupts
 from sysprof.backends.linux.tables.memory import memory, page_faults
 from sysprof.backends.linux.tables.roles import with_roles
+from sysprof.backends.linux.tables.sockets import network_io, sockets
 from sysprof.backends.linux.tables.thread_states import thread_states
 
 _BUILDERS = {
     "disk_io": disk_io,
     "file_io": file_io,
     "interrupts": interrupts,
+    "sockets": sockets,
+    "network_io": network_io,
+    "descriptor_uses": descriptor_uses,
     "memory": memory,
     "page_faults": page_faults,
 }

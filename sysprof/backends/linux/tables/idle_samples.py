@@ -8,7 +8,7 @@ import polars as pl
 from sysprof.backends.assembly.assemble import Assembly
 from sysprof.trace.ancestors import marked_or_below
 
-_INTERRUPT_WORK = (
+INTERRUPT_WORK = (
     r"^(__)?(do_softirq|handle_softirqs|do_IRQ|irq_exit(_rcu)?|common_interrupt|handle_irq_event\w*|gic_handle_irq"
     r"|el1_interrupt|net_rx_action|smp_\w+_interrupt|(asm_)?sysvec_\w+|asm_common_interrupt|softirqentry_text_start)$"
 )
@@ -21,7 +21,7 @@ def count_interrupts_as_busy(assembly: Assembly) -> None:
 
 def _correct(assembly: Assembly) -> None:
     store, windows = assembly.store, assembly.windows
-    frames = store.frame("frames").select(pl.col("kernel") & pl.col("function").str.contains(_INTERRUPT_WORK))
+    frames = store.frame("frames").select(pl.col("kernel") & pl.col("function").str.contains(INTERRUPT_WORK))
     is_interrupt = frames.to_series().fill_null(False).to_numpy()
     if not is_interrupt.any():
         return
