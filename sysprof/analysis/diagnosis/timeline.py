@@ -130,15 +130,15 @@ def _from_states(store: Store, start_ns: int, end_ns: int) -> Timeline:
     )
     rows = conform(rows.lazy(), INTERVALS).with_columns(pl.col(FLAG).fill_null(False)).collect(engine="in-memory")
     judged = conform(waits.lazy(), _OF_WAIT).with_columns(pl.col(FLAG).fill_null(False)).collect(engine="in-memory")
-    rows = rows.with_columns(_replaced(rows[name], waits["row"], judged[name]) for name in _OF_WAIT)
+    rows = _with_rows_replaced(rows, waits["row"], judged)
     workers = pl.concat([waits.filter("is_front")["thread_key"], answers["thread_key"]]).unique()
     return Timeline(start_ns, end_ns, rows.rechunk(), answers.select("thread_key", "at_ns"), workers)
 
 
-def _replaced(column: pl.Series, rows: pl.Series, values: pl.Series) -> pl.Series:
-    places = np.arange(len(column), dtype=np.uint32)
-    places[rows.to_numpy()] = len(column) + np.arange(len(rows), dtype=np.uint32)
-    return pl.concat([column, values]).gather(places)
+def _with_rows_replaced(table: pl.DataFrame, rows: pl.Series, values: pl.DataFrame) -> pl.DataFrame:
+    places = np.arange(table.height, dtype=np.uint32)
+    places[rows.to_numpy()] = table.height + np.arange(len(rows), dtype=np.uint32)
+    return table.with_columns(pl.concat([table.select(values.columns), values], rechunk=True)[places])
 
 
 def _states(store: Store, start_ns: int, end_ns: int) -> pl.DataFrame:
