@@ -43,7 +43,7 @@ def fleet(
         workers: How many processes to use on this machine. The default is one for each core.
 
     Example:
-        >>> sysprof.fleet("*.sysprof").functions.head(5)
+        >>> sysprof.fleet("hosts/*.sysprof").functions.head(5)
     """
     return fleet_of(partial(_digested, narrow), paths, scheduler, workers)
 

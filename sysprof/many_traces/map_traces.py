@@ -46,7 +46,7 @@ def map_traces(
         workers: How many processes to use on this machine. The default is one for each core.
 
     Example:
-        >>> sysprof.map_traces(lambda trace: sysprof.analysis.top_functions(trace).head(3), "*.sysprof").table()
+        >>> sysprof.map_traces(lambda trace: sysprof.analysis.top_functions(trace).head(3), "hosts/*.sysprof").table()
     """
     if not callable(function):
         raise Error("map_traces takes a function first, and then the paths.")
