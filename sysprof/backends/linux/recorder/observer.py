@@ -25,9 +25,10 @@ class Helpers:
 
     def start(self, arguments: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """Like `subprocess.Popen`. In a session of its own, a helper never gets the terminal's signals."""
+        options = {"stdin": subprocess.DEVNULL, "start_new_session": True, **options}
         # The watcher hears of the fork before we know the id, and waits for the lock.
         with self._lock:
-            process = subprocess.Popen(arguments, **{"stdin": subprocess.DEVNULL, "start_new_session": True} | options)
+            process = subprocess.Popen(arguments, **options)
             self._pids.add(process.pid)
         self._journal.write("recorder_tree", pid=process.pid, time_ns=time.monotonic_ns())
         return process

@@ -55,8 +55,8 @@ class ControlGroups:
             if start_ns is not None and (of_parent := histories.get(parent_key)):
                 inherited = max(bisect_right(of_parent, start_ns, key=lambda entry: entry[0]) - 1, 0)
                 history.append((start_ns, of_parent[inherited][1]))
-            for time_ns, paths in changes.get(key, ()):
-                placement = (history[-1][1] if history else Placement())._replace(**paths)
+            for time_ns, moves in changes.get(key, ()):
+                placement = (history[-1][1] if history else Placement())._replace(**moves)
                 if any(placement) and (not history or placement != history[-1][1]):
                     history.append((time_ns if history else 0, placement))
             if history:

@@ -12,8 +12,8 @@ from sysprof.trace.signal_names import signal_name
 
 
 def measure(request: Request) -> Tables:
-    signalled = request.trace.processes.drop_nulls("signal").sort("end_ns")
-    signalled = signalled.select("process_key", "pid", "process", "cgroup", "end_ns", "signal").collect()
+    columns = ("process_key", "pid", "process", "cgroup", "end_ns", "signal")
+    signalled = request.trace.processes.drop_nulls("signal").sort("end_ns").select(columns).collect()
     return {"cgroups": request.first(cgroup_summary(request.trace), 10), "signalled": request.first(signalled, 5)}
 
 
