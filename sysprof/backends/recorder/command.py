@@ -106,7 +106,7 @@ class Command:
         environment = request.environment
         if owner:
             environment = {**(environment or os.environ), **owner.variables}
-        if request.runtimes and sys.platform != "win32":
+        if request.runtimes:
             from sysprof.backends.linux.recorder.runtime_switches import runtime_switches
 
             environment = {**(environment or os.environ), **runtime_switches(environment or os.environ)}

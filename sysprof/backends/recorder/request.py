@@ -40,6 +40,8 @@ class Request:
             raise Error("Give a command to run or the pid of a running process, not both.")
         if self.runtimes and not self.command:
             raise Error("--runtimes sets a command's environment, so it needs a command to start.")
+        if self.runtimes and os.name == "nt":
+            raise Error("--runtimes is for Linux. On Windows, .NET's code is named without it.")
         if any("\0" in word for word in self.command):
             raise Error("A command's arguments cannot hold a NUL character.")
         if self.pid is not None and not (isinstance(self.pid, int) and 0 < self.pid < 2**32):
