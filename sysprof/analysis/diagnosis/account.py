@@ -13,7 +13,7 @@ import polars as pl
 from sysprof import progress
 from sysprof.analysis.diagnosis import exchanges, stalls
 from sysprof.analysis.diagnosis.job_path import job_path, wall_time
-from sysprof.analysis.diagnosis.ledger import described, ledger_of, merged, with_contention
+from sysprof.analysis.diagnosis.ledger import described, ledger_of, ledger_of_profile, merged, with_contention
 from sysprof.analysis.diagnosis.pieces import as_pieces, blank, clipped, covered, filled
 from sysprof.analysis.diagnosis.service_time import busy_stretches, busy_time, is_service
 from sysprof.analysis.diagnosis.stack_labels import runtime_threads
@@ -56,7 +56,9 @@ class Account:
     @property
     def whole_ns(self) -> int:
         """What shares are of."""
-        return int(self.rows["ns"].sum()) if self.kind == "service" else self.wall_ns
+        return (
+            int(self.rows["ns"].sum()) if self.kind == "service" or not self.view.store.info.has_times else self.wall_ns
+        )
 
     def load(self) -> pl.DataFrame:
         """For equal parts of the time, how many `threads` and `processes` of the subject ran or were ready to."""
@@ -96,7 +98,7 @@ def account_of(view: View, subject: Subject) -> Account:
         pl.concat(parts["requests"]).group_by("process").agg(pl.col("requests").sum(), pl.col("usual_ns").median())
     )
     trips = pl.concat(parts["trips"]).group_by("client", "server").sum()
-    rows = described(view, parts["ledger"][0])
+    rows = described(view, parts["ledger"][0] if view.store.info.has_times else ledger_of_profile(view, subject))
     return Account(view, subject, kind, estimated, rows, pl.concat(parts["rivals"]), trips, requests, worst, stall_rows)
 
 

@@ -111,6 +111,15 @@ class Diagnosis:
         account, wall = self._account, text.duration(self.wall_ns)
         busy_threads = int(account.rows["ns"].sum()) / max(self.wall_ns, 1)
         busy = f"{busy_threads:.1f} threads on average" if busy_threads > 1.05 else f"{busy_threads:.0%} of one thread"
+        if not account.view.store.info.has_times:
+            cpu = (
+                f"It holds {text.duration(account.whole_ns)} of CPU time."
+                if account.whole_ns
+                else "It states no CPU time."
+            )
+            return f"A profile whose samples have no times. {cpu}"
+        if self.kind == "machine" and account.rows.is_empty() and account.estimated:
+            return f"The whole machine, over {wall}. The trace does not show how busy it was."
         if self.kind == "machine":
             return f"The whole machine, over {wall}. Its programs together kept busy {busy}."
         roots = account.subject.roots
@@ -182,7 +191,7 @@ class Diagnosis:
     def _found(self) -> list[Finding]:
         """A kill comes first, whatever it cost."""
         left, found = Charge(self._account, self._account.rows), []
-        for rule in RULES if self.wall_ns else ():
+        for rule in RULES if self._account.whole_ns or self.wall_ns else ():
             for finding in list(rule(left)):
                 found.append(finding)
                 if finding.takes_rows:

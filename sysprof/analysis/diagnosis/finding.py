@@ -87,7 +87,7 @@ class Charge:
             yield own
             rest = rest.where(program.ne_missing(chosen))
         # A machine's small programs have little in common, so they must fill much of a CPU to be worth a word.
-        if rest.matters() and (self.account.kind != "machine" or 2 * rest.cost_ns >= self.account.wall_ns):
+        if rest.matters() and (self.account.kind != "machine" or 2 * rest.cost_ns >= self.account.whole_ns):
             yield rest
 
     @cached_property
@@ -101,6 +101,8 @@ class Charge:
     @property
     def name(self) -> str:
         """`cc1 (1234)`, `cc1 (40 processes)` or `cc1 and 2 other programs (45 processes)`."""
+        if self.rows["process"].is_null().all() and self.rows["pid"].is_null().all():
+            return "The program"
         if self.share_of(pl.col("process_key").eq_missing(self.who["process_key"])) >= _NEARLY_ALL:
             return process_name(self.who)
         programs = self.rows.group_by("process").agg(pl.col("ns").sum()).sort(-pl.col("ns"), "process")["process"]

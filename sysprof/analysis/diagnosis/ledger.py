@@ -7,7 +7,7 @@ import polars as pl
 
 from sysprof.analysis.diagnosis.pieces import first_above, ranges_joined, thread_ranges, within
 from sysprof.analysis.diagnosis.stack_labels import frames_with_modules, kernel_work, runtime_work
-from sysprof.analysis.diagnosis.subject import bystanders
+from sysprof.analysis.diagnosis.subject import Subject, bystanders
 from sysprof.analysis.diagnosis.waits.activities import ACTIVITY, activity
 from sysprof.trace.schema import FLAG, INT, KEY, WORD, Schema, conform
 from sysprof.trace.view import View, looked_up
@@ -69,6 +69,19 @@ def ledger_of(view: View, intervals: pl.DataFrame, pieces: pl.DataFrame) -> pl.D
     return merged(conform(part.lazy(), LEDGER).collect() for part in parts)
 
 
+def ledger_of_profile(view: View, subject: Subject) -> pl.DataFrame:
+    """For samples without times, as in a pprof file. All that is known of them is their CPU time."""
+    samples = View(view.store).events(pl.col("primary")).filter(~pl.col("idle"), subject.has() | subject.is_machine)
+    totals = samples.group_by("who_id", "stack_id", "frame_id").agg(ns=pl.col("cpu_ns").sum(), samples=pl.len())
+    return merged([entries(totals.with_columns(worker_id="who_id"), view)])
+
+
+def entries(cpu_times: pl.LazyFrame, view: View) -> pl.DataFrame:
+    """LEDGER for CPU time that comes from no pieces, and may lie anywhere in the range."""
+    rows = conform(cpu_times.with_columns(doing=pl.lit("cpu"), start_ns=view.start_ns, end_ns=view.end_ns), LEDGER)
+    return rows.with_columns(pl.col(FLAG).fill_null(False), pl.col("samples", "waits").fill_null(0)).collect()
+
+
 def merged(ledgers: Iterable[pl.DataFrame]) -> pl.DataFrame:
     rows = pl.concat([pl.DataFrame(schema=LEDGER), *ledgers])
     return rows.group_by(*_CONTEXT, *_PLACE).agg(*_TOTALS).filter(pl.col("ns") > 0).select(*LEDGER)
@@ -115,7 +128,7 @@ def _shared_out(view: View, runs: pl.DataFrame) -> pl.DataFrame:
 
 def _samples_in(view: View, runs: pl.DataFrame) -> pl.DataFrame:
     """The samples of each run's thread within it, with the run's `context`. Runs may overlap."""
-    thread = view.who("thread_key")[0].cast(KEY)
+    thread = view.who("thread_key")[0].cast(KEY).fill_null(-1)
     first_ns, last_ns = runs.select(pl.col("start_ns").min().fill_null(0), pl.col("end_ns").max().fill_null(0)).row(0)
     samples = view.between(first_ns, last_ns).events(pl.col("primary"))
     samples = samples.filter(~pl.col("idle"), thread.is_in(runs["thread_key"].unique().implode()))

@@ -90,7 +90,11 @@ def estimated_timeline(view: View) -> Timeline:
         )
         for name, part in parts.items()
     )
-    rows = rows.drop_nulls(["who_id", "start_ns", "end_ns"]).with_columns(pl.col(FLAG).fill_null(False))
+    rows = (
+        rows.drop_nulls(["who_id", "start_ns", "end_ns"])
+        .with_columns(pl.col("thread_key").fill_null(-1))
+        .with_columns(pl.col(FLAG).fill_null(False))
+    )
     answers = pl.DataFrame(schema={"thread_key": KEY, "at_ns": INT})
     return Timeline(view.start_ns, view.end_ns, rows.collect(), answers, answers["thread_key"])
 

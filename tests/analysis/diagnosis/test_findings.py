@@ -199,3 +199,12 @@ def test_very_many_samples_give_the_same_finding(monkeypatch):
         monkeypatch.setattr(f"sysprof.analysis.diagnosis.{module}.MOST_SAMPLES", 400)
     assert findings(trace, "function", "cost_ns") == exact
     assert 70 <= int(re.search(r"(\d+)% of it in hot", summary(trace))[1]) <= 80
+
+
+def test_a_profile_without_times_is_explained_by_its_cpu_time_alone():
+    samples = [
+        {"stack": "main;hot", "time_ns": 0, "cpu_ns": 900 * MS},
+        {"stack": "main", "time_ns": 0, "cpu_ns": 100 * MS},
+    ]
+    trace = tiny_trace(samples=samples, has_times=False, duration_ns=0)
+    assert findings(trace, "cost_ns", "function") == [("cpu", 1000 * MS, "hot")]

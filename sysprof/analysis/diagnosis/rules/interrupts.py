@@ -7,12 +7,11 @@ import polars as pl
 
 from sysprof import text
 from sysprof.analysis.diagnosis.finding import Charge, Finding
-from sysprof.analysis.diagnosis.ledger import LEDGER, described
+from sysprof.analysis.diagnosis.ledger import described, entries
 from sysprof.analysis.diagnosis.places import shortened
 from sysprof.analysis.events import busy_samples
 from sysprof.analysis.interrupts import interrupt_summary
 from sysprof.trace.handler_names import SAMPLING_HANDLER
-from sysprof.trace.schema import conform
 from sysprof.trace.trace import Trace
 
 # Linux also runs a soft interrupt for a packet that a thread sends over the loopback. That is the thread's own work.
@@ -49,9 +48,4 @@ def find(left: Charge) -> Iterator[Finding]:
 
 def _outside_the_account(left: Charge, times: pl.DataFrame) -> Charge:
     """Entries that belong to no thread."""
-    view = left.view
-    rows = times.lazy().with_columns(
-        doing=pl.lit("cpu"), start_ns=view.start_ns, end_ns=view.end_ns, samples=0, waits=0
-    )
-    entries = conform(rows, LEDGER).with_columns(pl.col(pl.Boolean).fill_null(False)).collect()
-    return Charge(left.account, described(view, entries))
+    return Charge(left.account, described(left.view, entries(times.lazy(), left.view)))
