@@ -128,7 +128,8 @@ class Charge:
         if stack_id != "stack_id":
             return chief_place(self.view.store, self.rows.select("ns", stack_id=stack_id))
         is_thin = (self.rows["doing"] == "cpu").all() and self.rows["samples"].sum() < _FEWEST_SAMPLES
-        return None if is_thin else chief_place(self.view.store, self.rows)
+        # A profile without times has one row for all the samples of a stack.
+        return None if is_thin and self.view.store.info.has_times else chief_place(self.view.store, self.rows)
 
     def waiting_for_it(self) -> str:
         """Names the subject's process that these entries held up, if they are another program's."""
