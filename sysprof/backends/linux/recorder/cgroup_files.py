@@ -68,7 +68,7 @@ def find_hierarchies() -> list[Hierarchy]:
         ]
         if places:
             root, mount = min(places, key=lambda place: len(place[0]))
-            found.append(Hierarchy(role, id_, _unescaped(mount), _unescaped(root)))
+            found.append(Hierarchy(role, id_, procfs.unescaped(mount), procfs.unescaped(root)))
     return found
 
 
@@ -89,10 +89,6 @@ def with_ancestors(group: str) -> list[str]:
 def _lines(pid: int | str) -> list[tuple[int, str, str]]:
     text = os.fsdecode(procfs.read(f"/proc/{pid}/cgroup", 1 << 16))
     return [(int(id_), names, group) for id_, names, group in re.findall(r"^(\d+):([^:]*):(.*)$", text, re.MULTILINE)]
-
-
-def _unescaped(path: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)
 
 
 def _cpu_v1(folder: str) -> Reading:

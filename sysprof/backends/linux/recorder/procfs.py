@@ -68,6 +68,11 @@ def read_whole(path: str) -> bytes:
         return b""
 
 
+def unescaped(path: str) -> str:
+    """A path from a list of mounts, which writes spaces and the like as octal codes."""
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)
+
+
 def setting(name: str) -> int | None:
     """A number under `sysctl kernel`."""
     try:
