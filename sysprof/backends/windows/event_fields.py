@@ -10,12 +10,11 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from sysprof.backends.windows import event_kinds
-from sysprof.backends.windows.payload_store import decoded, merged
+from sysprof.backends.windows.payload_store import decoded, merged, some_of
 from sysprof.backends.windows.recorded_events import Recorded
 from sysprof.trace.batches import served
 from sysprof.trace.schema import INT, Schema, conform
-from sysprof_parsers.columns import ranges
-from sysprof_parsers.columns.arrays import Columns, Int64s, starts_of
+from sysprof_parsers.columns.arrays import Columns, Int64s
 from sysprof_parsers.etl.formats import RAW
 from sysprof_parsers.etl.log import Log, ticks_to_ns
 
@@ -97,7 +96,7 @@ class Payloads:
             for place in np.flatnonzero((extents[:, 0] < end) & (extents[:, 1] >= first)):
                 format_id, index = pieces[place]
                 inside = np.flatnonzero((ids[place] >= first) & (ids[place] < end))
-                found[format_id].append(_some(self._stored.pieces.read(index), inside))
+                found[format_id].append(some_of(self._stored.pieces.read(index), inside))
             yield {format_id: merged(parts) for format_id, parts in found.items()}
 
     def _frame(self, format_id: int, layout: c.Struct, piece: Columns) -> pl.DataFrame:
@@ -116,13 +115,6 @@ class Payloads:
         elif "FileKey" in rows:
             rows = rows.with_columns(FileName=self._recorded.file_names.at(rows["FileKey"], pl.Series(start_ns)))
         return rows.with_columns(**_DERIVED.get(self._stored.formats[format_id].event, {}))
-
-
-def _some(piece: Columns, rows: Int64s) -> Columns:
-    if len(rows) == len(piece["row"]):
-        return piece
-    data = ranges.joined(piece["data"], starts_of(piece["size"])[rows], piece["size"][rows])
-    return {name: data if name == "data" else column[rows] for name, column in piece.items()}
 
 
 def _common_schema(schemas: dict[int, pl.Schema]) -> tuple[Schema, dict[int, dict[str, str]]]:

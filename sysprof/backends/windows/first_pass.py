@@ -68,7 +68,8 @@ class Collection:
         return np.concatenate([[[ANY_CPU, self.last_kernel_ns, MOST_NS]], *self.reader.coverage.gaps])
 
     def threadless_formats(self) -> Bools:
-        return np.array([plan_of(format_).is_threadless for format_ in self.formats], np.bool_)
+        """By format. That of the compact switches comes last, has no plan, and names its threads."""
+        return np.array([*(plan.is_threadless for plan in self._plans), False])
 
     def _with_events(
         self, batches: Generator[Batch, None, None]

@@ -90,8 +90,13 @@ def _images(payloads: StoredPayloads, volumes: Volumes) -> pl.DataFrame:
 
 
 def _methods(payloads: StoredPayloads) -> pl.DataFrame:
-    schema = {"pid": INT, "ModuleID": ADDRESS, "MethodStartAddress": ADDRESS, "MethodSize": ADDRESS, "MethodFlags": INT}
-    stated = payloads.fields(_METHOD_EVENTS, schema | {"MethodNamespace": TEXT, "MethodName": TEXT}, _DOTNET_PROVIDERS)
+    place = {"pid": INT, "ModuleID": ADDRESS, "MethodStartAddress": ADDRESS, "MethodSize": ADDRESS}
+    # A rundown also lists the precompiled methods, which are far more and lie in images.
+    stated = payloads.fields_of_formats(
+        payloads.formats_of(_METHOD_EVENTS, _DOTNET_PROVIDERS),
+        place | {"MethodNamespace": TEXT, "MethodName": TEXT},
+        only_if=pl.col("MethodFlags") & (dotnet_events.JITTED | dotnet_events.DYNAMIC) != 0,
+    )
     naming = {"pid": INT, "ModuleID": ADDRESS, "ModuleILPath": TEXT}
     assemblies = payloads.fields(_ASSEMBLY_EVENTS, naming, _DOTNET_PROVIDERS).lazy()
     # An id that stood for two files names neither.
@@ -101,10 +106,9 @@ def _methods(payloads: StoredPayloads) -> pl.DataFrame:
         .group_by("pid", "ModuleID")
         .agg(path=pl.when(path.min() == path.max()).then(path.min()))
     )
-    compiled = pl.col("MethodFlags") & (dotnet_events.JITTED | dotnet_events.DYNAMIC) != 0
     return (
         stated.lazy()
-        .filter(compiled, pl.col("pid") > 0, pl.col("MethodName").is_not_null())
+        .filter(pl.col("pid") > 0, pl.col("MethodName").is_not_null())
         .join(paths, on=("pid", "ModuleID"), how="left")
         .select(
             "row", "time_ns", "event", pid=valid_id("pid"), start="MethodStartAddress", length="MethodSize",

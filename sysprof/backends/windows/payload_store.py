@@ -11,6 +11,7 @@ import polars as pl
 from sysprof.backends.assembly.spool import Spool
 from sysprof.backends.windows import event_kinds
 from sysprof.trace.schema import INT, TEXT
+from sysprof_parsers.columns import ranges
 from sysprof_parsers.columns.arrays import Array, Bytes, Columns, Int64s, starts_of
 from sysprof_parsers.etl.columns import read_columns
 from sysprof_parsers.etl.formats import Format
@@ -64,18 +65,23 @@ class StoredPayloads:
     ) -> pl.DataFrame:
         return self.fields_of_formats(self.formats_of(events, providers), wanted)
 
-    def fields_of_formats(self, format_ids: Collection[int], wanted: Wanted) -> pl.DataFrame:
+    def fields_of_formats(
+        self, format_ids: Collection[int], wanted: Wanted, only_if: pl.Expr | None = None
+    ) -> pl.DataFrame:
         """`row`, `time_ns`, `event` and these fields, in no order. A field that a record lacks is null.
 
-        `format_id`, and the columns of a piece, can be asked for like fields.
+        `format_id`, and the columns of a piece, can be asked for like fields. `only_if` is a condition on numbers,
+        which spares decoding the text of the records that fail it.
         """
         schema = {"row": INT, "time_ns": INT, "event": TEXT, **wanted}
         frames = []
         for format_id in format_ids:
             format_ = self.formats[format_id]
-            for piece in self.read(format_id):
+            layout = format_.layout or c.Struct()
+            for whole in self.read(format_id):
+                piece = whole if only_if is None else _meeting(only_if, layout, whole)
                 count = len(piece["row"])
-                found = {column.name: column for column in decoded(format_.layout or c.Struct(), piece, schema)}
+                found = {column.name: column for column in decoded(layout, piece, schema)}
                 found |= {name: pl.Series(name, piece[name]) for name in (piece.keys() & schema.keys()) - {"size"}}
                 constants = {"event": format_.event, "format_id": format_id}
                 for name in schema.keys() - found.keys():
@@ -100,8 +106,22 @@ class StoredPayloads:
             yield from (piece["data"][begin:end].tobytes() for begin, end in pairwise(starts))
 
 
+def _meeting(condition: pl.Expr, layout: c.Struct, piece: Columns) -> Columns:
+    numbers = pl.DataFrame(decoded(layout, piece, condition.meta.root_names()))
+    return some_of(piece, numbers.select(condition.arg_true()).to_series().to_numpy())
+
+
 def merged(pieces: list[Columns]) -> Columns:
+    if len(pieces) == 1:
+        return pieces[0]
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def some_of(piece: Columns, rows: Int64s) -> Columns:
+    if len(rows) == len(piece["row"]):
+        return piece
+    data = ranges.joined(piece["data"], starts_of(piece["size"])[rows], piece["size"][rows])
+    return {name: data if name == "data" else column[rows] for name, column in piece.items()}
 
 
 def decoded(layout: c.Struct, piece: Columns, names: Collection[str] | None = None) -> list[pl.Series]:

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from sysprof.backends.assembly.assemble import Assembly
 from sysprof.backends.assembly.capture import ABSENT
+from sysprof.backends.assembly.payload_join import in_event_order
 from sysprof.backends.windows.event_types import EventTypes
 from sysprof.backends.windows.paths import FileNames, Volumes
 from sysprof.backends.windows.payload_store import StoredPayloads, Wanted
@@ -37,14 +37,12 @@ class Recorded:
 
     def fields_of_formats(self, format_ids: list[int], wanted: Wanted, columns: Sequence[str]) -> pl.DataFrame:
         """In time order: these columns of the keyed events, `event` (the name), and these fields."""
-        keyed = self.assembly.scan(self.types.type_of_format[format_ids]).select("row", *columns).collect()
+        windows, type_ids = self.assembly.windows, self.types.type_of_format[format_ids].tolist()
+        keyed = windows.of_types(windows.indices_with(type_ids), type_ids, ("row", *columns))
         own = self.payloads.fields_of_formats(format_ids, wanted).drop("time_ns")
-        place_of_row = np.full(self.payloads.row_count if own.height else 0, ABSENT, np.int32)
-        place_of_row[own.drop_in_place("row").to_numpy()] = np.arange(own.height)
-        places = pl.Series(place_of_row[keyed.drop_in_place("row").to_numpy()])
-        if (is_foreign := places == ABSENT).any():  # of another format, which has the same name
-            keyed, places = keyed.filter(~is_foreign), places.filter(~is_foreign)
-        return keyed.hstack([own.drop_in_place(name).rechunk().gather(places) for name in own.columns])
+        own_rows, event_rows = own.drop_in_place("row").to_numpy(), keyed.drop_in_place("row").to_numpy()
+        # An event of another format can have the same name.
+        return keyed.hstack(in_event_order(own, own_rows, event_rows)).drop_nulls("event")
 
     def who_ids(
         self, times_ns: pl.Series, *, pids: pl.Series | None = None, tids: pl.Series | None = None

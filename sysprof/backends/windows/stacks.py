@@ -25,6 +25,7 @@ from sysprof.backends.windows.managed_stacks import managed_stacks
 from sysprof.backends.windows.stack_records import PROMPT_NS, thread_codes
 from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int32s, Int64s, UInt64s, with_room
 from sysprof_parsers.columns.chains import FIRST_MARKER, KERNEL_FRAMES, TRUNCATED, USER_FRAMES
+from sysprof_parsers.etl import dotnet_events
 
 _THREAD_BITS = 20
 _CHAINS_AT_ONCE = 1 << 15
@@ -64,6 +65,7 @@ class Stacks:
         fragments, of_system = records.fragments(), np.unique(np.concatenate(records.system_chain_ids))
         self._system_roots = np.unique(self._ends(of_system[of_system >= 0])[1])
         self._managed = self._thread_on_cpu = None
+        self._is_dotnet = np.array([format_.provider == dotnet_events.RUNTIME for format_ in collection.formats])
         if managed := managed_stacks(collection.payloads, self._chains):
             self._managed = _Lookup(_owner_keys(managed["time_ns"], managed["tid"]), managed["chain_id"])
         if fragments is None:
@@ -99,22 +101,22 @@ class Stacks:
             chain_ids[short] = self._joined(leaves, chain_ids[short])
         chunk["chain_id"] = self._marked(chain_ids)
         if self._managed:
-            rows = np.flatnonzero(chunk["chain_id"] < 0)
+            rows = np.flatnonzero((chunk["chain_id"] < 0) & self._is_dotnet.take(chunk["type_id"]))
             chunk["chain_id"][rows] = self._managed.at(_owner_keys(chunk["time_ns"][rows], chunk["stack_tid"][rows]))
 
     def _name_threads(self, chunk: Columns, thread_on_cpu: _Lookup) -> None:
-        is_threadless = self._is_threadless.take(chunk["type_id"])
-        rows, others = np.flatnonzero(is_threadless), np.flatnonzero(~is_threadless)
-        if not len(rows):
+        if "pid" not in chunk:  # compact switches, which name their threads
             return
-        times_ns = chunk["time_ns"].take(rows)
-        threads = thread_on_cpu.at(_owner_keys(times_ns, chunk["cpu"].take(rows)))
-        # Within one tick of the clock, the stack may be that of an event which does name its thread.
-        named = thread_codes(chunk["stack_tid"].take(others), chunk["cpu"].take(others))
-        is_taken = np.isin(_owner_keys(times_ns, threads), _owner_keys(chunk["time_ns"].take(others), named))
+        is_threadless = self._is_threadless.take(chunk["type_id"])
         # An event about a process may come on a thread of another, whose stack would be read in the wrong space.
-        is_found = (threads != ABSENT) & ~is_taken & (chunk["pid"].take(rows) == ABSENT)
-        chunk["tid"][rows[is_found]] = chunk["stack_tid"][rows[is_found]] = np.maximum(threads[is_found], 0)
+        rows = np.flatnonzero(is_threadless & (chunk["pid"] == ABSENT))
+        threads = thread_on_cpu.at(_owner_keys(chunk["time_ns"].take(rows), chunk["cpu"].take(rows)))
+        rows, threads = rows[threads != ABSENT], threads[threads != ABSENT]
+        if len(rows):
+            # Within one tick of the clock, the stack may be that of an event which does name its thread.
+            named = _owner_keys(chunk["time_ns"], thread_codes(chunk["stack_tid"], chunk["cpu"]))
+            is_free = ~np.isin(_owner_keys(chunk["time_ns"].take(rows), threads), named, kind="sort")
+            chunk["tid"][rows[is_free]] = chunk["stack_tid"][rows[is_free]] = np.maximum(threads[is_free], 0)
 
     def _join(self, fragments: Columns) -> None:
         keys = _owner_keys(fragments["time_ns"], fragments["thread"])

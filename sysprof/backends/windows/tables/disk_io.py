@@ -8,6 +8,7 @@ from sysprof.backends.windows.tables.request_packets import as_before
 from sysprof.trace.schema import ADDRESS, INT, TEXT
 
 _OPERATIONS = event_kinds.DISK_STARTS | event_kinds.DISK_ENDS
+_METADATA_FILES = r"^\$(mft|mftmirr|volume|attrdef|bitmap|boot|badclus|secure|upcase|extend)($|[:\\])"
 _FIELDS = {
     "Irp": ADDRESS, "IssuingThreadID": INT, "DiskNumber": INT, "TransferSize": INT, "ByteOffset": INT,
     "FileKey": ADDRESS,
@@ -32,15 +33,30 @@ def disk_io(recorded: Recorded) -> pl.DataFrame:
     )
     # As in PerfView: a disk is taken to work on one request at a time, and to begin when it has finished the last.
     since_last_completion = pl.col("time_ns").diff().over("DiskNumber")
-    return requests.with_columns(
-        recorded.file_names.at(requests["FileKey"], requests["start_ns"]),
-        device="Disk " + pl.col("DiskNumber").cast(TEXT),
-        offset_bytes="ByteOffset",
-        size_bytes=pl.when(pl.col("is_end") & (pl.col("op") == "flush")).then(0).otherwise("TransferSize"),
-        service_ns=pl.when(pl.col("duration_ns").is_not_null()).then(
-            pl.min_horizontal("duration_ns", since_last_completion)
-        ),
-    ).sort("start_ns", "start_event_id")
+    return (
+        requests.with_columns(
+            recorded.file_names.at(requests["FileKey"], requests["start_ns"]),
+            device="Disk " + pl.col("DiskNumber").cast(TEXT),
+            offset_bytes="ByteOffset",
+            size_bytes=pl.when(pl.col("is_end") & (pl.col("op") == "flush")).then(0).otherwise("TransferSize"),
+            service_ns=pl.when(pl.col("duration_ns").is_not_null()).then(
+                pl.min_horizontal("duration_ns", since_last_completion)
+            ),
+        )
+        .with_columns(content=_content())
+        .sort("start_ns", "start_event_id")
+    )
+
+
+def _content() -> pl.Expr:
+    """NTFS keeps its journal and its metadata in files with reserved names at the root of a volume."""
+    at_root = pl.col("path").str.extract(r"^(?:[A-Za-z]:|\\Device\\[^\\]+)?\\(.*)").str.to_lowercase()
+    return (
+        pl.when(at_root == "$logfile").then(pl.lit("journal"))
+        .when(at_root.str.contains(_METADATA_FILES)).then(pl.lit("metadata"))
+        .when(at_root.is_in(["pagefile.sys", "swapfile.sys"])).then(pl.lit("swap"))
+        .when(pl.col("path").is_not_null()).then(pl.lit("data"))
+    )  # fmt: skip
 
 
 def _with_starts(rows: pl.DataFrame) -> pl.DataFrame:

@@ -39,3 +39,14 @@ def test_service_time_leaves_out_the_wait_behind_other_requests_of_the_same_disk
     for done_ms, took_ms, number in ((5, 4, 0), (6, 5, 0), (7, 5, 1), (20, 2, 0)):
         disk(etl, "Read", done_ms, done_ms, took_ms, DiskNumber=number)
     assert rows(opened(etl).disk_io, pl.col("service_ns") / MS) == [4, 1, 5, 2]
+
+
+def test_the_files_of_ntfs_and_of_paging_are_no_data(etl, opened):
+    contents = {
+        r"C:\$LogFile": "journal", r"\Device\HarddiskVolume2\$Mft": "metadata", r"D:\$Extend\$UsnJrnl:$J": "metadata",
+        r"C:\pagefile.sys": "swap", r"C:\$Recycle.Bin\a": "data", r"C:\copy\$Mft": "data",
+    }  # fmt: skip
+    for key, path in enumerate(contents, 1):
+        etl.kernel("FileIO/FileRundown", 20 * MS, FileKey=key, FileName=path)
+        disk(etl, "Write", key, key, 0.1, FileKey=key)
+    assert dict(rows(opened(etl).disk_io, "path", "content")) == contents
