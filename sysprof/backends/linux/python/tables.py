@@ -10,7 +10,7 @@ from sysprof.backends.linux.python.grafts import grafted
 from sysprof.backends.linux.python.readings import RUN_COLUMNS, Readings, read_readings
 from sysprof.backends.linux.python.ties import busy_nodes, stretches_of, waiting_nodes
 from sysprof.backends.linux.recorded_events import Recorded
-from sysprof.backends.linux.tables.keyed_notes import keyed_notes
+from sysprof.backends.linux.tables.keyed_notes import KeyedNotes, keyed_notes
 from sysprof.trace.frame_names import PYTHON_KIND, TRAMPOLINE_PREFIX
 from sysprof.trace.schema import KEY, KEYED, conform
 from sysprof.trace.stack_walks import first_marked
@@ -36,7 +36,10 @@ def with_python_frames(recorded: Recorded) -> Store:
 
     They cannot be steps of the first: placing them needs its finished thread states, which need its stacks.
     """
-    native, notes = recorded.store, keyed_notes(recorded)
+    return layered(recorded.store, keyed_notes(recorded))
+
+
+def layered(native: Store, notes: KeyedNotes) -> Store:
     runs = (
         notes.of("python_stacks", RUN_COLUMNS)
         .drop_nulls(list(RUN_COLUMNS))
@@ -103,7 +106,11 @@ def _tied(native: Store, changes: pl.DataFrame, process_keys: pl.Series) -> tupl
     def user_frames(rows: pl.DataFrame) -> pl.Series:
         return first_marked(native, rows["stack_id"], ~frames["kernel"])
 
-    samples = view.events(pl.col("kind") == "sample").select("event_id", "time_ns", "stack_id", thread_key).collect()
+    samples = (
+        view.events(pl.col("kind") == "sample")
+        .select("event_id", "time_ns", "stack_id", "cpu_ns", thread_key)
+        .collect()
+    )
     lasting = view.scan("thread_states").filter(pl.col("duration_ns") > 0)
     states = lasting.select("who_id", "start_ns", "duration_ns", "state", "stack_id", thread_key).collect()
     states = stretches_of(states.with_columns(place=user_frames(states)), changes)
@@ -140,7 +147,9 @@ def _new_stacks(native: Store, readings: Readings, process_keys: pl.Series) -> _
 
 def _count_left_off(native: Store, samples: pl.DataFrame, waits: pl.DataFrame) -> None:
     bare_samples, bare_waits = samples["node"].null_count(), waits.filter(pl.col("node").is_null())
-    parts = [f"{text.percent(bare_samples / samples.height)} of their samples"] if bare_samples else []
+    # Page faults crowd into start-up, and would make the gap look larger than it is.
+    timed = samples.drop_nulls("cpu_ns")["node"]
+    parts = [f"{text.percent(timed.null_count() / max(len(timed), 1))} of their CPU samples"]
     if bare_waits.height:
         share = float(bare_waits["duration_ns"].sum()) / float(waits["duration_ns"].sum())
         parts.append(f"{text.percent(share)} of their waiting time")

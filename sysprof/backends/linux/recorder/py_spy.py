@@ -23,6 +23,8 @@ RUN_S = 30
 _LOGGERS = "py_spy::config=info,py_spy::python_process_info=info"
 _STAMP = re.compile(r"^\[(\d{4}-\S+Z) ", re.MULTILINE)
 _COMPLAINT = re.compile(r"^(?:Error: (.+)|(Permission Denied))", re.MULTILINE)
+_FAILED_READINGS = re.compile(r"Errors: (\d+)")
+_MOST_FAILED_SHARE = 0.5
 _STOP_TIMEOUT_S = 5
 
 
@@ -90,7 +92,12 @@ class PySpyRun:
     def _keep(self) -> None:
         import zstandard
 
-        earliest_ns, latest_ns = map(self._monotonic_ns, _STAMP.findall(self._log.read_text(errors="replace"))[:2])
+        log = self._log.read_text(errors="replace")
+        earliest_ns, latest_ns = map(self._monotonic_ns, _STAMP.findall(log)[:2])
+        # A reading that fails leaves no mark, and so passes for one that found no change.
+        failed = sum(map(int, _FAILED_READINGS.findall(log)))
+        if failed > _MOST_FAILED_SHARE * self.rate_hz * max((time.monotonic_ns() - earliest_ns) / 1e9, 1):
+            raise ValueError("py-spy failed in too many of its readings")
         doubt_ns = 0 if self._is_never_preempted else latest_ns - earliest_ns
         packed = Path(f"{self._output}.zst")
         with self._output.open("rb") as plain, os.fdopen(create_private(packed), "wb") as file:

@@ -3,10 +3,14 @@
 import ctypes
 import os
 import re
+import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from typing import Literal, TypeAlias
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.events import Scope
@@ -14,11 +18,14 @@ from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.linux.recorder.py_spy import PySpyRun, find_py_spy
 from sysprof.backends.recorder.checks import Check
 
+_News: TypeAlias = Literal["found", "executed", "ended", "stop"]
+
 _RATE_HZ, _LEAST_RATE_HZ = 100, 5
 _CPU_SHARE = 0.1
 """One py-spy may use this much of a CPU, and all together this much of the machine. A costlier one is slowed."""
 _MOST_AT_ONCE = 64
-_NEWBORN_NS = 25_000_000
+_LOOK_EVERY_NS = 100_000_000
+_NEWBORN_NS = 20_000_000
 """Most children have run another program or ended by this age."""
 _EAGER_RUNS = 4
 """The first Pythons are read from their start, since one is often the command. A build may start thousands more."""
@@ -46,64 +53,95 @@ class _Process:
 
 
 class PythonStacks(Observer):
+    """Starting a program is too slow for the watcher's thread, so the news goes to a thread of this observer's own."""
+
     title = "Python stacks"
-    sweep_every_ns = 25_000_000
 
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
-        self._processes: dict[int, _Process] = {}
+        self._news: SimpleQueue[tuple[_News, int]] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="sysprof-python", daemon=True)
         self._finisher = ThreadPoolExecutor(1, "sysprof-py-spy")
-        self._with_waits = self._has_swept = False
+        self._processes: dict[int, _Process] = {}
+        self._with_waits = False
         self._runs_begun = 0
 
     def start(self, scope: Scope) -> Iterable[Check]:
         # Without switches nothing tells a waiting thread's stack from a running one's, so py-spy must leave it out.
         self._with_waits = not (self.recording.request.cpu_only and scope.kernel)
+        if self.recording.request.stacks != "none":
+            self._thread.start()
         return ()
 
     def found(self, pid: int, in_family: bool) -> None:
-        if in_family and self.recording.request.stacks != "none":
-            now_ns = time.monotonic_ns()
-            self._processes[pid] = _Process(now_ns, now_ns + _NEWBORN_NS if self._has_swept else now_ns)
+        if in_family:
+            self._tell("found", pid)
 
     def executed(self, pid: int, in_family: bool) -> None:
-        self.ended(pid)
-        self.found(pid, in_family)
-        if pid in self._processes and self._runs_begun < _EAGER_RUNS:
-            self._look_at(pid, self._processes[pid])
+        if in_family:
+            self._tell("executed", pid)
 
     def ended(self, pid: int) -> None:
-        if process := self._processes.pop(pid, None):
-            self._finish(process)
-
-    def sweep(self, family: Collection[int], everyone: Collection[int]) -> None:
-        self._has_swept = True
-        for pid, process in list(self._processes.items()):
-            if process.run:
-                self._note_threads(pid, process)
-            if time.monotonic_ns() >= process.next_look_ns or (process.run and process.run.exit_code is not None):
-                self._look_at(pid, process)
+        self._tell("ended", pid)
 
     def stop(self) -> None:
-        for pid in list(self._processes):
-            self.ended(pid)
+        if self._thread.is_alive():
+            self._tell("stop", 0)
+            self._thread.join()
         self._finisher.shutdown()
 
+    def _tell(self, news: _News, pid: int) -> None:
+        if self._thread.is_alive():
+            self._news.put((news, pid))
+
+    def _serve(self) -> None:
+        try:
+            while self._take_news():
+                for pid, process in list(self._processes.items()):
+                    if time.monotonic_ns() >= process.next_look_ns:
+                        self._look_at(pid, process)
+        except OSError as error:
+            message = f"Running py-spy failed ({error}), so Python stacks are missing from then on."
+            self.recording.journal.problem("python_unreadable", 1, message)
+        finally:
+            for process in self._processes.values():
+                self._finish(process)
+
+    def _take_news(self) -> bool:
+        """Waits until there is news or a look is due, and takes all the news. False if the recording is over."""
+        due_ns = min((process.next_look_ns for process in self._processes.values()), default=None)
+        timeout_s = None if due_ns is None else max(due_ns - time.monotonic_ns(), 0) / 1e9
+        with suppress(Empty):
+            while (item := self._news.get(timeout=timeout_s))[0] != "stop":
+                self._hear(*item)
+                timeout_s = 0
+            return False
+        return True
+
+    def _hear(self, news: _News, pid: int) -> None:
+        if process := self._processes.pop(pid, None):
+            self._finish(process)
+        if news != "ended":
+            now_ns, is_eager = time.monotonic_ns(), news == "executed" and self._runs_begun < _EAGER_RUNS
+            self._processes[pid] = _Process(now_ns, now_ns if is_eager else now_ns + _NEWBORN_NS)
+
     def _look_at(self, pid: int, process: _Process) -> None:
-        now_ns = time.monotonic_ns()
         if process.run:
             self._check_run(pid, process, process.run)
-        if process.run or pid not in self._processes:
-            process.next_look_ns = now_ns + _SETTLED_NS
-        elif _INTERPRETER.search(procfs.read_whole(f"/proc/{pid}/maps")):
+        if not process.run and pid in self._processes and _is_python(pid):
             self._begin_run(pid, process)
-            process.next_look_ns = now_ns + _SETTLED_NS
+        now_ns = time.monotonic_ns()
+        if process.run:
+            self._note_threads(pid, process)
+            process.next_look_ns = now_ns - now_ns % _LOOK_EVERY_NS + _LOOK_EVERY_NS
         else:
             # A program may load the interpreter later, most likely while it is young.
             process.next_look_ns = now_ns + max(2 * (now_ns - process.seen_ns), _NEWBORN_NS)
 
     def _begin_run(self, pid: int, process: _Process) -> None:
-        if not (program := find_py_spy()):
+        if not procfs.may_inspect(pid) and procfs.is_running(pid):
+            self._give_up(pid, "python_permission", _PERMISSION)
+        elif not (program := find_py_spy()):
             self._give_up(pid, "python_unreadable", "Python functions need py-spy. Run `pip install py-spy`.")
         elif self._running() >= _MOST_AT_ONCE:
             message = f"Only {_MOST_AT_ONCE} Python processes are read at once. Record one of the others with --pid."
@@ -116,7 +154,8 @@ class PythonStacks(Observer):
         """Let go of a run that has ended or costs too much, so that the next can begin."""
         if run.exit_code is None:
             allowed = _CPU_SHARE * min((os.cpu_count() or 1) / self._running(), 1)
-            if run.rate_hz > _LEAST_RATE_HZ and (share := run.cpu_share()) > 1.5 * allowed:
+            can_be_slowed = run.rate_hz > _LEAST_RATE_HZ and time.monotonic_ns() - run.started_ns > _SETTLED_NS
+            if can_be_slowed and (share := run.cpu_share()) > 1.5 * allowed:
                 process.rate_hz = max(int(run.rate_hz * allowed / share), _LEAST_RATE_HZ)
                 self._finish(process)
             return
@@ -152,6 +191,13 @@ class PythonStacks(Observer):
             if address := _robust_list_head(tid):
                 process.noted_tids.add(tid)
                 self.recording.journal.write("pthread", pid=pid, tid=tid, time_ns=time.monotonic_ns(), value=address)
+
+
+def _is_python(pid: int) -> bool:
+    """By its mapped files, since many programs embed the interpreter. Those of another user's process are secret."""
+    if maps := procfs.read_whole(f"/proc/{pid}/maps"):
+        return bool(_INTERPRETER.search(maps))
+    return bool(_INTERPRETER.search(b"/" + procfs.read(f"/proc/{pid}/cmdline").partition(b"\0")[0]))
 
 
 def _robust_list_head(tid: int) -> int:
