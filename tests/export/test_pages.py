@@ -89,7 +89,8 @@ def test_the_report_has_every_part_and_refers_to_nothing_outside(trace, tmp_path
         "Where the time went", "Why it was slow", "The critical path", "Timeline", "Flame graph: CPU",
         "Flame graph: off-CPU", "Top processes", "Top functions", "Top modules", "Top waits", "Problems in the data",
     ]  # fmt: skip
-    assert escape(diagnose(trace).headline) in page and "sleeping on a timer" in page
+    assert escape(diagnose(trace).headline) in page
+    assert re.search(r'>6.00 ms</td><td class="figure">60.0% .*>80.0%</td><td class="name">hot<', page)
     assert set(re.findall(r"\w+://[^\"]+", page)) == {"http://www.w3.org/2000/svg"}
 
 

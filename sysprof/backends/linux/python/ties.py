@@ -21,6 +21,8 @@ _SURELY_READ_PERIODS = 7
 """The chance that no reading falls in so long a time is 0.1%."""
 _AGREEING_PERIODS = 20
 """If the readings agree over so much waiting, other functions are unlikely to have had more than a tenth of it."""
+_LEAST_STEADY_SHARE = 0.75
+"""Where long streaks make up less of their kind's waiting, they are luck among functions that take turns."""
 _REACH_PERIODS = 3
 """A stack may have been a thread's for this long before or after it was seen."""
 _LATENESS_PERIODS = 0.7
@@ -126,9 +128,12 @@ def waiting_nodes(changes: pl.DataFrame, states: pl.DataFrame) -> pl.DataFrame:
         .then(pl.col("watched_ns").sum().over(*streak, "node"))
         .otherwise(0)
     )
-    is_steady = pl.col("watched_ns").sum().over(streak) >= _AGREEING_PERIODS * _PERIOD
+    watched_ns = pl.col("watched_ns")
+    waits = waits.with_columns(in_long_streak=watched_ns.sum().over(streak) >= _AGREEING_PERIODS * _PERIOD)
+    steady_share = watched_ns.filter("in_long_streak").sum().over(kind) / watched_ns.sum().over(kind)
+    is_steady = pl.col("in_long_streak") & (steady_share >= _LEAST_STEADY_SHARE)
     is_last_streak = pl.col("streak") == pl.col("streak").max().over(kind)
-    is_near_end = pl.col("watched_ns").cum_sum(reverse=True).over(streak) <= _REACH_PERIODS * _PERIOD
+    is_near_end = watched_ns.cum_sum(reverse=True).over(streak) <= _REACH_PERIODS * _PERIOD
     is_amid = (pl.col("seen") >= 0) & is_steady & (is_last_streak | ~is_near_end)
     usual_node = pl.col("node").max_by("agreeing_ns").over(streak)
     return waits.select("stretch", node=pl.coalesce("own_node", pl.when(is_amid).then(usual_node))).drop_nulls()

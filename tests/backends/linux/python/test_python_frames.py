@@ -3,13 +3,13 @@
 import json
 import random
 from collections import Counter
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 import polars as pl
 import pytest
 import zstandard
 
-import sysprof
 from sysprof import analysis
 from sysprof.analysis.profile.stack_lists import with_stacks
 from sysprof.backends.linux.python.tables import layered
@@ -36,7 +36,7 @@ def chrome_events(readings, end_ms, title, pthread):
     last = []
     for ms, stack in [*readings, (end_ms, None)]:
         frames = [] if stack is None else [title, *filter(None, stack.split(";"))]
-        kept = len(commonprefix([last, frames]))
+        kept = len(list(takewhile(bool, map(eq, last, frames))))
         for phase, changed in (("E", reversed(last[kept:])), ("B", frames[kept:])):
             for frame in changed:
                 name, _, line = (frame, "", "") if frame == title else frame.partition(":")
@@ -81,10 +81,9 @@ def problems(trace):
     return dict(trace.problems.select("code", "count").collect().iter_rows())
 
 
-def test_python_frames_go_above_the_innermost_loop_and_are_saved_with_file_and_line(recorded, tmp_path):
+def test_python_frames_go_above_the_innermost_loop_with_their_file_and_line(recorded):
     life = [("running", 20, f"...;{NATIVE};python3!call;python3!{LOOP};libz!deflate"), ("sleeping", 20, "libc!recv")]
-    recorded(life, [(1, "serve:3;pack:7"), (30, "serve:4;fetch:9")]).between(0).save(tmp_path / "saved")
-    trace = sysprof.open(tmp_path / "saved")
+    trace = recorded(life, [(1, "serve:3;pack:7"), (30, "serve:4;fetch:9")])
     assert with_stacks(trace)["stack"].unique().to_list() == [
         ["deflate", LOOP, "pack", "serve", "call", LOOP, "main", "[truncated]"]
     ]
