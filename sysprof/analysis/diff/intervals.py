@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-ERROR_RATE = 0.05
+_ERROR_RATE = 0.05
 
 
 class Intervals(NamedTuple):
@@ -20,7 +20,9 @@ def change_intervals(before: NDArray[np.float64], after: NDArray[np.float64], *,
     The test is Welch's t-test, which does not take the two sides to be equally noisy. A side with only one run has to
     borrow the other's spread.
 
-    Of `many` rows that did not change, one in twenty would still seem to. So the rows that did change are picked by
+    Each end is wrong at most one time in twenty, so the interval is 90%: a gate looks only at the lower end.
+
+    Of `many` rows that did not change, some would still seem to. So the rows that did change are picked by
     Benjamini and Hochberg's procedure, and all intervals are widened until only theirs leave out zero.
     """
     from scipy import stats
@@ -29,8 +31,8 @@ def change_intervals(before: NDArray[np.float64], after: NDArray[np.float64], *,
         # A figure that is the same in every run has no spread, of which scipy warns.
         warnings.simplefilter("ignore", RuntimeWarning)
         test = stats.ttest_ind(after, before, axis=1, equal_var=1 in (before.shape[1], after.shape[1]))
-        error_rate = ERROR_RATE
+        error_rate = 2 * _ERROR_RATE
         if many:
             adjusted = stats.false_discovery_control(np.nan_to_num(test.pvalue, nan=1.0))
-            error_rate *= max(np.count_nonzero(adjusted <= ERROR_RATE), 1) / len(before)
+            error_rate = _ERROR_RATE * max(np.count_nonzero(adjusted <= _ERROR_RATE), 1) / len(before)
         return Intervals(*test.confidence_interval(1 - error_rate))

@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.005
 def diff_runs(
     before: Iterable[Trace], after: Iterable[Trace], *, part: Part = "totals", event: str | None = None
 ) -> pl.DataFrame:
-    """The mean of each figure over two sets of runs, with a 95% interval for its change. Largest change first.
+    """The mean of each figure over two sets of runs, with an interval for its change. Largest change first.
 
     Args:
         before: The runs to compare with.

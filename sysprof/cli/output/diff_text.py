@@ -55,7 +55,7 @@ def blocks(
         yield Block("What grew", "", [change, Column("Kind", grown["kind"].to_list()), names("Name", grown["name"])])
     for key, (title, detail, columns) in _PARTS.items():
         rows = tables[key].head(_USUAL_ROWS if top is None else top or tables[key].height)
-        if rows.is_empty():
+        if _has_no_names(rows):
             continue
         if _is_known(rows, "before") != _is_known(rows, "after"):
             recorded = sides.after if _is_known(rows, "after") else sides.before
@@ -68,10 +68,17 @@ def blocks(
 
 def legend(sides: Comparison, shown: list[Block]) -> str | None:
     if sides.has_many_runs:
-        return f"Figures are means, and intervals are 95%. {_NOISE} marks a change within the noise between runs."
+        return (
+            f"Figures are means; the totals have 90% intervals. {_NOISE} marks a change within the noise between runs."
+        )
     if any(_NOISE in column.cells for block in shown for column in block.columns):
         return f"{_NOISE} marks a change that is within the sampling noise."
     return None
+
+
+def _has_no_names(rows: "pl.DataFrame") -> bool:
+    """True of no rows, and of the one nameless process of an imported profile."""
+    return not any(isinstance(cell, str) for row in rows.iter_rows() for cell in row)
 
 
 def _is_all_noise(rows: "pl.DataFrame") -> bool:

@@ -139,11 +139,11 @@ def test_folders_of_runs_fail_only_where_the_growth_is_more_than_their_noise(fol
     folder("worse", *map(run_of, (500, 540, 480)))
     passed = sysprof_command("diff", "base", "lucky", "--fail-above", 5)
     assert passed.status == 0
-    assert "the CPU time by -13.7% to +31.7%" in passed.line("too few runs to tell")
+    assert "the CPU time by -8.1% to +26.2%" in passed.line("too few runs to tell")
     assert passed.line("app  ").startswith("+36.7 ms ~")
     failed = sysprof_command("diff", "base", "worse", "--fail-above", 5)
-    # 200 ms, plus or minus t(4 degrees of freedom) = 2.776 times the standard error of 24.94 ms, of 406.7 ms.
-    assert "CPU time grew by 49.2% (+32.1% to +66.2%)" in failed.err
+    # 200 ms, plus or minus t(4 degrees of freedom) = 2.132 times the standard error of 24.94 ms, of 406.7 ms.
+    assert "CPU time grew by 49.2% (+36.1% to +62.3%)" in failed.err
     assert failed.line("function ") == "+200 ms function hot"
 
 
