@@ -1,8 +1,10 @@
 """What .NET programs allocated and threw. Their collections and compilations are regions."""
 
+from typing import Literal
+
 import polars as pl
 
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, ratio
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, ratio
 from sysprof.trace.frame_names import frame_names
 from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.trace import Trace, view_of
@@ -12,8 +14,15 @@ from sysprof.trace.view import View
 _RUNTIME = r"(?i)^(clr|coreclr|mscorwks|ntdll|advapi32|kernelbase|wow64\w*)\.dll$"
 
 
-def allocation_summary(trace: Trace, *, by: By = "type") -> pl.DataFrame:
-    """Bytes allocated on the managed heap, estimated from a sample in about every 100 KB. Most bytes first."""
+def allocation_summary(trace: Trace, *, by: By[Who | Literal["type", "stack"]] = "type") -> pl.DataFrame:
+    """Bytes that .NET programs allocated, estimated from a sample in about every 100 KB. Most bytes first.
+
+    Args:
+        by: What makes a row: one word, several, or None for the total.
+
+    Example:
+        >>> sysprof.analysis.allocation_summary(trace, by=("type", "stack"))
+    """
     view = view_of(trace)
     grouping, size = Grouping(view, by, ("type", "stack", *WHO_WORDS)), pl.col("size_bytes")
     totals = grouping.totals(view.scan("allocations"), size.sum(), samples=pl.len())
@@ -21,8 +30,15 @@ def allocation_summary(trace: Trace, *, by: By = "type") -> pl.DataFrame:
     return _with_programs_function(view, grouping.ranked(totals, "size_bytes"))
 
 
-def exception_summary(trace: Trace, *, by: By = "type") -> pl.DataFrame:
-    """How many exceptions were thrown, whether or not they were caught. Most first."""
+def exception_summary(trace: Trace, *, by: By[Who | Literal["type", "message", "stack"]] = "type") -> pl.DataFrame:
+    """How many exceptions .NET programs threw, whether or not they were caught. Most first.
+
+    Args:
+        by: What makes a row: one word, several, or None for the total.
+
+    Example:
+        >>> sysprof.analysis.exception_summary(trace, by=("type", "message"))
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, ("type", "message", "stack", *WHO_WORDS))
     totals = grouping.totals(view.scan("exceptions"), count=pl.len())

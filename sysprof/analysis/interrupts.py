@@ -1,5 +1,7 @@
 """The CPU time of interrupt handlers: exact where their runs were logged, and otherwise from the stacks of samples."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 
@@ -17,10 +19,18 @@ _CALLS_HARD = r"^(_*handle_irq_event_percpu|handle_percpu_devid_irq)(\.|$)"
 _IS_HARD = r"^(asm_)?(common_interrupt|sysvec_\w+)$|^(smp_\w+_interrupt|do_IRQ|gic_handle_irq)$"
 
 
-def interrupt_summary(trace: Trace, *, by: By = ("kind", "name", "module")) -> pl.DataFrame:
+def interrupt_summary(
+    trace: Trace, *, by: By[Literal["kind", "name", "module", "cpu"]] = ("kind", "name", "module")
+) -> pl.DataFrame:
     """The CPU time of each handler of interrupts, and its share of all CPUs' time. Most time first.
 
     For a trace that is narrowed to some threads, only what interrupted those counts.
+
+    Args:
+        by: What makes a row: one word, several, or None for the total.
+
+    Example:
+        >>> sysprof.analysis.interrupt_summary(trace, by="module")
     """
     view = view_of(trace)
     grouping = Grouping(view, by, ("kind", "name", "module", "cpu"))

@@ -1,4 +1,4 @@
-from sysprof.analysis.interrupts import interrupt_summary
+from sysprof.analysis import interrupt_summary
 from tests.support.tiny_trace import MS, tiny_trace
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import sysprof
-from sysprof.analysis.regions import region_summary
+from sysprof.analysis import region_summary
 from tests.support.tiny_trace import MS, tiny_trace
 
 

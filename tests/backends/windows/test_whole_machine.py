@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sysprof import analysis
-from sysprof.analysis.interrupts import interrupt_summary
+from sysprof.analysis import interrupt_summary
 from tests.support.etl_builder_checks import problems, rows
 from tests.support.needs import corpus_file
 

@@ -7,6 +7,7 @@ from sysprof.cli.output.layout import figures, names
 from sysprof.cli.output.sections.section import Request, Tables, times
 from sysprof.cli.output.terminal import Line
 from sysprof.trace.handler_names import SAMPLING_HANDLER
+from sysprof.trace.trace import view_of
 
 
 def measure(request: Request) -> Tables:
@@ -16,12 +17,14 @@ def measure(request: Request) -> Tables:
     }
 
 
-def lines(_request: Request, tables: Tables) -> list[Line]:
+def lines(request: Request, tables: Tables) -> list[Line]:
     handlers = tables["handlers"]
     if handlers.is_empty():
         return []
     total = tables["total"].row(0, named=True)
     amount = f"{text.duration(total['cpu_ns'])}, {text.percent(total['share'])} of all CPUs' time"
+    if view_of(request.trace).chosen is not None:
+        amount = f"{text.duration(total['cpu_ns'])}, taken from the chosen processes"
     table = layout.table(
         *times(handlers, CPU="cpu_ns"),
         figures("Runs", handlers["runs"]),

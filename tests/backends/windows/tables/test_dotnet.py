@@ -2,8 +2,7 @@ import re
 
 import polars as pl
 
-from sysprof.analysis.dotnet import allocation_summary, exception_summary
-from sysprof.analysis.regions import region_summary
+from sysprof.analysis import allocation_summary, exception_summary, region_summary
 from tests.support.etl_builder import MS
 from tests.support.etl_builder_checks import fields, rows
 from tests.support.needs import corpus_file
