@@ -31,7 +31,7 @@ def inbox_folder() -> str:
 def region(name: str) -> Iterator[None]:
     """Name a stretch of this thread's time, as a row of `regions` in any recording that runs meanwhile.
 
-    It also serves as a decorator. When no recording runs it does nothing, at the cost of a few microseconds.
+    It also serves as a decorator. When no recording runs it does nothing, at the cost of some ten microseconds.
 
     Args:
         name: What `--region` and `report` know it by. Regions with the same name are counted together.
