@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from sysprof.analysis.query.kept_samples import primary_samples
 from sysprof.trace.spelling import check_event
 from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
@@ -75,6 +76,7 @@ def periods_of(store: Store, event: str | None = None) -> Periods:
 def busy_samples(view: View, event: str | None = None) -> pl.LazyFrame:
     """The keyed rows of an event, the primary one by default, but not the samples of an idle CPU."""
     wanted = pl.col("primary") if event is None else pl.col("name") == event
-    rows = view.events(wanted).with_columns(pl.col("weight").fill_null(1))
+    rows = primary_samples(view) if event is None else view.events(wanted)
+    rows = rows.with_columns(pl.col("weight").fill_null(1))
     is_sampled = (view.store.frame("event_types").filter(wanted)["kind"] == "sample").any()
     return rows.filter(~pl.col("idle").fill_null(False)) if is_sampled else rows

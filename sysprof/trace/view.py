@@ -82,6 +82,10 @@ class View:
         """The keyed rows of a table that fall in this view."""
         is_timed = TABLES[table].narrowing in (Narrowing.BY_START, Narrowing.CLIPPED)
         rows = self.store.scan(table, self.from_ns, self.to_ns) if is_timed else self.store.scan(table)
+        return self.narrowed(rows, table)
+
+    def narrowed(self, rows: pl.LazyFrame, table: str) -> pl.LazyFrame:
+        """Those of some keyed rows of a table that fall in this view."""
         match TABLES[table].narrowing:
             case Narrowing.NEVER:
                 return rows

@@ -62,7 +62,10 @@ def across_runs(part: Part, before: Sequence[pl.DataFrame], after: Sequence[pl.D
     kept = pl.repeat(True, rows.height, eager=True) if part == "totals" else _matters(rows, tested)
     verdicts = _verdicts(*(values[f"{side}_{tested}"].filter(kept) for side in _SIDES), many=part != "totals")
     rows = rows.filter(kept).hstack(verdicts)
-    if tested != "ns":
+    if tested == "ns":
+        # A time cannot fall by more than all of it.
+        rows = rows.with_columns(pl.col("low_ns").clip(lower_bound=-pl.col("before_ns")))
+    else:
         rows = rows.with_columns(pl.lit(None, pl.Int64).alias(end) for end in ("low_ns", "high_ns"))
     if part == "totals":
         return rows.with_columns(change_ratio=ratio(pl.col("change_ns"), pl.col("before_ns")))
