@@ -26,6 +26,7 @@ from sysprof.trace.view import View, looked_up
 Kind: TypeAlias = Literal["job", "service", "machine"]
 
 _LOAD_BUCKETS = 50
+_MISSED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -133,4 +134,6 @@ def _samples_show_more(view: View, subject: Subject) -> bool:
     samples = view.events(pl.col("primary")).filter(~pl.col("idle"), subject.has())
     runs = view.scan("thread_states").filter(pl.col("state") == "running", subject.has())
     sampled_ns = samples.select(pl.col("cpu_ns").sum()).collect().item()
-    return bool(sampled_ns > 2 * runs.select(pl.col("duration_ns").sum()).collect().item())
+    running_ns = runs.select(pl.col("duration_ns").sum()).collect().item()
+    # One sample can outweigh the runs of a program that hardly ran.
+    return bool(sampled_ns > 2 * running_ns + _MISSED_SHARE * (view.end_ns - view.start_ns))

@@ -23,7 +23,9 @@ _LIBRARY_PATH = (
     r"|[/\\]lib[/\\]python[\d.]*t?[/\\]|[/\\](?:site|dist)-packages[/\\]|^<frozen"
 )
 _LIBRARY_FUNCTION = (
-    r"^(?:(?:runtime|syscall|sync|internal|os|net|io|bufio|reflect|time)[./]|<?(?:std|core|alloc|tokio|v8|node)::"
+    r"^(?:(?:runtime|syscall|sync|internal|os|net|io|bufio|bytes|strings|strconv|fmt|reflect|regexp|sort|slices|maps|math"
+    r"|time|crypto|hash|compress|encoding|database|context|unicode|container|vendor|log)[./]"
+    r"|<?(?:std|core|alloc|tokio|v8|node)::"
     r"|Builtins?[_:]|BytecodeHandler:|Interpreter$|(?:[\w.\[\]]+ )?L?(?:java|jdk|sun)[./])"
     r"| node:|/node_modules/|^py::.*(?:/lib/python|<frozen)"
 )

@@ -4,7 +4,7 @@ import polars as pl
 
 from sysprof.analysis.diagnosis.pieces import as_pieces, clipped, followed
 from sysprof.analysis.diagnosis.stack_labels import runtime_threads
-from sysprof.analysis.diagnosis.subject import Subject
+from sysprof.analysis.diagnosis.subject import Subject, bystanders
 from sysprof.analysis.diagnosis.timeline import Timeline
 from sysprof.analysis.diagnosis.waits.connections import listeners
 from sysprof.trace.schema import KEY
@@ -22,7 +22,9 @@ def is_service(view: View, subject: Subject, lines: Timeline) -> bool:
     member_threads = identities["thread_key"].implode()
     from_outside = ~pl.col("target").is_in(member_threads).fill_null(False)
     takes = lines.intervals.filter(subject.has(), pl.col("peer") == "client", from_outside).height
-    answers = lines.intervals.filter(~subject.has(), pl.col("peer") == "server", ~from_outside).height
+    # The recorder itself asks a JVM for the names of its code.
+    is_client = ~subject.has() & ~looked_up(bystanders(view), "who_id")
+    answers = lines.intervals.filter(is_client, pl.col("peer") == "server", ~from_outside).height
     listens = subject.roots["process_key"].is_in(listeners(view.store).implode()).any()
     was_stopped = (subject.roots["end_ns"].is_null() | subject.roots["signal"].is_in(_STOPPING).fill_null(False)).all()
     requests = max(takes, answers)

@@ -107,3 +107,12 @@ def test_a_finding_names_the_users_own_function(stack, words):
         processes=[command(1, 50)], thread_states=life(1, run(50)), samples=[{"stack": stack, "count": 50}]
     )
     assert f"100% of it in {words}" in summary(trace)
+
+
+def test_one_sample_does_not_outweigh_the_switches_of_a_job_that_hardly_ran():
+    trace = tiny_trace(
+        processes=[command(1, 1000)],
+        thread_states=life(1, run(1), wait(998, "lock"), run(1)),
+        samples=[{"stack": "main", "cpu_ns": 5 * MS}],
+    )
+    assert causes(trace) == ["lock"]

@@ -42,13 +42,15 @@ def _gil(waits: Charge) -> Finding:
 def _lock(waits: Charge) -> Finding:
     view, rows = waits.view, waits.rows
     held = waits.where(pl.col("thread_key") == pl.col("holder_key"))
-    waiter, waiters = heaviest(view, rows, "lock_waiter_id"), rows["lock_waiter_id"].n_unique()
+    waiter, waiters = heaviest(view, rows, "lock_waiter_id"), _notable(rows, "lock_waiter_id")
     others = f" and {text.counted(waiters - 1, 'other thread')}" if waiters > 1 else ""
     waiting_place = waits.place("lock_stack_id")
+    if waiting_place and "futex" in (waiting_place.function or ""):
+        waiting_place = None  # without frame pointers, every lock's stack ends there
     summary = f"{thread_name(waiter)}{others} waited {waits.cost} for a lock{at(waiting_place)}"
     if held.rows.is_empty():
         return waits.finding("lock", f"{summary}; do less while holding the lock, or split it.", waiting_place, waiter)
-    holders = held.rows["holder_key"].n_unique()
+    holders = _notable(held.rows, "holder_key")
     summary += f", held by {thread_name(held.who)}"
     summary += f" and {text.counted(holders - 1, 'other')} in turn" if holders > 1 else ""
     doing = chief(rows.with_columns(pl.col("doing").cast(pl.String)), "doing")
@@ -60,3 +62,9 @@ def _lock(waits: Charge) -> Finding:
             summary = summary.replace("its own client", "their own clients") if holders > 1 else summary
             advice = "make the client finish its transaction sooner, or spread the work over more rows or keys"
     return waits.finding("lock", f"{summary}; {advice}.", place or waiting_place, held.who)
+
+
+def _notable(rows: pl.DataFrame, thread: str) -> int:
+    """How many threads make up nearly all of the time. Many others take a lock now and then, and do not matter."""
+    times = rows.group_by(thread).agg(pl.col("ns").sum()).sort("ns", descending=True)
+    return times.filter(pl.col("ns").cum_sum() - pl.col("ns") < 0.95 * pl.col("ns").sum()).height
