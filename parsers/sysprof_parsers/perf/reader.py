@@ -60,7 +60,7 @@ class PerfReader:
         self.record_counts: Counter[int] = Counter()
         self._extents = [(paths[0], extent), *((path, range(path.stat().st_size)) for path in paths[1:])]
         self._plans: Plans | None = None
-        self._word_buffers = Buffers()
+        self._row_buffers, self._word_buffers = Buffers(), Buffers()
         self._held: dict[Path, BinaryIO] = {}
         if self.metadata.is_directory and len(paths) == 1:
             self.metadata.flaws["missing_parts"] += 1
@@ -118,7 +118,8 @@ class PerfReader:
         types = (int(Record.SAMPLE), int(Record.CALLCHAIN_DEFERRED), FIRST_USER_RECORD)
         markers = (signed(word) for word in (FIRST_MARKER, USER_FRAMES, DEFERRED_USER_FRAMES, TRUNCATED))
         codes = (*types, header_at["misc"], header_at["size"], REGISTERS_ABI_SIMD, *markers)
-        rows, starts = np.zeros(count, DECODED), np.zeros(count + 1, np.int64)
+        rows, starts = self._row_buffers.empty(count, DECODED), np.zeros(count + 1, np.int64)
+        rows.view(np.uint8).fill(0)
         words = self._word_buffers.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
         swap = layouts.order == ">"
         tables = (plans.per_attr, plans.ids, plans.attr_of_id, codes)

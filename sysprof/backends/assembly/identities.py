@@ -12,9 +12,11 @@ from sysprof.backends.assembly.lifetimes import ALWAYS, Life, Lives, Process, Th
 from sysprof.backends.assembly.pair_ids import PairIds
 from sysprof.backends.assembly.spool import Spool
 from sysprof.trace.schema import INT, TEXT, WHO, conform
-from sysprof_parsers.columns.arrays import Array, Int32s, Int64s, with_room
+from sysprof_parsers.columns.arrays import Array, Int32s, Int64s, plain, with_room
+from sysprof_parsers.machine_code.decorators import compiled
 
 _LATEST_NS = 2**63 - 1
+_RECENT_IDS = 1 << 12
 
 
 class Identities:
@@ -63,14 +65,19 @@ class Identities:
 def sightings(events: Spool, origin_ns: int, mappings: pl.DataFrame) -> pl.DataFrame:
     """LIFECYCLE rows for the first appearance of each id, which no start or rundown may have announced."""
     seen, first_ns = PairIds(), np.zeros(0, np.int64)
+    recent = np.full((_RECENT_IDS, 3), _LATEST_NS)
     for index in range(len(events)):
         chunk = events.read(index, ("time_ns", "pid", "tid"))
-        absent = np.full(len(chunk["time_ns"]), ABSENT)
+        times_ns, absent = chunk["time_ns"], np.full(len(chunk["time_ns"]), ABSENT, np.int32)
+        pids, tids = (plain(chunk.get(name, absent), np.int32) for name in ("pid", "tid"))
+        # Nearly all events repeat the ids of an earlier one, so only the others need a look-up.
+        news = np.empty(len(times_ns), np.int64)
+        news = news[: _find_news(plain(times_ns, np.int64), pids, tids, recent, news)]
         known = seen.count
-        ids = seen.ids(chunk.get("pid", absent), chunk.get("tid", absent))
+        ids = seen.ids(pids[news], tids[news])
         first_ns = with_room(first_ns, seen.count)
         first_ns[known : seen.count] = _LATEST_NS
-        np.minimum.at(first_ns, ids, chunk["time_ns"])
+        np.minimum.at(first_ns, ids, times_ns[news])
     rows = pl.DataFrame(
         {"time_ns": first_ns[: seen.count] - origin_ns, "pid": seen.pairs[:, 0], "tid": seen.pairs[:, 1]}
     )
@@ -78,6 +85,19 @@ def sightings(events: Spool, origin_ns: int, mappings: pl.DataFrame) -> pl.DataF
     rows = pl.concat([rows.with_columns(pl.col("pid", "tid").replace(ABSENT, None)), mappers], how="diagonal")
     action = pl.when(pl.col("tid").is_null()).then(pl.lit("process_seen")).otherwise(pl.lit("thread_seen"))
     return conform(rows.lazy().with_columns(action=action), LIFECYCLE).collect()
+
+
+@compiled
+def _find_news(times_ns: Int64s, pids: Int32s, tids: Int32s, recent: Int64s, news: Int64s) -> int:
+    """The rows that may be the earliest with their ids. `recent` has a pid, a tid and a time for each hash of a tid."""
+    count = 0
+    for row in range(len(times_ns)):
+        slot = tids[row] & (len(recent) - 1)
+        if recent[slot, 0] != pids[row] or recent[slot, 1] != tids[row] or recent[slot, 2] > times_ns[row]:
+            recent[slot, 0], recent[slot, 1], recent[slot, 2] = pids[row], tids[row], times_ns[row]
+            news[count] = row
+            count += 1
+    return count
 
 
 def _both(pid: Array | int, tid: Array | int) -> Int64s:

@@ -3,70 +3,108 @@
 import os
 import tempfile
 import threading
+import weakref
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import IO, Any
 
 import numpy as np
 
+from sysprof.backends.assembly.packing import Packing, packed
 from sysprof_parsers.columns.arrays import Array, Columns
 
 MEMORY_BYTES = 256 << 20
 
+# A chunk of this size takes long enough to write for the caller to do something else meanwhile.
+_WRITE_BEHIND_BYTES = 1 << 20
+
 
 @dataclass(frozen=True)
-class _Spilled:
+class _Place:
     position: int
     size_bytes: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+    packing: Packing
+
+
+class _File:
+    def __init__(self) -> None:
+        self._file, self._lock = tempfile.TemporaryFile(prefix="sysprof-"), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, columns: Columns, places: dict[str, _Place]) -> dict[str, _Place]:
+        """`places`, with those of these columns. Each takes the place of the one that it replaces, if it fits."""
+        places = dict(places)
+        for name, column in columns.items():
+            packing, content = packed(column)
+            with self._lock:
+                fits = name in places and len(content) <= places[name].size_bytes
+                position = self._file.seek(places[name].position) if fits else self._file.seek(0, os.SEEK_END)
+                self._file.write(content)
+            places[name] = _Place(position, len(content), packing)
+        return places
+
+    def read(self, place: _Place) -> Array:
+        content = np.empty(place.size_bytes, np.uint8)
+        with self._lock:
+            self._file.seek(place.position)
+            self._file.readinto(content.data)
+        return place.packing.unpacked(content)
 
 
 class Spool:
-    """Append chunks, then read them back as often as needed. The columns of a chunk may differ in length."""
+    """Append chunks, then read them back as often as needed. The columns of a chunk may differ in length.
+
+    One thread at a time may write, and must not change a column that it has handed over. Any may read.
+    """
 
     def __init__(self, memory_bytes: int | None = None) -> None:
         self._room_bytes = MEMORY_BYTES if memory_bytes is None else memory_bytes
-        self._chunks: list[dict[str, Array | _Spilled]] = []
-        self._file: IO[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def append(self, chunk: Columns) -> None:
-        size_bytes = sum(column.nbytes for column in chunk.values())
-        keep = size_bytes <= self._room_bytes
-        self._room_bytes -= size_bytes if keep else 0
-        self._chunks.append({name: column if keep else self._spill(column) for name, column in chunk.items()})
-
-    def update(self, index: int, columns: Columns) -> None:
-        """Replace these columns of a chunk, or add them. They stay in memory unless the chunk is in the file."""
-        chunk = self._chunks[index]
-        if any(isinstance(column, _Spilled) for column in chunk.values()):
-            chunk |= {name: self._spill(column, chunk.get(name)) for name, column in columns.items()}
-        else:
-            chunk |= columns
+        self._chunks: list[Columns | Future[dict[str, _Place]]] = []
+        self._file: _File | None = None
+        self._last_write: Future[dict[str, _Place]] | None = None
 
     @property
     def has_spilled(self) -> bool:
         return self._file is not None
 
-    def read(self, index: int, names: Collection[str] | None = None) -> Columns:
+    def append(self, chunk: Columns) -> None:
+        if _size_bytes(chunk) <= self._room_bytes:
+            self._room_bytes -= _size_bytes(chunk)
+            self._chunks.append(dict(chunk))
+        else:
+            self._chunks.append(self._spill(chunk, {}))
+
+    def update(self, index: int, columns: Columns) -> None:
+        """Replace these columns of a chunk, or add them. They stay in memory unless the chunk is in the file."""
         chunk = self._chunks[index]
-        return {name: self._load(column) for name, column in chunk.items() if names is None or name in names}
+        self._chunks[index] = self._spill(columns, chunk.result()) if isinstance(chunk, Future) else chunk | columns
+
+    def read(self, index: int, names: Collection[str] | None = None) -> Columns:
+        if not isinstance(chunk := self._chunks[index], Future):
+            return {name: column for name, column in chunk.items() if names is None or name in names}
+        assert self._file
+        places = chunk.result()
+        return {name: self._file.read(place) for name, place in places.items() if names is None or name in names}
 
     def take(self, index: int) -> Columns:
         """Read a chunk for the last time."""
-        self._room_bytes += sum(kept.nbytes for kept in self._chunks[index].values() if isinstance(kept, np.ndarray))
-        chunk, self._chunks[index] = self.read(index), {}
+        chunk = self.read(index)
+        if not isinstance(self._chunks[index], Future):
+            self._room_bytes += _size_bytes(chunk)
+        self._chunks[index] = {}
         return chunk
 
     def column(self, name: str) -> Iterator[Array]:
-        return (self._load(chunk[name]) for chunk in self._chunks)
+        return (self.read(index, (name,))[name] for index in range(len(self)))
+
+    def flush(self) -> None:
+        """Wait for the last write, and raise its error if it had one."""
+        if self._last_write:
+            self._last_write.result()
 
     def clear(self) -> None:
         self._chunks.clear()
-        if self._file:
-            self._file.close()
-            self._file = None
+        self._file = self._last_write = None
 
     def __len__(self) -> int:
         return len(self._chunks)
@@ -74,25 +112,19 @@ class Spool:
     def __iter__(self) -> Iterator[Columns]:
         return (self.read(index) for index in range(len(self)))
 
-    def __del__(self) -> None:
-        self.clear()
+    def _spill(self, columns: Columns, places: dict[str, _Place]) -> Future[dict[str, _Place]]:
+        self.flush()
+        self._file = self._file or _File()
+        if _size_bytes(columns) < _WRITE_BEHIND_BYTES:
+            places = self._file.write(columns, places)
+            self._last_write = Future()
+            self._last_write.set_result(places)
+        else:
+            writer = ThreadPoolExecutor(1, "sysprof-spool")
+            self._last_write = writer.submit(self._file.write, dict(columns), places)
+            writer.shutdown(wait=False)
+        return self._last_write
 
-    def _spill(self, column: Array, replaced: "Array | _Spilled | None" = None) -> _Spilled:
-        with self._lock:
-            self._file = self._file or tempfile.TemporaryFile(prefix="sysprof-")  # noqa: SIM115
-            if isinstance(replaced, _Spilled) and column.nbytes <= replaced.size_bytes:
-                position = self._file.seek(replaced.position)
-            else:
-                position = self._file.seek(0, os.SEEK_END)
-            self._file.write(np.ascontiguousarray(column).reshape(-1).view(np.uint8).data)
-        return _Spilled(position, column.nbytes, column.dtype, column.shape)
 
-    def _load(self, column: Array | _Spilled) -> Array:
-        if not isinstance(column, _Spilled):
-            return column
-        values = np.empty(column.shape, column.dtype)
-        with self._lock:
-            assert self._file
-            self._file.seek(column.position)
-            self._file.readinto(values.reshape(-1).view(np.uint8).data)  # type: ignore[attr-defined]
-        return values
+def _size_bytes(chunk: Columns) -> int:
+    return sum(column.nbytes for column in chunk.values())

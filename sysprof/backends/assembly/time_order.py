@@ -50,6 +50,7 @@ class TimeOrder:
         with closing(one_ahead(self._parts_of_windows(chunks))) as ready:
             for parts in ready:
                 windows.append(_merged(parts))
+        windows.spool.flush()
         return windows
 
     def _parts_of_windows(self, chunks: Iterable[Columns]) -> Generator[list[Columns], None, None]:

@@ -38,7 +38,7 @@ class Intervals:
         self._late: list[Columns] = []
 
     def follow(self, switches: Columns, marks: Columns) -> Columns:
-        """The window's rows, for the caller to append to `spool`. Those that are still open are not filled yet."""
+        """The window's rows, for the caller to append to `spool`. Those that are still open are provisional."""
         own_switches, own_marks = Switches(**filled(switches, SWITCH_TYPES)), Marks(**filled(marks, MARK_TYPES))
         events = 2 * len(own_switches.time_ns) + len(own_marks.time_ns)
         late_rows = np.empty(min(events, len(self.threads)), np.int64)
@@ -47,6 +47,10 @@ class Intervals:
             own_switches, own_marks, machine.TRANSITIONS, self._assembly.identities.thread_key_of, self._new_thread,
             self.threads, self._cpus, self._first_rows[-1], Rows(**rows), late_rows,
         )  # fmt: skip
+        # Whatever the memory held would keep a column from being packed small.
+        still_open = self.threads[self.threads["row"] >= self._first_rows[-1]]
+        for name, column in rows.items():
+            column[still_open["row"] - self._first_rows[-1]] = still_open[name]
         self._first_rows.append(self._first_rows[-1] + count)
         late_columns = {name: column[events : events + late].copy() for name, column in rows.items()}
         self._late.append(late_columns | {"row": late_rows[:late].copy()})

@@ -123,6 +123,7 @@ def thread_states_by_range(
         table.spool.update(index, settled)
         starts_ns = settled["start_ns"]
         table.add_extent(int(starts_ns.min(initial=2**62)), int((starts_ns + settled["duration_ns"]).max(initial=-1)))
+    table.spool.flush()
     tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
     return lambda from_ns, to_ns: _described(table.between(from_ns, to_ns), tids)
 
