@@ -1,19 +1,30 @@
 """Who used the CPUs, and when."""
 
+from typing import Literal
+
 import polars as pl
 
 from sysprof.analysis.events import busy_samples, other_event
 from sysprof.analysis.query.buckets import Buckets
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, ratio, total
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, ratio, total
 from sysprof.analysis.query.owners import process_names
+from sysprof.analysis.query.state_pools import pooled_states
 from sysprof.analysis.query.view_cache import recent
-from sysprof.trace.cpu_time import runs, unless_switched
+from sysprof.trace.cpu_time import unless_switched
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 
 
-def top_processes(trace: Trace, *, by: By = "process", event: str | None = None) -> pl.DataFrame:
-    """Processes, threads or process names by CPU time, or by the weight of another event. The busiest first."""
+def top_processes(trace: Trace, *, by: By[Who] = "process", event: str | None = None) -> pl.DataFrame:
+    """Processes, threads or process names by CPU time, or by the weight of another event. The busiest first.
+
+    Args:
+        by: What to give a row each, or None for one row.
+        event: The name of a sampled event to weigh by, in place of CPU time.
+
+    Example:
+        >>> sysprof.analysis.top_processes(trace, by="thread")
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, WHO_WORDS)
     used = cpu_by_identity(view, other_event(view.store, event))
@@ -22,8 +33,19 @@ def top_processes(trace: Trace, *, by: By = "process", event: str | None = None)
     return grouping.ranked(totals.with_columns(share=ratio(size, size.sum())), "share")
 
 
-def cpu_over_time(trace: Trace, *, by: By = None, buckets: int = 100, event: str | None = None) -> pl.DataFrame:
-    """CPU time in each part of the range, and the process that took most of it."""
+def cpu_over_time(
+    trace: Trace, *, by: By[Who | Literal["cpu"]] = None, buckets: int = 100, event: str | None = None
+) -> pl.DataFrame:
+    """CPU time in each part of the range, and the process that took most of it.
+
+    Args:
+        by: What to give a timeline each, or None for one timeline.
+        buckets: The number of equal parts of the range.
+        event: The name of a sampled event to weigh by, in place of CPU time.
+
+    Example:
+        >>> sysprof.analysis.cpu_over_time(trace, by="cpu", buckets=20)
+    """
     view = view_of(trace)
     grouping, parts = Grouping(view, by, ("cpu", *WHO_WORDS)), Buckets(view, buckets)
     event = other_event(view.store, event)
@@ -62,7 +84,7 @@ def cpu_by_identity(view: View, event: str | None = None) -> pl.DataFrame:
         rows = sampled.agg(pl.col("weight").sum(), samples=pl.len().cast(pl.Int64), cpu_ns=pl.col("cpu_ns").sum())
         rows = rows.with_columns(sampled_ns="cpu_ns", estimated_ns="cpu_ns")
         if _is_switched(view, event):
-            ran = runs(view).group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
+            ran = pooled_states(view).filter(state="running").group_by("who_id").agg(cpu_ns=pl.col("duration_ns").sum())
             estimates = rows.with_columns(unless_switched(view), estimated_ns=unless_switched(view))
             rows = pl.concat([estimates, ran], how="diagonal").group_by("who_id").agg(pl.all().sum())
         if not is_timed(view, event):
@@ -78,7 +100,8 @@ def _cells(view: View, event: str | None, parts: Buckets) -> pl.DataFrame:
     cells = sampled.agg(pl.col("cpu_ns", "weight").sum()).collect()
     if not _is_switched(view, event):
         return cells
-    ran = parts.overlaps(runs(view), ["who_id", "cpu"]).rename({"ns": "cpu_ns"})
+    runs = pooled_states(view, parts.table["start_ns"]).filter(state="running")
+    ran = parts.overlaps(runs, ["who_id", "cpu"]).rename({"ns": "cpu_ns"})
     return pl.concat([cells.with_columns(unless_switched(view)), ran], how="diagonal")
 
 

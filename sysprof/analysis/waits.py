@@ -1,10 +1,13 @@
 """What threads did when they were not running."""
 
+from typing import Literal
+
 import polars as pl
 
 from sysprof.analysis.events import was_recorded
 from sysprof.analysis.query.buckets import Buckets
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency, ratio
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, latency, ratio
+from sysprof.analysis.query.state_pools import pooled_states
 from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.schema import STATES
 from sysprof.trace.stack_filters import focused
@@ -15,15 +18,30 @@ STATE_COLUMNS = [f"{state}_ns" for state in STATES]
 _WAITING = ("runnable", "sleeping", "blocked")
 
 
-def state_times(trace: Trace, *, by: By = "thread") -> pl.DataFrame:
-    """The time in each state, and the number of runs on a CPU. Most running first."""
+def state_times(trace: Trace, *, by: By[Who] = "thread") -> pl.DataFrame:
+    """The time in each state, and the number of runs on a CPU. Most running first.
+
+    Args:
+        by: What to give a row each, or None for one row.
+
+    Example:
+        >>> sysprof.analysis.state_times(trace, by="process")
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, WHO_WORDS)
     return grouping.ranked(state_totals(view, grouping), "running_ns", "wait_ns")
 
 
-def states_over_time(trace: Trace, *, by: By = "thread", buckets: int = 100) -> pl.DataFrame:
-    """The time in each state in each part of the range, and the state with the most."""
+def states_over_time(trace: Trace, *, by: By[Who] = "thread", buckets: int = 100) -> pl.DataFrame:
+    """The time in each state in each part of the range, and the state with the most.
+
+    Args:
+        by: What to give a timeline each, or None for one timeline.
+        buckets: The number of equal parts of the range.
+
+    Example:
+        >>> sysprof.analysis.states_over_time(trace, by="process", buckets=20)
+    """
     view = view_of(trace)
     grouping, parts = Grouping(view, by, WHO_WORDS), Buckets(view, buckets)
     cells = grouping.keyed(parts.overlaps(view.scan("thread_states"), ["who_id", "state"]).lazy())
@@ -34,8 +52,17 @@ def states_over_time(trace: Trace, *, by: By = "thread", buckets: int = 100) -> 
     return grouping.named(rows.with_columns(pl.col(STATE_COLUMNS).fill_null(0), state=state))
 
 
-def top_waits(trace: Trace, *, by: By = ("thread", "state", "reason", "stack")) -> pl.DataFrame:
-    """Off-CPU time, and the longest wait of each group. Most time first."""
+def top_waits(
+    trace: Trace, *, by: By[Who | Literal["state", "reason", "stack", "waker"]] = ("thread", "state", "reason", "stack")
+) -> pl.DataFrame:
+    """Off-CPU time, and the longest wait of each group. Most time first.
+
+    Args:
+        by: What to group the waits by. `waker` is the thread that ended a wait.
+
+    Example:
+        >>> sysprof.analysis.top_waits(trace, by=["process", "reason"])
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, ("state", "reason", "stack", "waker", *WHO_WORDS))
     longest = pl.col("max_ns", "max_start_ns").sort_by("max_ns", "max_start_ns", descending=[True, False]).first()
@@ -46,8 +73,15 @@ def top_waits(trace: Trace, *, by: By = ("thread", "state", "reason", "stack")) 
     return grouping.ranked(totals, "wait_ns")
 
 
-def scheduling_delays(trace: Trace, *, by: By = None) -> pl.DataFrame:
-    """How long threads that were ready to run waited for a CPU. Most time first."""
+def scheduling_delays(trace: Trace, *, by: By[Who | Literal["reason"]] = None) -> pl.DataFrame:
+    """How long threads that were ready to run waited for a CPU. Most time first.
+
+    Args:
+        by: What to give a row each, or None for one row.
+
+    Example:
+        >>> sysprof.analysis.scheduling_delays(trace, by="process")
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, ("reason", *WHO_WORDS))
     runnable = view.scan("thread_states").filter(pl.col("state") == "runnable")
@@ -63,13 +97,13 @@ def wait_totals(view: View) -> pl.DataFrame:
     """`waits`, `wait_ns`, `max_ns` and `max_start_ns` by every key that waits have: one pass for many questions."""
 
     def build() -> pl.DataFrame:
-        duration = pl.col("duration_ns")
-        alike = waits(view).group_by("who_id", "state", "reason", "stack_id", "waker_key", "waker_tid")
+        pools = pooled_states(view).filter(pl.col("state").is_in(_WAITING))
+        alike = pools.group_by("who_id", "state", "reason", "stack_id", "waker_key", "waker_tid")
         return alike.agg(
-            waits=pl.len().cast(pl.Int64),
-            wait_ns=duration.sum(),
-            max_ns=duration.max(),
-            max_start_ns=pl.col("start_ns").max_by(duration),
+            waits=pl.col("intervals").sum(),
+            wait_ns=pl.col("duration_ns").sum(),
+            max_ns=pl.col("max_ns").max(),
+            max_start_ns=pl.col("max_start_ns").max_by("max_ns"),
         ).collect()
 
     return recent(view, "wait_totals", None, build)
@@ -79,8 +113,8 @@ def state_totals(view: View, grouping: Grouping) -> pl.DataFrame:
     """The keys, STATE_COLUMNS, `wait_ns` and `runs`."""
 
     def by_identity() -> pl.DataFrame:
-        intervals = view.scan("thread_states").group_by("who_id", "state")
-        return intervals.agg(ns=pl.col("duration_ns").sum(), count=pl.len().cast(pl.Int64)).collect()
+        intervals = pooled_states(view).group_by("who_id", "state")
+        return intervals.agg(ns=pl.col("duration_ns").sum(), count=pl.col("intervals").sum()).collect()
 
     return grouping.totals(
         recent(view, "state_totals", None, by_identity).lazy(),

@@ -96,7 +96,7 @@ def thread_states_by_range(
     """
     survey = Survey(assembly.identities.thread_key_of, assembly.identities.threads.height)
     switches, wakeups = assembly.windows.spool_alike(), assembly.windows.spool_alike()
-    lasts_ns = []
+    lasts_ns: list[int] = []
     with closing(one_ahead(windows)) as coming:
         for switched, woken in coming:
             progress.report("Following threads", min(len(lasts_ns) / len(assembly.windows.spool), 1) / 2)

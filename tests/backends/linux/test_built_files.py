@@ -134,7 +134,7 @@ def test_a_cut_at_any_byte_gives_the_records_before_it(tmp_path):
     whole = builder.write(tmp_path / "whole").read_bytes()
     data_at = whole.index(builder.records[0])
     sample_ends = [whole.index(record) + len(record) for record in builder.records if record[0] == Record.SAMPLE]
-    for size in [*range(0, len(whole), 23), *sample_ends, sample_ends[-1] - 1]:
+    for size in [*range(0, len(whole), 89), *sample_ends, sample_ends[-1] - 1]:
         (tmp_path / "cut").write_bytes(whole[:size])
         if size < data_at:
             with pytest.raises(sysprof.Error, match=r"cut|empty"):

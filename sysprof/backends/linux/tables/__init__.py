@@ -1,5 +1,6 @@
 """The tables that derive from Linux's tracepoints. docs/timelines.md gives the rules."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from sysprof.backends.linux.tables.memory import memory, page_faults
 from sysprof.backends.linux.tables.roles import with_roles
 from sysprof.backends.linux.tables.sockets import network_io, sockets
 from sysprof.backends.linux.tables.thread_states import thread_states
+from sysprof.trace.store import Rows
 
-_BUILDERS = {
+_BUILDERS: dict[str, Callable[[Recorded], Rows]] = {
     "disk_io": disk_io,
     "file_io": file_io,
     "interrupts": interrupts,

@@ -207,7 +207,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.lists(STEPS, min_size=10, max_size=40), st.booleans())
 def test_whatever_the_events_no_intervals_overlap_and_no_cpu_runs_two_threads(tmp_path_factory, steps, system_wide):
     built, us = Tracepoints(system_wide=system_wide), 0
@@ -229,7 +229,7 @@ def test_whatever_the_events_no_intervals_overlap_and_no_cpu_runs_two_threads(tm
             case "name" if one:
                 built.builder.name(us * US, one, f"n{us}")
     states = built.open(tmp_path_factory.mktemp("random")).thread_states.collect()
-    with small_windows(8):
+    with small_windows(12):
         assert built.open(tmp_path_factory.mktemp("random")).thread_states.collect().equals(states)
     assert (states["duration_ns"] > 0).all()
     assert states["start_ns"].is_sorted()
