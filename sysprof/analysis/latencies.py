@@ -1,5 +1,7 @@
 """The slowest rows of any table of spans, and how its latencies spread over time."""
 
+from typing import Literal, TypeAlias
+
 import polars as pl
 
 from sysprof.analysis.query.arguments import check_choice, check_parts
@@ -10,14 +12,23 @@ from sysprof.trace.schema import PUBLIC, conform
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 
+_Of: TypeAlias = Literal["disk_io", "file_io", "calls", "page_faults", "off_cpu"]
 _TABLES = {
     "disk_io": "disk_io", "file_io": "file_io", "calls": "calls", "page_faults": "page_faults",
     "off_cpu": "thread_states",
 }  # fmt: skip
 
 
-def slowest(trace: Trace, *, of: str = "disk_io", count: int = 100) -> pl.DataFrame:
-    """The longest requests, file operations, calls, faults or waits, with the columns of their table."""
+def slowest(trace: Trace, *, of: _Of = "disk_io", count: int = 100) -> pl.DataFrame:
+    """The longest requests, file operations, calls, faults or waits, with the columns of their table.
+
+    Args:
+        of: The table whose rows count. `off_cpu` stands for the waits in `thread_states`.
+        count: The number of rows.
+
+    Example:
+        >>> sysprof.analysis.slowest(trace, of="off_cpu", count=5)
+    """
     view = view_of(trace)
     rows, start = _timed(view, of)
     check_parts("count", count)
@@ -29,8 +40,17 @@ def slowest(trace: Trace, *, of: str = "disk_io", count: int = 100) -> pl.DataFr
     return table.join(wakers, on="waker_key", how="left", maintain_order="left")
 
 
-def latency_heat_map(trace: Trace, *, of: str = "disk_io", buckets: int = 100, bands: int = 10) -> pl.DataFrame:
-    """Counts by when a row began and how long it took. The bands are logarithmic, and span the range's latencies."""
+def latency_heat_map(trace: Trace, *, of: _Of = "disk_io", buckets: int = 100, bands: int = 10) -> pl.DataFrame:
+    """Counts by when a row began and how long it took. The bands are logarithmic, and span the range's latencies.
+
+    Args:
+        of: The table whose rows count. `off_cpu` stands for the waits in `thread_states`.
+        buckets: The number of equal parts of the range.
+        bands: The number of bands of latency.
+
+    Example:
+        >>> sysprof.analysis.latency_heat_map(trace, buckets=20, bands=5)
+    """
     view = view_of(trace)
     (rows, start), parts = _timed(view, of), Buckets(view, buckets)
     check_parts("bands", bands)

@@ -1,5 +1,7 @@
 """Who talked to whom over sockets, and how much."""
 
+from typing import Literal, TypeAlias, get_args
+
 import polars as pl
 
 from sysprof.analysis.events import was_recorded
@@ -10,13 +12,24 @@ from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View, looked_up
 
-_OF_A_SOCKET = ("socket_key", "protocol", "role", "address", "local", "remote", "peer", "peer_key")
-_WORDS = (*_OF_A_SOCKET, "process", "process_name", "cgroup")
+WholeProcess: TypeAlias = Literal["process", "process_name", "cgroup"]
+_OfASocket: TypeAlias = Literal["socket_key", "protocol", "role", "address", "local", "remote", "peer", "peer_key"]
+_Word: TypeAlias = _OfASocket | WholeProcess
+_OF_A_SOCKET = get_args(_OfASocket)
+_WORDS = (*_OF_A_SOCKET, *get_args(WholeProcess))
 _BYTES = ("sent_bytes", "received_bytes")
 
 
-def socket_summary(trace: Trace, *, by: By = ("process", "protocol", "role", "address", "peer")) -> pl.DataFrame:
-    """The number of sockets, their bytes in the range, their retransmits and their median RTT. Most bytes first."""
+def socket_summary(trace: Trace, *, by: By[_Word] = ("process", "protocol", "role", "address", "peer")) -> pl.DataFrame:
+    """The number of sockets, their bytes in the range, their retransmits and their median RTT. Most bytes first.
+
+    Args:
+        by: What to group by: one word, several, or None for a single row.
+            `address` is where the server listens, and `peer` is the name of the process at the other end.
+
+    Example:
+        >>> sysprof.analysis.socket_summary(trace, by=("process", "peer"))
+    """
     view = view_of(trace)
     grouping = Grouping(view, by, _WORDS)
     moved = view.everyone().scan("network_io").group_by("socket_key").agg(pl.col(_BYTES).sum())
@@ -29,14 +42,22 @@ def socket_summary(trace: Trace, *, by: By = ("process", "protocol", "role", "ad
         rows,
         pl.len().alias("sockets"),
         *(total(name).alias(name) for name in (*_BYTES, "retransmits")),
-        pl.col("rtt_ns").quantile(0.5, "equiprobable").cast(pl.Int64),
+        pl.col("rtt_ns").quantile(0.5, "equiprobable").cast(pl.Int64, strict=False),
         _bytes=pl.sum_horizontal(_BYTES).sum(),
     )
     return grouping.ranked(totals, "_bytes", "sockets").drop("_bytes")
 
 
-def network_over_time(trace: Trace, *, by: By = None, buckets: int = 100) -> pl.DataFrame:
-    """The bytes sent and received in each part of the range."""
+def network_over_time(trace: Trace, *, by: By[_Word] = None, buckets: int = 100) -> pl.DataFrame:
+    """The bytes sent and received in each part of the range.
+
+    Args:
+        by: What to group by: one word, several, or None for a single row.
+        buckets: The number of equal parts.
+
+    Example:
+        >>> sysprof.analysis.network_over_time(trace, by="process", buckets=20)
+    """
     view = view_of(trace)
     grouping, parts = Grouping(view, by, _WORDS), Buckets(view, buckets)
     rows = grouping.keyed(_described(view.store, _spread(view, parts)))
@@ -47,10 +68,7 @@ def network_over_time(trace: Trace, *, by: By = None, buckets: int = 100) -> pl.
 
 
 def socket_descriptions(store: Store) -> pl.DataFrame:
-    """For each socket, in the order of their keys: what `by` can ask of it.
-
-    `address` is where the server listens, which its many connections have in common. `peer` is a process's name.
-    """
+    """For each socket, in the order of their keys: what `by` can ask of it."""
 
     def build() -> pl.DataFrame:
         peers = process_names(store).select(peer_key="process_key", peer="process")

@@ -1,10 +1,12 @@
 """Time in system calls, the files and sockets that they were about, and the sizes of reads and writes."""
 
+from typing import Literal, TypeAlias, get_args
+
 import polars as pl
 
 from sysprof.analysis.events import busy_samples, was_recorded
-from sysprof.analysis.network import socket_descriptions
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, latency, ratio, total
+from sysprof.analysis.network import WholeProcess, socket_descriptions
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, latency, ratio, total
 from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.stack_walks import labelled
 from sysprof.trace.store import Store
@@ -12,18 +14,25 @@ from sysprof.trace.system_calls import system_calls_of
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View, looked_up
 
+_OfACall: TypeAlias = Literal["call", "target", "path", "socket_key"]
+_OfAnOperation: TypeAlias = Literal["path", "op", "status", "stack"]
 _ENTRY_AND_EXIT = {"(entry and exit)": r"^(?:entry_SYSCALL\w*|do_syscall_64|el0_svc\w*|KiSystemService\w*)(?:\..*)?$"}
 """The way into the kernel and out again, on which a stack does not show the call."""
 _COUNTERS = ("read_calls", "read_call_bytes", "write_calls", "write_call_bytes")
 
 
-def system_call_summary(trace: Trace, *, by: By = "call") -> pl.DataFrame:
+def system_call_summary(trace: Trace, *, by: By[_OfACall | Who] = "call") -> pl.DataFrame:
     """Sampled CPU time in system calls, and the time spent waiting in them. Most time first.
 
-    The word `target` gives the file, or a socket as "tcp 127.0.0.1:6379 (redis-server)".
+    Args:
+        by: What to group by: one word, several, or None for a single row.
+            `target` is the file, or a socket as in "tcp 127.0.0.1:6379 (redis-server)".
+
+    Example:
+        >>> sysprof.analysis.system_call_summary(trace, by=("call", "target"))
     """
     view = view_of(trace)
-    grouping = Grouping(view, by, ("call", "target", "path", "socket_key", *WHO_WORDS))
+    grouping = Grouping(view, by, (*get_args(_OfACall), *WHO_WORDS))
     rows = recent(view, "system_call_times", None, lambda: _times(view)).lazy()
     target = pl.coalesce("path", looked_up(_socket_labels(view.store), "socket_key"))
     # The median of the sizes that samples and switches found.
@@ -41,10 +50,17 @@ def system_call_summary(trace: Trace, *, by: By = "call") -> pl.DataFrame:
     return grouping.ranked(totals, "total_ns")
 
 
-def read_write_summary(trace: Trace, *, by: By = "process") -> pl.DataFrame:
-    """How many calls read and wrote, and how many bytes. These are counts for the whole recording. Most calls first."""
+def read_write_summary(trace: Trace, *, by: By[WholeProcess] = "process") -> pl.DataFrame:
+    """How many calls read and wrote, and how many bytes. These are counts for the whole recording. Most calls first.
+
+    Args:
+        by: What to group by: one word, several, or None for a single row.
+
+    Example:
+        >>> sysprof.analysis.read_write_summary(trace, by="process_name")
+    """
     view = view_of(trace)
-    grouping = Grouping(view, by, ("process", "process_name", "cgroup"))
+    grouping = Grouping(view, by, get_args(WholeProcess))
     identities = view.store.frame("identities").select("process_key", who_id=pl.int_range(pl.len(), dtype=pl.Int32))
     rows = view.scan("processes").join(identities.lazy().unique("process_key", keep="last"), on="process_key")
     calls = pl.sum_horizontal("read_calls", "write_calls")
@@ -55,10 +71,17 @@ def read_write_summary(trace: Trace, *, by: By = "process") -> pl.DataFrame:
     return grouping.ranked(totals.with_columns(**means), "calls")
 
 
-def file_summary(trace: Trace, *, by: By = ("path", "op")) -> pl.DataFrame:
-    """The traced operations on files: all of them on Windows, and opens and syncs on Linux. Most time first."""
+def file_summary(trace: Trace, *, by: By[_OfAnOperation | Who] = ("path", "op")) -> pl.DataFrame:
+    """The traced operations on files: all of them on Windows, and opens and syncs on Linux. Most time first.
+
+    Args:
+        by: What to group by: one word, several, or None for a single row.
+
+    Example:
+        >>> sysprof.analysis.file_summary(trace, by="op")
+    """
     view = view_of(trace)
-    grouping = Grouping(view, by, ("path", "op", "status", "stack", *WHO_WORDS))
+    grouping = Grouping(view, by, (*get_args(_OfAnOperation), *WHO_WORDS))
     failed = pl.when(pl.col("status").count() > 0).then((pl.col("status") != 0).sum())
     counts = pl.len().alias("operations"), failed.alias("failed"), total("size_bytes").alias("size_bytes")
     return grouping.ranked(grouping.totals(view.scan("file_io"), *counts, *latency()), "total_ns", "operations")

@@ -3,10 +3,12 @@
 import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
+from sysprof.backends.linux.tables.disk_files import stack_labels, with_contents
 from sysprof.backends.linux.tables.tracepoints import (
     HARD_INTERRUPT,
     SOFT_INTERRUPT,
     in_order,
+    key_of,
     losses_before,
     rows_of,
     spelling,
@@ -16,6 +18,13 @@ _SECTOR_BYTES = 512
 _MINOR_BITS = 20
 # Events that run in the submitter, the surest first.
 _SUBMISSIONS = ("block:block_io_start", "block:block_getrq", "block:block_bio_queue", "block:block_rq_insert")
+_OF_EVERY_REQUEST = _SUBMISSIONS[:2]
+# Encryption, the limits of a cgroup, device mapper, software RAID, and the workers that checksum btrfs's writes.
+_FORWARDING = {
+    "forwarder": r"dmcrypt_write|kcryptd_\w+|blk_throtl_dispatch_work_fn|blkg_async_bio_workfn|dm_wq_work|md_thread"
+    r"|process_deferred_bios|run_one_async_done"
+}
+_FORWARDING_THREADS = r"^(?:dmcrypt_write|md\d+_raid)"
 _ISSUE, _REQUEUE, _COMPLETE = range(3)
 _OP = pl.Enum(["read", "write", "flush", "discard", "other"])
 # The parts of a request that completes bit by bit start at different sectors, but the last ends where the whole does.
@@ -39,22 +48,16 @@ def disk_io(recorded: Recorded) -> pl.LazyFrame:
         "Disk requests have no completion, so their latency is null and disk time is too low. They outlasted the "
         "trace, events were lost, or only one command was recorded: completions show in a system-wide recording.",
     )
-    requests = _with_submitters(recorded, requests.sort("event_id"))
+    requests = _with_submitters(recorded, _with_service_times(requests).sort("event_id")).with_columns(
+        offset_bytes=pl.col("start") * _SECTOR_BYTES, size_bytes=pl.col("sectors") * _SECTOR_BYTES
+    )
+    requests = _without_forwarders(recorded, with_contents(recorded, requests))
     devices = requests["dev"].drop_nulls().unique().to_list()
     names_of = {
         dev: recorded.device_names.get(dev) or "{}:{}".format(*divmod(dev, 1 << _MINOR_BITS)) for dev in devices
     }
-    return requests.lazy().select(
-        "duration_ns",
-        "who_id",
-        "stack_id",
-        "op",
-        start_ns="time_ns",
-        start_event_id="event_id",
-        device=pl.col("dev").replace_strict(names_of, default=None, return_dtype=pl.String),
-        offset_bytes=pl.col("start") * _SECTOR_BYTES,
-        size_bytes=pl.col("sectors") * _SECTOR_BYTES,
-    )
+    device = pl.col("dev").replace_strict(names_of, default=None, return_dtype=pl.String)
+    return requests.lazy().with_columns(start_ns="time_ns", start_event_id="event_id", device=device)
 
 
 def _block_events(recorded: Recorded, name: str | None) -> pl.DataFrame | None:
@@ -80,6 +83,7 @@ def _block_events(recorded: Recorded, name: str | None) -> pl.DataFrame | None:
         op=op,
         empty_write=empty_write,
         flushes=pl.col("f_rwbs").str.contains("^F[WF]"),
+        is_metadata=pl.col("f_rwbs").str.contains("M"),
         sectors=sectors,
         start=pl.when(placed).then(sector),
         end=pl.when(placed).then(sector + sectors),
@@ -126,9 +130,18 @@ def _paired(events: pl.DataFrame, *, sees_all: bool) -> pl.DataFrame:
     return requests.with_columns(duration_ns=pl.col("end_ns") - pl.col("time_ns"))
 
 
+def _with_service_times(requests: pl.DataFrame) -> pl.DataFrame:
+    """A disk is taken to work on one request at a time, so these add up to the time for which it was busy."""
+    since_last_completion = pl.col("end_ns").diff().over("dev")
+    service_ns = pl.when(pl.col("duration_ns").is_not_null()).then(
+        pl.min_horizontal("duration_ns", since_last_completion)
+    )
+    return requests.sort("end_ns", "event_id").with_columns(service_ns=service_ns)
+
+
 def _with_submitters(recorded: Recorded, requests: pl.DataFrame) -> pl.DataFrame:
     """Replaces the issuer, which may be a kworker, with the thread that submitted the request."""
-    requests = requests.with_columns(submitted=pl.lit(False))
+    requests = requests.with_columns(submission_id=pl.lit(None, pl.Int64), submitted_ns=pl.lit(None, pl.Int64))
     for name in filter(None, (spelling(recorded, name) for name in _SUBMISSIONS)):
         submissions = _block_events(recorded, name)
         if submissions is None:
@@ -137,19 +150,32 @@ def _with_submitters(recorded: Recorded, requests: pl.DataFrame) -> pl.DataFrame
         # A merge moves one edge of a request, and a flush has no edges.
         for candidates, *edge in ((submissions, "start"), (submissions, "end"), (flushes,)):
             requests = _adopting(requests, candidates, ["dev", "op", *edge])
-    return requests
+    if not any(spelling(recorded, name) for name in _OF_EVERY_REQUEST):
+        return requests
+    # Whoever runs a disk's queue issues what others left in it.
+    return requests.with_columns(pl.when(pl.col("submission_id").is_not_null()).then(pl.col("who_id", "stack_id")))
+
+
+def _without_forwarders(recorded: Recorded, requests: pl.DataFrame) -> pl.DataFrame:
+    """A kernel thread that only passes on the requests of others is not their submitter, and nothing tells who is."""
+    by_stack = stack_labels(recorded.store, requests["stack_id"], _FORWARDING).is_not_null()
+    by_name = key_of(recorded, "thread").str.contains(_FORWARDING_THREADS).fill_null(False)
+    return requests.with_columns(pl.when(~(by_name | by_stack)).then("who_id"))
 
 
 def _adopting(requests: pl.DataFrame, submissions: pl.DataFrame, key: list[str]) -> pl.DataFrame:
     theirs = submissions.drop_nulls([*key, "who_id"])
-    theirs = theirs.select(*key, "event_id", its_id="event_id", its_who="who_id", its_stack="stack_id")
+    theirs = theirs.select(
+        *key, "event_id", its_id="event_id", its_ns="time_ns", its_who="who_id", its_stack="stack_id"
+    )
     rows = requests.join_asof(theirs, on="event_id", by=key, check_sortedness=False)
     # One submission makes one request: the first that follows it.
-    found = pl.col("its_id").is_not_null() & pl.col("its_id").is_first_distinct() & ~pl.col("submitted")
+    found = pl.col("its_id").is_not_null() & pl.col("its_id").is_first_distinct() & pl.col("submission_id").is_null()
     same_thread = pl.col("its_who").eq_missing(pl.col("who_id"))
     stack_id = pl.coalesce("its_stack", pl.when(same_thread).then("stack_id"))
     return rows.with_columns(
         who_id=pl.when(found).then("its_who").otherwise("who_id"),
         stack_id=pl.when(found).then(stack_id).otherwise("stack_id"),
-        submitted=pl.col("submitted") | found,
-    ).drop("its_id", "its_who", "its_stack")
+        submission_id=pl.when(found).then("its_id").otherwise("submission_id"),
+        submitted_ns=pl.when(found).then("its_ns").otherwise("submitted_ns"),
+    ).drop("its_id", "its_ns", "its_who", "its_stack")

@@ -11,12 +11,14 @@ from sysprof.cli.output.terminal import Line
 
 def measure(request: Request) -> Tables:
     trace = request.trace
+    files = analysis.disk_summary(trace, by=("path", "content"))
+    files = files.filter(pl.col("path").is_not_null() | (pl.col("content") != "data"))
     return {
         "total": analysis.disk_summary(trace, by=None),
         "over_time": analysis.disk_over_time(trace, buckets=request.buckets),
         "devices": request.first(analysis.disk_summary(trace, by="device"), 4),
         "processes": request.first(analysis.disk_summary(trace, by="process"), 5),
-        "files": request.first(analysis.disk_summary(trace, by="path").drop_nulls("path"), 5),
+        "files": request.first(files, 5),
     }
 
 
@@ -31,7 +33,7 @@ def lines(request: Request, tables: Tables) -> list[Line]:
         *timeline(request, tables["over_time"]["bytes_per_s"], lambda rate: f"{text.size(rate)}/s"),
         *_traffic(devices, names("Device", devices["device"])),
         *_traffic(processes, who("Process", processes)),
-        *_traffic(files, names("File", files["path"])),
+        *_traffic(files, names("File", files["path"].fill_null("(" + files["content"] + ")"))),
     ]
 
 

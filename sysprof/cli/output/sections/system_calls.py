@@ -9,17 +9,24 @@ from sysprof.cli.output.layout import Column, figures, names
 from sysprof.cli.output.sections.section import Request, Tables, sizes, spaced, times, who
 from sysprof.cli.output.terminal import Line
 
+_LEAST_SHARE = 0.001
+"""Of the range. Every program opens its libraries, in no time worth a line."""
+
 
 def measure(request: Request) -> Tables:
     trace = request.trace
     # By all their time, the calls in which idle threads wait would come first.
     calls = system_calls.system_call_summary(trace).sort("cpu_ns", descending=True, maintain_order=True)
     targets = system_calls.system_call_summary(trace, by=("target", "call")).drop_nulls("target")
+    operations = system_calls.file_summary(trace).drop_nulls("path")
+    if not (request.asked or request.as_json):
+        start_ns, end_ns = request.selection.range_ns
+        operations = operations.filter(pl.col("total_ns") >= _LEAST_SHARE * (end_ns - start_ns))
     return {
         "processes": request.first(system_calls.read_write_summary(trace), 5),
         "calls": request.first(calls, 6),
         "targets": request.first(targets, 6),
-        "file_operations": request.first(system_calls.file_summary(trace).drop_nulls("path"), 5),
+        "file_operations": request.first(operations, 5),
     }
 
 

@@ -36,6 +36,7 @@ def test_flushes_pair_by_device_and_doubled_completions_count_once(tmp_path):
         (10, "rq_issue", "FF", 0, 0, 30),
         (15, "rq_complete", "WS", 0, 0),
         (20, "rq_complete", "FF", NOWHERE, 0),
+        (25, "io_start", "WFS", 100, 8),
         (30, "rq_issue", "WFS", 100, 8),
         (40, "rq_complete", "WFS", 100, 8),
         (50, "rq_complete", "WFS", 100, 0),
@@ -90,7 +91,7 @@ def test_the_submitter_is_blamed_and_never_a_bystander(tmp_path):
     built.block(12, "rq_issue", "W", 300, 8, 30, flags=0x10)
     built.block(13, "rq_complete", "W", 100, 32, 30)
     built.block(14, "rq_issue", "W", 100, 32, 30)
-    assert rows(built.open(tmp_path).disk_io, "tid") == [(10,), (20,), (None,), (30,)]
+    assert rows(built.open(tmp_path).disk_io, "tid") == [(10,), (20,), (None,), (None,)]
 
 
 def test_a_sync_takes_its_path_from_the_open_that_gave_its_descriptor(tmp_path):
