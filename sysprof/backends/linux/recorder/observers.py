@@ -5,13 +5,14 @@ from typing import TypeVar
 
 from sysprof.backends.linux.recorder.cgroups import Cgroups
 from sysprof.backends.linux.recorder.descriptors import Descriptors
+from sysprof.backends.linux.recorder.disk_files import DiskFiles
 from sysprof.backends.linux.recorder.jvm_maps import JvmMaps
 from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.linux.recorder.python_stacks import PythonStacks
 from sysprof.backends.linux.recorder.sockets import Sockets
 from sysprof.backends.linux.recorder.task_counters import TaskCounters
 
-OBSERVERS: list[type[Observer]] = [TaskCounters, Cgroups, PythonStacks, JvmMaps, Descriptors, Sockets]
+OBSERVERS: list[type[Observer]] = [TaskCounters, Cgroups, PythonStacks, JvmMaps, Descriptors, Sockets, DiskFiles]
 
 Answer = TypeVar("Answer")
 
