@@ -130,12 +130,8 @@ class Diagnosis:
         if self.kind == "job":
             is_whole = roots.select(((pl.col("end_ns") <= account.view.end_ns).fill_null(False)).all()).item()
             return f"{name} is a job that took {wall}." if is_whole else f"{name} is judged as a job, over {wall}."
-        requests = account.requests.sort("requests").drop_nulls()
-        served = ""
-        if requests.height and requests["requests"][-1]:
-            served = f", and a request usually took {text.duration(requests['usual_ns'][-1])}"
         calm = "" if is_strained(account) else " It was mostly idle."
-        return f"{name} is a service. Over {wall} it kept busy {busy}{served}.{calm}"
+        return f"{name} is a service. Over {wall} it kept busy {busy}.{calm}"
 
     @cached_property
     def activities(self) -> pl.DataFrame:

@@ -174,7 +174,16 @@ def heaviest(view: View, rows: pl.DataFrame, who_id: str = "who_id") -> Who:
     """The *who* columns of the identity with the most `ns`. They are None if no row has one."""
     totals = rows.drop_nulls(who_id).group_by(who_id).agg(pl.col("ns").sum()).sort(-pl.col("ns"), who_id)
     identities = view.store.frame("identities")
-    return identities.row(totals[who_id][0], named=True) if totals.height else dict.fromkeys(identities.columns)
+    if totals.is_empty():
+        return dict.fromkeys(identities.columns)
+    who = identities.row(totals[who_id][0], named=True)
+    # A thread that the trace shows late has no name in its early rows.
+    names = (
+        identities.filter(pl.col("thread_key").eq_missing(who["thread_key"]))
+        .drop_nulls("process")
+        .select("process", "thread")
+    )
+    return who | names.row(-1, named=True) if who["process"] is None and names.height else who
 
 
 def chief(rows: pl.DataFrame, column: str, weight: str = "ns") -> Any:

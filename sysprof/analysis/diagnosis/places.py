@@ -177,13 +177,15 @@ def _marked_frames(store: Store) -> pl.DataFrame:
     is_library = (
         matches("module", _LIBRARY_MODULE) | matches("path", _LIBRARY_PATH) | matches("function", _LIBRARY_FUNCTION)
     )
+    is_launcher = in_python & matches("path", r"/bin/[^/.]+$")
     marks = {
         "is_user": is_user,
         "is_named": is_named,
         "is_library": is_library,
         "is_python": in_python,
-        "is_own": is_named & ~is_library,
-        "is_own_python": in_python & ~is_library,
+        "is_own": is_named & ~is_library & ~is_launcher,
+        # A launcher such as bin/gunicorn is on every stack, and is no more the user's than what it starts.
+        "is_own_python": in_python & ~is_library & ~is_launcher,
     }
     return store.cached(
         "marked_frames",

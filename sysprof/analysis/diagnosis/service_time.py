@@ -12,6 +12,7 @@ from sysprof.trace.view import View, looked_up
 
 # A command that gets a few requests from outside, such as those of a monitor, is still a job.
 _FEWEST_TAKES = 5
+_LONGEST_GAP_NS = 10_000_000
 _NEXT_PART_NS = 1_000_000
 _STOPPING = (2, 15)  # SIGINT and SIGTERM
 
@@ -62,7 +63,10 @@ def busy_stretches(view: View, lines: Timeline, subject: Subject) -> pl.DataFram
     """
     is_worker = pl.col("thread_key").is_in(lines.workers.implode()) & ~looked_up(runtime_threads(view.store), "who_id")
     rows = lines.intervals.filter(subject.has(), is_worker)
-    idle = rows.filter("is_idle")
+    # Some kernels omit a switch now and then. The short gap that this leaves does not end a request.
+    is_short = pl.col("end_ns") - pl.col("start_ns") < _LONGEST_GAP_NS
+    is_gap = ((pl.col("state") == "unknown") & ~pl.col("is_edge") & is_short).fill_null(False)
+    idle = rows.filter("is_idle", ~is_gap)
     answers = lines.answers.join(rows.select("thread_key").unique(), "thread_key", "semi")
     # A stretch lies between the end of one break and the start of the next.
     breaks = pl.concat(

@@ -34,7 +34,7 @@ def test_an_idle_and_quick_service_has_no_finding():
     diagnosis = diagnose(service(served(1, [(99, run(1))] * 10)))
     assert (diagnosis.kind, diagnosis.findings.height) == ("service", 0)
     assert diagnosis.activities.rows() == [("cpu", 10 * MS, 1.0)]
-    assert "a request usually took 1.00 ms. It was mostly idle." in diagnosis.headline
+    assert "kept busy 1% of one thread. It was mostly idle." in diagnosis.headline
 
 
 def test_a_server_without_clients_is_idle_too():
@@ -149,7 +149,8 @@ def test_a_stall_has_its_time_and_what_filled_it():
     diagnosis = diagnose(stalling(run(200)))
     assert diagnosis.findings.select("cause", "function", "cost_ns").rows() == [("stall", "rebuild", 200 * MS)]
     assert (
-        "stalled once for 200 ms, at 0.370s, where a request usually takes 2.00 ms" in diagnosis.findings["summary"][0]
+        "stalled once for 200 ms, at 0.370s, where it is usually busy for 2.00 ms at a time"
+        in diagnosis.findings["summary"][0]
     )
     assert diagnosis.stalls.select("start_ns", "duration_ns", "function").rows() == [(370 * MS, 200 * MS, "rebuild")]
 

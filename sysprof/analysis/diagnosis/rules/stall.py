@@ -35,7 +35,8 @@ def find(left: Charge) -> Iterator[Finding]:
             which = "the longest at" if stalls.height > _MOST_TIMES else "at"
             how = f"{stalls.height:,} times for up to {longest}, {which} {when}"
         summary = (
-            f"{process_name(worst)} stalled {how}, where a request usually takes {text.duration(worst['usual_ns'])}. "
+            f"{process_name(worst)} stalled {how}, where it is usually busy for "
+            f"{text.duration(worst['usual_ns'])} at a time. "
             f"It was {words}; move that out of the requests' way, or do it in small parts."
         )
         yield replace(charge.finding("stall", summary, place, worst), takes_rows=False)
