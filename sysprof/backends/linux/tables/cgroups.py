@@ -100,10 +100,11 @@ class ControlGroups:
 
     @cached_property
     def _names(self) -> dict[Placement, str]:
-        """A placement is named for the group that limits it, or else for its deepest. Two share a name only if the same
-        limits hold in both.
+        """Of the placements that processes end in. Each is named for the group that limits it, or else for its deepest.
+        Two share a name only if the same limits hold in both, and the one whose paths agree best has the first choice.
         """
-        placements = dict.fromkeys(placement for history in self.histories.values() for _, placement in history)
+        last = dict.fromkeys(history[-1][1] for history in self.histories.values())
+        placements = sorted(last, key=lambda placement: len(set(placement)))
         names: dict[Placement, str] = {}
         limits_of_name: dict[str, dict[str, str]] = {}
         for placement in placements:
@@ -117,28 +118,24 @@ class ControlGroups:
 
     @cached_property
     def _by_name(self) -> dict[str, Placement]:
-        """What to show under each name. An ancestor that sets a limit is shown too, since its use is what counts."""
+        """What to show under each name. Any other group that limited a process is shown too, such as a parent."""
         shown: dict[str, Placement] = {}
         for placement, name in self._names.items():
             # The figures of a group elsewhere in another hierarchy would mislead, unless it sets a limit.
             foreign = [role for role in _READINGS if getattr(placement, role) != name]
             idle = [role for role in foreign if not self.limiting(role, getattr(placement, role))]
             shown.setdefault(name, placement._replace(**dict.fromkeys(idle)))
-        for placement in self._names:
+        for placement in dict.fromkeys(placement for history in self.histories.values() for _, placement in history):
             for path in (*self.limiting("cpu", placement.cpu), *self.limiting("memory", placement.memory)):
-                if path not in placement:
-                    shown.setdefault(
-                        path, Placement(*(path if (role, path) in self.readings else None for role in _READINGS))
-                    )
+                shown.setdefault(path, Placement(**{role: path for role in _READINGS if (role, path) in self.readings}))
         return shown
 
+    def _readings_upwards(self, role: str, path: str | None) -> list[pl.DataFrame]:
+        groups = with_ancestors(path) if path else ()
+        return [self.readings[role, group] for group in groups if (role, group) in self.readings]
+
     def _rows(self, placement: Placement) -> pl.DataFrame:
-        cpu, memory = (
-            [self.readings[role, group] for group in with_ancestors(path) if (role, group) in self.readings]
-            if path
-            else []
-            for role, path in (("cpu", placement.cpu), ("memory", placement.memory))
-        )
+        cpu, memory = self._readings_upwards("cpu", placement.cpu), self._readings_upwards("memory", placement.memory)
         times = pl.concat([pl.Series("time_ns", [0], INT), *(rows["time_ns"] for rows in (*cpu, *memory))]).sort()
         # Of the readings of one sweep, the last stands for all.
         times = times.filter((times.shift(-1) - times).fill_null(_SAME_SWEEP_NS) >= _SAME_SWEEP_NS)

@@ -67,8 +67,9 @@ def limited_group(cleanup, controller, name, limit=None):
     is_v2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
     group = Path("/sys/fs/cgroup", "" if is_v2 else controller, name)
     need(os.access(group.parent, os.W_OK), "a cgroup tree that can be written")
-    group.mkdir()
-    cleanup.callback(group.rmdir)
+    if not group.exists():
+        group.mkdir()
+        cleanup.callback(group.rmdir)
     if limit:
         v1_file = {"cpu": "cpu.cfs_quota_us", "memory": "memory.limit_in_bytes"}[controller]
         (group / (f"{controller}.max" if is_v2 else v1_file)).write_text(str(limit))
@@ -82,10 +83,13 @@ def test_limits_kills_and_calls_agree_with_the_kernels_files(tmp_path):
         parent = limited_group(cleanup, "cpu", name, 10_000)
         child = limited_group(cleanup, "cpu", f"{name}/job.service")
         small = limited_group(cleanup, "memory", f"{name}-small", 16 * MIB)
+        # In v1 a container is moved into one tree after the other.
+        small_cpu = limited_group(cleanup, "cpu", f"{name}-small", 200_000)
         brief = limited_group(cleanup, "cpu", f"{name}-brief", 50_000)
         script = f"""
             sh -c 'echo $$ > {brief}/cgroup.procs'
-            sh -c 'echo $$ > {small}/cgroup.procs; exec "$0" -S -c "b\\"x\\" * 2**30"' {sys.executable}
+            sh -c 'echo $$ > {small_cpu}/cgroup.procs; echo $$ > {small}/cgroup.procs
+                exec "$0" -S -c "b\\"x\\" * 2**30"' {sys.executable}
             echo $$ > {child}/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none
         """
         record_raw(tmp_path / "raw", command=["sh", "-c", script])
@@ -96,7 +100,7 @@ def test_limits_kills_and_calls_agree_with_the_kernels_files(tmp_path):
     job, killed = groups[f"/{name}/job.service"], groups[f"/{name}-small"]
     assert (job["container"], job["cpu_limit"], groups[f"/{name}"]["processes"]) == ("job.service", 0.1, 0)
     assert 0 < job["throttled_ns"] <= throttled_ns < job["throttled_ns"] + 250_000_000  # its exit is throttled too
-    assert (killed["memory_limit_bytes"], killed["oom_kills"]) == (16 * MIB, 1)
+    assert (killed["cpu_limit"], killed["memory_limit_bytes"], killed["oom_kills"]) == (2, 16 * MIB, 1)
     assert groups[f"/{name}-brief"]["cpu_limit"] == 0.5
 
     processes = trace.processes.collect()
