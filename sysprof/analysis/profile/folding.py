@@ -5,7 +5,7 @@ import polars as pl
 
 from sysprof.analysis.profile.call_tree import ROOT, Array, Tree, merged, nearest_marked
 from sysprof.analysis.profile.labels import HIDDEN, Labels
-from sysprof.trace.frame_names import EVALUATION_LOOP, is_python
+from sysprof.trace.frame_names import EVALUATION_LOOP, UNKNOWN, is_python
 from sysprof.trace.stack_filters import StackFilters, frame_matches
 from sysprof.trace.store import Store
 
@@ -46,7 +46,9 @@ def _without_interpreter(store: Store, labels: Labels, tree: Tree) -> tuple[Arra
     """
     python = labels.marks(is_python(store))[tree.labels]
     interpreters = labels.names.filter(pl.col("function").str.contains(EVALUATION_LOOP))["module"]
-    in_interpreter = labels.marks(pl.col("module").is_in(interpreters.implode()))[tree.labels]
+    # An interpreter without frame pointers leaves stray words in a stack, which lie in no module.
+    is_stray = (pl.col("module") == UNKNOWN) & ~pl.col("kernel")
+    in_interpreter = labels.marks(pl.col("module").is_in(interpreters.implode()) | is_stray)[tree.labels]
     is_called_by_python = nearest_marked(tree.parents, python)[tree.parents.clip(ROOT)] != ROOT
     parents = np.where(python & ~is_called_by_python, ROOT, tree.parents)
     return parents, ~(in_interpreter & is_called_by_python)
