@@ -2,16 +2,21 @@
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import answers, scale, tui_latency
-from tests.benchmarks.inputs import CHURN_HZ, Inputs
-from tests.benchmarks.timing import SYSPROF, in_turns, timed
+from tests.benchmarks import answers, memory, scale, tui_latency
+from tests.benchmarks.inputs import CHURN_HZ, MANY_EVENTS, Inputs
+from tests.benchmarks.timing import SYSPROF, in_turns, print_heading, print_row, timed, with_range
 
 STATE_TIMES = "import sys, sysprof; print(sysprof.analysis.state_times(sysprof.open(sys.argv[1])).write_json())"
+TOP_FUNCTIONS = """
+import sys, sysprof
+print(sysprof.open(sys.argv[1]).samples.group_by("function").len().sort("len").collect().write_json())
+"""
 SAMPLES_PER_PROCESS = """
 import json, sys, sysprof
 trace = sysprof.open(sys.argv[1])
@@ -35,12 +40,15 @@ class Benchmark:
     def time(self, *commands):
         return in_turns(commands, self.inputs.folder, self.rounds)
 
-    def row(self, work, peer_name, ours, peer, target, answer, ratio=None):
-        ratio = ratio or peer.seconds / ours.seconds
-        self.misses += ratio < target
-        cells = [work, f"{ours.seconds:.2f} s", f"{ours.peak_mib:,} MiB", peer_name, f"{peer.seconds:.2f} s"]
-        cells += [f"{peer.peak_mib:,} MiB", f"{ratio:.2f}×", f"{target:g}×" + " MISSED" * (ratio < target), answer]
-        print("|", " | ".join(cells), "|", flush=True)
+    def row(self, work, peer_name, ours, peer, target, answer, size_ratio=1):
+        """The speed is the median of each round's own ratio, since the machine's speed drifts between rounds."""
+        ratios = [size_ratio * theirs / mine for mine, theirs in zip(ours.runs_s, peer.runs_s, strict=True)]
+        is_missed = statistics.median(ratios) < target
+        self.misses += is_missed
+        print_row(
+            work, ours.described, f"{ours.peak_mib:,} MiB", peer_name, peer.described, f"{peer.peak_mib:,} MiB",
+            with_range(ratios, "×"), f"{target:g}× MISSED" if is_missed else f"{target:g}×", answer,
+        )  # fmt: skip
 
     def folded(self):
         path, profile = self.inputs.churn(), self.inputs.folder / "profile.json.gz"
@@ -51,34 +59,28 @@ class Benchmark:
         )
         work = "2 M samples to folded stacks"
         self.row(
-            work, "`perf report -g folded`", ours, perf, 5, answers.same_folded_stacks(ours, perf, 10**9 // CHURN_HZ)
+            work, "`perf report -g folded`", ours, perf, 8, answers.same_folded_stacks(ours, perf, 10**9 // CHURN_HZ)
         )
         counted = timed([SYSPROF, "query", path, "--csv", "SELECT count(*) FROM samples"], ours.output)
         answer = answers.same_sample_count(int(counted.text.split()[-1]), profile)
-        self.row("the same", "`samply import`", ours, samply, 4, answer)
+        self.row("the same", "`samply import`", ours, samply, 7, answer)
 
     def functions(self):
         path = self.inputs.churn()
-        ours, perf = self.time(
-            [SYSPROF, "report", path, "--section", "functions", "--no-totals", "--json"],
-            [*PERF_REPORT, "-i", path, "-g", "none"],
-        )
-        self.row(
-            "2 M samples to top functions",
-            "`perf report -g none`",
-            ours,
-            perf,
-            1,
-            answers.same_top_functions(ours, perf),
-        )
+        ours, perf = self.time([sys.executable, "-c", TOP_FUNCTIONS, path], [*PERF_REPORT, "-i", path, "-g", "none"])
+        work = "2 M samples to top functions"
+        self.row(work, "`perf report -g none`", ours, perf, 1.2, answers.same_top_functions(ours, perf))
 
-    def scheduler(self):
-        path = self.inputs.pingpong()
+    def scheduler(self, events=3_000_000, target=0.8):
+        path = self.inputs.pingpong(events)
         ours, perf = self.time(
             [sys.executable, "-c", STATE_TIMES, path], ["perf", "sched", "timehist", "-s", "-i", path]
         )
-        work = "3 M scheduler events to time per thread and state"
-        self.row(work, "`perf sched timehist -s`", ours, perf, 0.4, answers.same_run_times(ours, perf))
+        work = f"{events // 10**6} M scheduler events to time per thread and state"
+        self.row(work, "`perf sched timehist -s`", ours, perf, target, answers.same_run_times(ours, perf))
+
+    def scheduler_large(self):
+        self.scheduler(MANY_EVENTS, 1)
 
     def unwinding(self):
         path = self.inputs.dwarf()
@@ -100,7 +102,7 @@ class Benchmark:
     def built_etl(self):
         part = self.inputs.built_etl((1 << 30) // _DISSECT_SHARE)
         ours, dissect = self._etl_pair(self.inputs.built_etl(1 << 30), part)
-        ratio = json.loads(ours.text)["records"] / ours.seconds / (int(dissect.text) / dissect.seconds)
+        ratio = json.loads(ours.text)["records"] / int(dissect.text)
         ours_on_part = timed([sys.executable, "-c", SAMPLES_PER_PROCESS, part], self.inputs.folder / "output-part")
         answer, peer_name = answers.same_record_count(ours_on_part, dissect), f"dissect.etl on 1/{_DISSECT_SHARE} of it"
         self.row("1 GiB built ETL, in records a second", peer_name, ours, dissect, 50, answer, ratio)
@@ -119,31 +121,38 @@ class Benchmark:
             self.row(f"`report` on {path.name}, saved", "`sysprof import`", ours, importing, 1, "no compiler loaded")
 
 
-ROWS = ("folded", "functions", "scheduler", "unwinding", "real_etl", "built_etl", "help", "saved")
+ROWS = ("folded", "functions", "scheduler", "scheduler_large", "unwinding", "real_etl", "built_etl", "help", "saved")
+TABLES = ("tui", "ranges", "memory", "tui_memory", "recording", "scale")
+_USUAL = (*ROWS, "tui", "ranges")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(ROWS)}, tui, scale; default: all but scale")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(ROWS + TABLES)}; default: up to {_USUAL[-1]}")
     parser.add_argument("--folder", default=Path(tempfile.gettempdir()) / "sysprof-benchmark", help="keeps the inputs")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    benchmark, parts = Benchmark(Inputs(options.folder), options.rounds), options.parts or [*ROWS, "tui"]
-    if unknown := set(parts) - {*ROWS, "tui", "scale"}:
+    inputs, parts = Inputs(options.folder), options.parts or _USUAL
+    benchmark = Benchmark(inputs, options.rounds)
+    if unknown := set(parts) - {*ROWS, *TABLES}:
         parser.error(f"no such part: {', '.join(unknown)}")
     if rows := [part for part in ROWS if part in parts]:
-        print(
-            "| Work | sysprof | Peak | Beside | Its time | Its peak | Speed | Target | Same answer |\n"
-            + "|---" * 9
-            + "|"
-        )
+        print_heading("Work", "sysprof", "Peak", "Beside", "Its time", "Its peak", "Speed", "Target", "Same answer")
     for part in rows:
         getattr(benchmark, part)()
-    for path in (benchmark.inputs.churn(), benchmark.inputs.pingpong()) if "tui" in parts else ():
+    for path in (inputs.churn(), memory.saved(inputs, MANY_EVENTS)) if "tui" in parts else ():
         print(f"\nThe TUI on {path.name}", flush=True)
         subprocess.run([sys.executable, "-m", tui_latency.__name__, path], check=True)
+    if "ranges" in parts:
+        benchmark.misses += memory.of_ranges(inputs, options.rounds)
+    if "memory" in parts:
+        benchmark.misses += memory.of_commands(inputs)
+    if "tui_memory" in parts:
+        benchmark.misses += memory.of_tui(inputs)
+    if "recording" in parts:
+        subprocess.run([sys.executable, "-m", "tests.benchmarks.overhead", "--folder", inputs.folder], check=True)
     if "scale" in parts:
-        scale.print_table(benchmark.inputs)
+        scale.print_table(inputs)
     return int(benchmark.misses > 0)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.needs import CORPUS, WORKLOADS
 
 CHURN_HZ = 20_000
+MANY_EVENTS = 20_000_000
 PLANTED_FLAGS = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"]
 SCHEDULER_EVENTS = ["-e", "sched:sched_switch", "-e", "sched:sched_waking", "-e", "sched:sched_wakeup_new"]
 PYTHON_WORK = """
@@ -42,9 +43,10 @@ class Inputs:
             "churn.data", "-e", "cpu-clock", "-g", "-F", str(CHURN_HZ), "--", self.planted(), "churn", "100"
         )
 
-    def pingpong(self):
-        work = [self.planted(), "pingpong", "600000"]
-        return self.recording("pingpong.data", "-a", "-m", "4096", *SCHEDULER_EVENTS, "--", *work)
+    def pingpong(self, events=3_000_000):
+        """On one CPU and never preempted by a wake-up, a round is two switches and two wake-ups on any machine."""
+        work = ["taskset", "-c", "0", "chrt", "--batch", "0", self.planted(), "pingpong", str(events // 4)]
+        return self.recording(f"pingpong-{events}-events.data", "-a", "-m", "4096", *SCHEDULER_EVENTS, "--", *work)
 
     def dwarf(self):
         options = ["-e", "cpu-clock", "-F", "4000", "--call-graph", "dwarf", "-m", "4096"]

@@ -7,11 +7,10 @@ import numpy as np
 
 from sysprof_parsers.perf.codes import Mode, Record
 from sysprof_parsers.perf.reader import PerfReader
-from tests.benchmarks.timing import SYSPROF, timed
+from tests.benchmarks.timing import SYSPROF, TUI_ON_EVERY_TAB, print_heading, print_row, timed
 from tests.support.perf_builder import ORIGIN_NS, PerfBuilder, chain
 
 CODE = 0x400000
-TUI_ON_EVERY_TAB = "import sys; from tests.benchmarks.tui_latency import measure; measure(sys.argv[1])"
 
 
 def _add_samples(builder, times_ns, pids, frames, cpus=0):
@@ -128,9 +127,9 @@ def print_table(inputs):
         cells = [title]
         for before, after in zip(run(small), run(large), strict=True):
             cells.append(f"{after.seconds:.1f} s ({after.seconds / before.seconds:.1f}×), {after.peak_mib:,} MiB")
-        print("|", " | ".join([*cells, f"{factor}×"]), "|", flush=True)
+        print_row(*cells, f"{factor}×")
 
-    print("\n| Trace | `report` | `import` | `report`, saved | Size |\n" + "|---" * 5 + "|")
+    print_heading("Trace", "`report`", "`import`", "`report`, saved", "Size")
     timed([SYSPROF, "report", inputs.churn()], output)
     for make, size, noun in DIRECTIONS:
         small, large = (

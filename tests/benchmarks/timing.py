@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SYSPROF = Path(sys.executable).with_name("sysprof")
+TUI_ON_EVERY_TAB = "import sys; from tests.benchmarks.tui_latency import measure; measure(sys.argv[1])"
 # A child's peak memory starts from its parent's, so the parent is a bare Python.
 STOPWATCH = """
 import os, sys, time
@@ -22,9 +23,17 @@ sys.exit(bool(status))
 
 @dataclass(frozen=True)
 class Timing:
-    seconds: float
+    runs_s: tuple[float, ...]
     peak_mib: int
     output: Path
+
+    @property
+    def seconds(self):
+        return statistics.median(self.runs_s)
+
+    @property
+    def described(self):
+        return with_range(self.runs_s, " s")
 
     @property
     def text(self):
@@ -39,13 +48,28 @@ def timed(command, output):
     if ended.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{ended.stderr}")
     seconds, peak_kib = ended.stdout.split()
-    return Timing(float(seconds), int(peak_kib) >> 10, output)
+    return Timing((float(seconds),), int(peak_kib) >> 10, output)
 
 
 def in_turns(commands, folder, rounds):
-    """For each command, the median time and the highest peak. An uncounted round warms the page cache and the code."""
+    """For each command, each round's time and the highest peak. An uncounted round warms the page cache and code."""
     runs = [[timed(command, folder / f"output-{at}") for at, command in enumerate(commands)] for _ in range(rounds + 1)]
     return [
-        Timing(statistics.median(run.seconds for run in own), max(run.peak_mib for run in own), own[0].output)
+        Timing(tuple(run.seconds for run in own), max(run.peak_mib for run in own), own[0].output)
         for own in zip(*runs[1:], strict=True)
     ]
+
+
+def with_range(values, unit):
+    """The median, and in brackets the least and the greatest."""
+    return f"{statistics.median(values):.2f}{unit} ({min(values):.2f} to {max(values):.2f})"
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_heading(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
