@@ -59,9 +59,9 @@ def in_tenancies(recorded: Recorded, rows: pl.DataFrame, time: str = "time_ns") 
 def with_meanings(recorded: Recorded, uses: pl.DataFrame, opens: pl.DataFrame) -> pl.DataFrame:
     """Adds the tenancy, and its `path` or `inode`, to rows that have a `time_ns`, a `process_key` and an `fd`.
 
-    A look gives the whole path. Without one, that of the latest of `opens` is taken as the program spelled it.
+    A look gives the whole path. Without one, that of the tenancy's last of `opens` is taken as it was spelled.
     """
-    opens = in_tenancies(recorded, opens).rename({"path": "opened_path"})
+    opens = opens.rename({"path": "opened_path"})
     uses = in_tenancies(recorded, uses).join_asof(opens, on="time_ns", by=TENANCY, check_sortedness=False)
     # Unless closes are recorded, nothing tells how long a look holds.
     are_closes_recorded = recorded.format("syscalls:sys_enter_close") is not None

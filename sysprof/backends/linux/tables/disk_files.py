@@ -4,6 +4,8 @@ import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.descriptor_uses import calls_on_descriptors
+from sysprof.backends.linux.tables.descriptors import with_meanings
+from sysprof.backends.linux.tables.file_io import opened_descriptors
 from sysprof.backends.linux.tables.keyed_notes import keyed_notes
 from sysprof.trace.schema import INT, TEXT, Schema
 from sysprof.trace.stack_walks import labelled
@@ -71,10 +73,14 @@ def _by_calls(recorded: Recorded, requests: pl.DataFrame) -> pl.DataFrame:
     submissions = requests.filter(errands == "own").select(
         "who_id", "stack_id", event_id="submission_id", time_ns="submitted_ns"
     )
-    calls = calls_on_descriptors(recorded, submissions.lazy()) if submissions.height else pl.DataFrame()
-    if calls.is_empty():
+    calls = [
+        calls_on_descriptors(recorded, submissions, window.call_arguments())
+        for window in (recorded.windows() if submissions.height else ())
+    ]
+    if not calls:
         return pl.DataFrame(schema={"submission_id": INT, "call_path": TEXT})
-    return calls.select(submission_id="event_id", call_path="path").unique("submission_id")
+    named = with_meanings(recorded, pl.concat(calls), opened_descriptors(recorded))
+    return named.select(submission_id="event_id", call_path="path").unique("submission_id")
 
 
 def _by_extents(recorded: Recorded, requests: pl.DataFrame) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
-from sysprof.backends.linux.tables.descriptors import as_descriptor, with_meanings
+from sysprof.backends.linux.tables.descriptors import as_descriptor, in_tenancies, with_meanings
 from sysprof.backends.linux.tables.tracepoints import in_order, key_of, losses_before, rows_of
 from sysprof.trace.schema import INT, TEXT
 
@@ -39,11 +39,16 @@ def file_io(recorded: Recorded) -> pl.DataFrame:
 
 
 def opened_descriptors(recorded: Recorded) -> pl.DataFrame:
-    """When a call gave a process a descriptor, and the `path` that the program gave, if it is known."""
-    events = _paired_events(recorded)
-    if events is None:
-        return pl.DataFrame(schema={"time_ns": INT, "process_key": INT, "fd": INT, "path": TEXT})
-    return events.filter("binds", pl.col("result") >= 0).select("time_ns", "process_key", fd="result", path="opened")
+    """When a call gave a process a descriptor, and the `path` that the program gave, if it is known; by tenancy."""
+
+    def build() -> pl.DataFrame:
+        opens = pl.DataFrame(schema={"time_ns": INT, "process_key": INT, "fd": INT, "path": TEXT})
+        if (events := _paired_events(recorded)) is not None:
+            results = events.filter("binds", pl.col("result") >= 0)
+            opens = results.select("time_ns", "process_key", fd="result", path="opened")
+        return in_tenancies(recorded, opens)
+
+    return recorded.store.cached("opened_descriptors", build)
 
 
 def _paired_events(recorded: Recorded) -> pl.DataFrame | None:

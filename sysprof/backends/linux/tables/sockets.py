@@ -131,13 +131,20 @@ def _with_roles(rows: pl.DataFrame) -> pl.DataFrame:
     is_bound_datagram = (pl.col("protocol") != "tcp") & pl.col("local").is_not_null()
     is_unconnected = pl.col("remote").is_null() & pl.col("peer_inode").is_null()
     listens = pl.col("is_listening") | (pl.col("role") == "listening")
-    names = ["protocol", "local"]
-    listeners = rows.filter(listens).group_by(names).agg(listener=pl.when(pl.len() == 1).then(pl.col("inode").first()))
+    # A Unix socket's path reaches into other namespaces.
+    names, scope = ["protocol", "scope", "local"], pl.when(pl.col("protocol") != "unix").then("namespace")
+    rows = rows.with_columns(scope=scope)
+    listeners = (
+        rows.filter(listens)
+        .drop_nulls("local")
+        .group_by(names)
+        .agg(listener=pl.when(pl.len() == 1).then(pl.col("inode").first()))
+    )
     rows = rows.with_columns(is_served=pl.lit(False), listener=pl.lit(None, INT))
     for host in (None, *ANY_HOST):
         address = pl.col("local").str.replace(r"^.*:", f"{host}:") if host else pl.col("local")
-        found = rows.select("protocol", address).join(
-            listeners.with_columns(is_served=True), on=names, how="left", maintain_order="left"
+        found = rows.select("protocol", "scope", address).join(
+            listeners.with_columns(is_served=True), on=names, how="left", nulls_equal=True, maintain_order="left"
         )
         rows = rows.with_columns(
             listener=pl.when("is_served").then("listener").otherwise(found["listener"]),
