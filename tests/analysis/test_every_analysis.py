@@ -150,5 +150,5 @@ def test_a_wrong_keyword_gets_a_clear_error(name, keywords, message):
 
 def test_analyses_and_exports_load_no_compiler():
     modules = "sysprof.analysis, " + ", ".join(f"sysprof.export.{name}" for name in FORMATS)
-    code = f"import sys, {modules}; sys.exit('numba' in sys.modules)"
+    code = f"import sys, {modules}; sys.exit('numba' in sys.modules or 'llvmlite' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -115,7 +115,7 @@ def test_a_disk_request_counts_where_it_starts_and_queues_while_it_lasts():
     assert analysis.disk_summary(trace.between(100, 200), by=None).row(0, named=True) == {
         "requests": 3, "reads": 1, "writes": 1, "read_bytes": 100, "written_bytes": 400, "bytes_per_s": 5e9,
         "iops": 3e7, "queue_depth": 1.1, "total_ns": 60, "p50_ns": 10, "p90_ns": 50, "p99_ns": 50, "max_ns": 50,
-        "unfinished": 1,
+        "unfinished": 1, "service_ns": None,
     }  # fmt: skip
     assert analysis.slowest(trace, count=2)["duration_ns"].to_list() == [150, 50]
 

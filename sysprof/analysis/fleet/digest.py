@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.01
 @dataclass(frozen=True)
 class Digest:
     facts: pl.DataFrame
-    """One row: `hostname`, `start`, `kind`, the totals, `samples` and `losses`."""
+    """One row: where and when, the totals (`duration_ns`, `cpu_ns`, `off_cpu_ns`, `disk_ns`), and what was lost."""
     functions: pl.DataFrame
     """`function`, `module`, `cpu_ns` and `share`."""
     findings: pl.DataFrame

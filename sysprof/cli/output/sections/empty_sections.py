@@ -34,7 +34,8 @@ def lacking_lines(request: Request, empty_sections: list[str]) -> list[Line]:
     lines = []
     if quiet:
         lines += layout.heading("Recorded, but none here", ", ".join(advice.rows for advice in quiet))
-    if lacking:
+    # An imported profile says what it lacks among its problems.
+    if lacking and "profile_only" not in request.selection.problems_so_far()["code"]:
         lines += layout.heading("Not in this trace", "`sysprof record` gets these where it may. Or use:")
         for advice in lacking:
             lines += layout.paragraph(advice.native_command(request.trace.info.os) or "", prefix=f"  {advice.rows:<18}")
