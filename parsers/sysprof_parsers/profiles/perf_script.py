@@ -162,7 +162,7 @@ def _places(texts: pl.Series) -> pl.DataFrame:
         address,
         pl.col("module_offset").str.to_integer(base=16),
         pl.col("line").cast(pl.Int64).replace(0, None),
-        pl.col("file").replace("??", None),
+        pl.col("file").replace(["??", ""], None),
         pl.when(~path.is_in(["inlined", "unknown", "[unknown]"])).then(path),
         function=pl.when(~symbol.is_in(["[unknown]", ""])).then(symbol.str.replace(r"@@?[A-Z][\w.]*$", "")),
         inlined=(path == "inlined").fill_null(False) | pl.col("inlined").is_not_null(),

@@ -25,5 +25,5 @@ FRAME = (
     r"(?:\s+\((?P<path>[/\[].*?|[^\s()]+?)(?:\+0x(?P<module_offset>[0-9a-f]{1,15}))?\))?\s*$"
 )
 """`  55d0c0 main+0x1f (/usr/bin/make)`, with or without the symbol, its offset and the path."""
-SOURCE_LINE = r"^  (?:(?P<file>\S+):(?P<line>\d{1,9})|\S+\[[0-9a-f]+\])(?P<inlined> \(inlined\))?\s*$"
+SOURCE_LINE = r"^  (?:(?P<file>\S*):(?P<line>\d{1,9})|\S+\[[0-9a-f]+\])(?P<inlined> \(inlined\))?\s*$"
 """What `-F +srcline` puts under a frame."""

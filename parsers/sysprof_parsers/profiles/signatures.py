@@ -7,7 +7,8 @@ from sysprof_parsers.profiles import perf_script_lines
 
 _MOST_LINES, _LONGEST_HEADER = 200, 400
 _STACK_LINE = re.compile(r"(\t *[0-9a-f]{1,16}|(?= *[0-9a-f]+\b)[ 0-9a-f]{16,23}[0-9a-f])( \S.*)?")
-_FRAME_WITH_PATH = re.compile(r"\s[0-9a-f]{4,16} \S.* \([/\[].*\)$")
+# Without a stack, the header ends with the address: two spaces and sixteen columns, or else known by its path.
+_LEAF = re.compile(r"\S  [ 0-9a-f]{12,16}[0-9a-f]{4} [^\s\d]|\s[0-9a-f]{4,16} \S.* \([/\[].*\)$")
 _VALUE_TYPE = re.compile(rb"\x08[\x80-\xff]*[\0-\x7f](\x10[\x80-\xff]*[\0-\x7f])?")
 _CONVINCING_FIELDS = 50
 _TEXT_FIELDS, _NUMBER_FIELDS = (1, 2, 3, 4, 5, 6, 11, 13), (7, 8, 9, 10, 12, 13, 14, 15)
@@ -18,7 +19,7 @@ def is_perf_script(head: bytes) -> bool:
     fitting = sum(
         bool(
             _STACK_LINE.fullmatch(line)
-            or _FRAME_WITH_PATH.search(line[:_LONGEST_HEADER])
+            or _LEAF.search(line[:_LONGEST_HEADER])
             or re.match(perf_script_lines.TIMED_HEADER, line[:_LONGEST_HEADER])
         )
         for line in lines
