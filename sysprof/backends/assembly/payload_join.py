@@ -1,9 +1,29 @@
 """Lines up the events' own fields, which are kept in the order of the file, with the events in time order."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
 from sysprof_parsers.columns.arrays import Array
+
+_BLOCK_BITS = 10
+
+
+class RowIndex:
+    """Which chunks of a spool may hold fields of some events, so that a window of time reads no others."""
+
+    def __init__(self) -> None:
+        self._blocks: list[slice] = []
+
+    def add(self, rows: Array) -> None:
+        """The `row` of each record in the spool's next chunk. It is negative for a record that is no event."""
+        first, last = max(int(rows.min(initial=2**31 - 1)), 0), int(rows.max(initial=0))
+        self._blocks.append(slice(first >> _BLOCK_BITS, (last >> _BLOCK_BITS) + 1))
+
+    def chunks_with(self, event_rows: Array, among: Iterable[int]) -> list[int]:
+        is_wanted = np.bincount(event_rows >> _BLOCK_BITS) > 0
+        return [index for index in among if is_wanted[self._blocks[index]].any()]
 
 
 def in_event_order(fields: pl.DataFrame, field_rows: Array, event_rows: Array) -> pl.DataFrame:

@@ -25,7 +25,7 @@ from sysprof_parsers.columns.arrays import Array, Columns
 from sysprof_parsers.columns.prefetch import one_ahead
 
 WINDOW_ROWS = 1 << 19
-IN_MEMORY_WINDOWS = 8
+IN_MEMORY_WINDOWS = 6
 """A trace with more keeps its events in a temporary file."""
 
 _PROBE_STRIDE = 64

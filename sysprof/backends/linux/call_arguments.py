@@ -3,15 +3,16 @@
 import numpy as np
 import polars as pl
 
+from sysprof.backends.assembly.payload_join import RowIndex, in_event_order
 from sysprof.backends.assembly.spool import Spool
 from sysprof.trace.schema import INT, KEY
-from sysprof_parsers.columns.arrays import Int64s
+from sysprof_parsers.columns.arrays import Array, Int64s
 from sysprof_parsers.columns.ranges import numbers_at
 from sysprof_parsers.perf.codes import MODE_MASK, Feature, Mode
 from sysprof_parsers.perf.metadata import Metadata
 from sysprof_parsers.perf.reader import Batch
 
-COLUMNS = tuple(f"argument_{number}" for number in range(4))
+ARGUMENTS = tuple(f"argument_{number}" for number in range(4))
 
 # di, si, dx and r10, and x0 to x3, as each architecture's asm/perf_regs.h numbers them.
 _REGISTERS = {"x86_64": (5, 4, 3, 18), "aarch64": (0, 1, 2, 3), "arm64": (0, 1, 2, 3)}
@@ -21,7 +22,7 @@ _MEMORY_BYTES = 16 << 20
 
 class CallArguments:
     def __init__(self, metadata: Metadata) -> None:
-        self._metadata, self._spool = metadata, Spool(_MEMORY_BYTES)
+        self._metadata, self._spool, self._index = metadata, Spool(_MEMORY_BYTES), RowIndex()
 
     def add(self, batch: Batch, records: Int64s, first_row: int) -> None:
         """`records` are the samples that become the events from `first_row` on."""
@@ -40,10 +41,15 @@ class CallArguments:
                 offsets = (8 * (mask % (1 << register)).bit_count() for register in registers)
                 values = (numbers_at(batch.data, starts[places] + offset, word) for offset in offsets)
                 rows = (first_row + places).astype(np.int32)
-                self._spool.append({"row": rows} | dict(zip(COLUMNS, values, strict=True)))
+                self._index.add(rows)
+                self._spool.append({"row": rows} | dict(zip(ARGUMENTS, values, strict=True)))
 
-    def table(self) -> pl.DataFrame:
-        """`row` and COLUMNS."""
-        return pl.concat(
-            [pl.DataFrame(schema={"row": KEY} | dict.fromkeys(COLUMNS, INT)), *map(pl.DataFrame, self._spool)]
-        )
+    def __bool__(self) -> bool:
+        return len(self._spool) > 0
+
+    def of(self, event_rows: Array) -> pl.DataFrame:
+        """ARGUMENTS for each of these events. They are null for one that has none."""
+        chunks = map(self._spool.read, self._index.chunks_with(event_rows, range(len(self._spool))))
+        none = pl.DataFrame(schema={"row": KEY} | dict.fromkeys(ARGUMENTS, INT))
+        arguments = pl.concat([none, *map(pl.DataFrame, chunks)])
+        return in_event_order(arguments.drop("row"), arguments["row"].to_numpy(), event_rows)

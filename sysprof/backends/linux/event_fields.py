@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from sysprof.backends.assembly.payload_join import RowIndex
 from sysprof.backends.assembly.spool import Spool
 from sysprof_parsers.columns.arrays import Array, Bytes, Columns, starts_of
 from sysprof_parsers.columns.ranges import joined
@@ -14,7 +15,6 @@ from sysprof_parsers.perf.fields import decode_packed
 from sysprof_parsers.perf.record_parts import Extents, Parts
 
 _MEMORY_BYTES = 32 << 20
-_BLOCK_BITS = 10
 _ROWS_WORTH_DECODING = 4096
 
 
@@ -38,8 +38,7 @@ class Payloads:
         self._order = order
         self._spool = Spool(_MEMORY_BYTES)
         self._chunks_of: dict[int, list[int]] = defaultdict(list)
-        self._blocks_of: list[slice] = []
-        """For each chunk, the blocks of event rows that it reaches into."""
+        self._index = RowIndex()
 
     def add(self, type_id: int, plain: Columns, data: Bytes, extents: Extents) -> None:
         """Keep the parts of some records of one type, and the `plain` columns, among which is `row`."""
@@ -48,8 +47,7 @@ class Payloads:
             chunk[f"{part}.bytes"], chunk[f"{part}.sizes"] = joined(data, begins, sizes), sizes.astype(np.uint16)
         self._chunks_of[type_id].append(len(self._spool))
         self._spool.append(chunk)
-        first, last = (max(int(row), 0) for row in (plain["row"].min(initial=2**31 - 1), plain["row"].max(initial=0)))
-        self._blocks_of.append(slice(first >> _BLOCK_BITS, (last >> _BLOCK_BITS) + 1))
+        self._index.add(plain["row"])
 
     def table(
         self, parts_by_type: Mapping[int, Parts], plain: Collection[str], rows: Array | None = None
@@ -70,8 +68,7 @@ class Payloads:
         waiting: list[Columns] = []
         rows, indices = 0, self._chunks_of.get(type_id, [])
         if wanted_rows is not None:
-            is_wanted = np.bincount(wanted_rows >> _BLOCK_BITS) > 0
-            indices = [index for index in indices if is_wanted[self._blocks_of[index]].any()]
+            indices = self._index.chunks_with(wanted_rows, indices)
         for index in indices:
             waiting.append(self._spool.read(index))
             rows += len(waiting[-1]["row"])

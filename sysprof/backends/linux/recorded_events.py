@@ -9,11 +9,12 @@ from polars.io.plugins import register_io_source
 
 from sysprof.backends.assembly.assemble import Assembly
 from sysprof.backends.assembly.payload_join import in_event_order
+from sysprof.backends.linux.call_arguments import ARGUMENTS
 from sysprof.backends.linux.event_fields import only_fields
 from sysprof.backends.linux.event_types import Origin
 from sysprof.backends.linux.first_pass import Collection
 from sysprof.trace.batches import served
-from sysprof.trace.schema import ADDRESS, KEYED, conform
+from sysprof.trace.schema import ADDRESS, INT, KEYED, conform
 from sysprof_parsers.columns.arrays import Array
 from sysprof_parsers.perf.codes import MISC_PREEMPTED, MISC_SWITCH_OUT
 from sysprof_parsers.perf.record_parts import BRANCH_WORDS, Parts
@@ -63,10 +64,12 @@ class Recorded:
 
         An event in an interrupt or a page fault is among them too, and its registers mean nothing.
         """
-        arguments = self._call_arguments.table()
-        indices = self._indices if arguments.height else []
-        events = self.assembly.windows.scan(indices).select("row", "event_id")
-        return events.join(arguments.lazy(), "row", maintain_order="left").drop("row").collect()
+        frames = [pl.DataFrame(schema=dict.fromkeys(("event_id", *ARGUMENTS), INT))]
+        for index in self._indices if self._call_arguments else ():
+            events = self.assembly.windows.read(index, ("row", "event_id"))
+            arguments = self._call_arguments.of(events["row"])
+            frames.append(pl.DataFrame({"event_id": events["event_id"]}).hstack(arguments).drop_nulls())
+        return pl.concat(frames)
 
     def _payload(self, name: str) -> pl.LazyFrame | None:
         """Decoded a window at a time, whenever it is read."""

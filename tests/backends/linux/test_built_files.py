@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -178,8 +179,8 @@ def test_call_arguments_come_from_the_user_registers_of_kernel_samples(tmp_path)
     for mode, abi in ((Mode.USER, 2), (Mode.KERNEL, 1), (Mode.KERNEL, 2)):
         registers = {"abi": abi, "values": [9, 30, 20, 10, 40], "simd": None}
         builder.sample(0, 5, 1, mode=mode, user_registers=registers, chain=chain([0x10]))
-    table = Collection(PerfReader([builder.write(tmp_path / "built")])).call_arguments.table()
-    assert table.rows() == [(2, 10, 20, 30, 40)]
+    table = Collection(PerfReader([builder.write(tmp_path / "built")])).call_arguments.of(np.arange(3))
+    assert table.rows() == [(None,) * 4, (None,) * 4, (10, 20, 30, 40)]
 
 
 def test_guest_samples_are_kept_and_never_get_host_modules(opened):
