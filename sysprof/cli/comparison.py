@@ -71,7 +71,9 @@ class Comparison:
             old, new = self._figures(self.before), self._figures(self.after)
             return {part: across_runs(part, old[part], new[part]) for part in PARTS}
         first, second = self.before.first, self.after.first
-        tables = {part: diff_table(first.trace, second.trace, part=part, event=first.event) for part in PARTS}
+        tables: dict[str, pl.DataFrame] = {
+            part: diff_table(first.trace, second.trace, part=part, event=first.event) for part in PARTS
+        }
         self.before.note_flaws(first)
         self.after.note_flaws(second)
         return tables

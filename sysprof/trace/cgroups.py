@@ -26,7 +26,8 @@ def cgroup_names(store: Store) -> list[str]:
 
 def processes_in(store: Store, names: Iterable[str]) -> pl.Series:
     """The keys of the processes in these groups or below them. A name is a path, or else a container's or a unit's."""
-    groups, paths = containers(store), []
+    groups = containers(store)
+    paths: list[str] = []
     for name in names:
         is_named = (pl.col("container") == name) | (pl.col("cgroup").str.split("/").list.last() == name)
         paths += [name] if name.startswith("/") else groups.filter(is_named)["cgroup"].to_list()

@@ -34,5 +34,5 @@ def change_intervals(before: NDArray[np.float64], after: NDArray[np.float64], *,
         error_rate = 2 * _ERROR_RATE
         if many:
             adjusted = stats.false_discovery_control(np.nan_to_num(test.pvalue, nan=1.0))
-            error_rate = _ERROR_RATE * max(np.count_nonzero(adjusted <= _ERROR_RATE), 1) / len(before)
+            error_rate = _ERROR_RATE * max(int((adjusted <= _ERROR_RATE).sum()), 1) / len(before)
         return Intervals(*test.confidence_interval(1 - error_rate))

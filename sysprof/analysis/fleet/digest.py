@@ -40,7 +40,7 @@ def digest(trace: Trace, event: str | None = None) -> Digest:
         .agg(cpu_ns=total("self_ns"), share=pl.col("self_share").sum(), samples=pl.col("self_samples").sum())
     )
     samples = int(functions["samples"].sum())
-    facts = pl.select(
+    facts = pl.DataFrame().select(
         hostname=pl.lit(trace.info.hostname, TEXT),
         start=pl.lit(trace.info.start, pl.Datetime("us", "UTC")),
         kind=pl.lit(diagnosis.kind, TEXT),

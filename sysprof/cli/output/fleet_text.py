@@ -23,7 +23,7 @@ def fleet_lines(fleet: "Fleet", top: int | None) -> list[Line]:
     facts = [
         text.counted(traces.height, "trace"),
         traces["hostname"].count() and text.counted(traces["hostname"].drop_nulls().n_unique(), "host"),
-        traces["cpu_ns"].count() and f"{text.duration(traces['cpu_ns'].sum())} of CPU",
+        traces["cpu_ns"].count() and f"{text.duration(int(traces['cpu_ns'].sum()))} of CPU",
         fleet.failures.height and f"{fleet.failures.height:,} more not read",
     ]
     return [

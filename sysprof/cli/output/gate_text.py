@@ -47,7 +47,7 @@ def gate_text(sides: Comparison, verdict: "Verdict", limit_percent: float) -> Ga
 
 def _unusable(sides: Comparison) -> dict[str, str]:
     """A run that was cut short, or whose command gave up early, looks faster than it is."""
-    flaws = {}
+    flaws: dict[str, str] = {}
     for side, other in ((sides.before, sides.after), (sides.after, sides.before)):
         # Some commands always end with a status, as a server does that is stopped by a signal.
         if not other.failed_commands:

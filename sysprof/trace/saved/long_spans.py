@@ -20,7 +20,7 @@ def long_spans(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def by_range(rows: pl.LazyFrame, with_the_long: pl.LazyFrame) -> ByRange:
     """`with_the_long` holds at least the long spans of `rows`, in their order. It is read at most once."""
-    long = cache(long_spans(with_the_long).collect)
+    long = cache(lambda: long_spans(with_the_long).collect())
 
     def reaching(from_ns: int | None, _to_ns: int | None) -> pl.LazyFrame:
         if from_ns is None or from_ns <= _LONG_NS:

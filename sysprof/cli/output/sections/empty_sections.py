@@ -7,7 +7,7 @@ from sysprof.cli.commands.info import event_lines
 from sysprof.cli.output import layout
 from sysprof.cli.output.sections.section import Request
 from sysprof.cli.output.terminal import Line
-from sysprof.trace.recording_advice import ADVICE
+from sysprof.trace.recording_advice import ADVICE, Advice
 from sysprof.trace.trace import view_of
 
 _TABLE_OF_SECTION = {"functions": "samples", "waits": "thread_states", "disk": "disk_io", "memory": "memory"}
@@ -27,7 +27,8 @@ def holdings_lines(request: Request) -> list[Line]:
 
 def lacking_lines(request: Request, empty_sections: list[str]) -> list[Line]:
     empty = ["functions" if name == "modules" else name for name in empty_sections]
-    quiet, lacking = [], []
+    quiet: list[Advice] = []
+    lacking: list[Advice] = []
     for section, table in _TABLE_OF_SECTION.items():
         if section in empty:
             (quiet if _is_recorded(request, section) else lacking).append(ADVICE[table])
