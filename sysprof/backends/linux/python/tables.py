@@ -11,7 +11,7 @@ from sysprof.backends.linux.python.readings import RUN_COLUMNS, Readings, read_r
 from sysprof.backends.linux.python.ties import busy_nodes, stretches_of, waiting_nodes
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.keyed_notes import KeyedNotes, keyed_notes
-from sysprof.trace.frame_names import PYTHON_KIND, TRAMPOLINE_PREFIX
+from sysprof.trace.frame_names import PYTHON_KIND, TRAMPOLINE_PREFIX, frame_names
 from sysprof.trace.schema import KEY, KEYED, conform
 from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
@@ -20,6 +20,9 @@ from sysprof.trace.view import View
 # A library's file goes by its path within the folder that it is imported from, and any other by its own name.
 _IN_LIBRARY = r"^.*/(?:site-packages|dist-packages|lib/python[\d.]+t?)/(.+)$"
 _OWN_NAME = r"([^/]+/__(?:init|main)__\.py|[^/]+)$"
+_RUNTIME = r"^(?:(?:lib)?python|lib(?:c|m|pthread)[.-]|ld-|\[)"
+"""The modules that any line of Python may run in: the interpreter, the C library and the vdso."""
+_SYSTEM_CALL = r"^(?:do_syscall_64|invoke_syscall|el0_svc)"
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,6 @@ def layered(native: Store, notes: KeyedNotes) -> Store:
     store.refine("source_lines", lambda rows: _extended(rows, "source_lines", _source_lines(native, readings())))
     store.refine("nodes", lambda rows: _extended(rows, "nodes", stacks().nodes))
     store.refine("events", lambda rows: _with_stack_ids(rows, stacks().of_samples))
-    store.refine("page_faults", lambda rows: _with_stack_ids(rows, stacks().of_samples))
     store.refine("thread_states", lambda rows: _with_stack_ids(rows, stacks().of_waits))
     return store
 
@@ -99,30 +101,41 @@ def _source_lines(native: Store, readings: Readings) -> pl.DataFrame:
 
 
 def _tied(native: Store, changes: pl.DataFrame, process_keys: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The samples and the waits of these processes, each with the `node` of its Python stack or null."""
+    """The CPU samples and the waits of these processes, each with the `node` of its Python stack or null.
+
+    Other samples, such as page faults, get none: a function can cause most of them in too little time to be read.
+    """
     view = View(native).only(pl.col("process_key").is_in(process_keys.implode()))
-    frames, thread_key = native.frame("frames"), view.who("thread_key")[0]
-
-    def user_frames(rows: pl.DataFrame) -> pl.Series:
-        return first_marked(native, rows["stack_id"], ~frames["kernel"])
-
-    samples = (
-        view.events(pl.col("kind") == "sample")
-        .select("event_id", "time_ns", "stack_id", "cpu_ns", thread_key)
-        .collect()
-    )
+    thread_key = view.who("thread_key")[0]
+    samples = view.events(pl.col("primary")).select("event_id", "time_ns", "stack_id", thread_key).collect()
     lasting = view.scan("thread_states").filter(pl.col("duration_ns") > 0)
     states = lasting.select("who_id", "start_ns", "duration_ns", "state", "stack_id", thread_key).collect()
-    states = stretches_of(states.with_columns(place=user_frames(states)), changes)
+    places = first_marked(native, states["stack_id"], ~native.frame("frames")["kernel"])
+    states = stretches_of(states.with_columns(place=places), changes)
     asleep = states.filter("waits", pl.col("state") != "unknown")
     asleep = asleep.join(waiting_nodes(changes, states), on="stretch", how="left")
 
     # A thread that was briefly preempted is still in the code that it ran, so that wait is tied as a sample is.
     preempted = states.filter(~pl.col("waits"), pl.col("state") == "runnable")
-    moments = pl.concat([samples, preempted.rename({"start_ns": "time_ns"})], how="diagonal")
-    nodes = busy_nodes(moments.with_columns(binary=frames["module_key"].gather(user_frames(moments))), changes, states)
+    moments = [
+        samples.with_columns(work=_works(native, samples["stack_id"])),
+        preempted.rename({"start_ns": "time_ns"}),
+    ]
+    nodes = busy_nodes(pl.concat(moments, how="diagonal"), changes, states)
     preempted = preempted.with_columns(node=nodes[samples.height :])
     return samples.with_columns(node=nodes[: samples.height]), pl.concat([asleep, preempted])
+
+
+def _works(native: Store, stack_ids: pl.Series) -> pl.Series:
+    """For each stack: the innermost library on it, else whether it is in a system call or just in the interpreter."""
+    names = frame_names(native)
+    marks = names.select(
+        library=~pl.col("kernel") & ~pl.col("module").str.contains(_RUNTIME),
+        system_call=pl.col("kernel") & pl.col("function").str.contains(_SYSTEM_CALL),
+    )
+    library, system_call = (first_marked(native, stack_ids, marked) for marked in marks)
+    otherwise = pl.when(system_call.is_null()).then(pl.lit("interpreter")).otherwise(pl.lit("system call"))
+    return pl.select(pl.coalesce(names["module"].gather(library), otherwise)).to_series()
 
 
 def _new_stacks(native: Store, readings: Readings, process_keys: pl.Series) -> _NewStacks:
@@ -147,9 +160,7 @@ def _new_stacks(native: Store, readings: Readings, process_keys: pl.Series) -> _
 
 def _count_left_off(native: Store, samples: pl.DataFrame, waits: pl.DataFrame) -> None:
     bare_samples, bare_waits = samples["node"].null_count(), waits.filter(pl.col("node").is_null())
-    # Page faults crowd into start-up, and would make the gap look larger than it is.
-    timed = samples.drop_nulls("cpu_ns")["node"]
-    parts = [f"{text.percent(timed.null_count() / max(len(timed), 1))} of their CPU samples"]
+    parts = [f"{text.percent(bare_samples / max(samples.height, 1))} of their CPU samples"]
     if bare_waits.height:
         share = float(bare_waits["duration_ns"].sum()) / float(waits["duration_ns"].sum())
         parts.append(f"{text.percent(share)} of their waiting time")

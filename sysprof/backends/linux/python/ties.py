@@ -7,7 +7,8 @@ whether a reading caught it computing or waiting. Mixing the two would charge CP
     readings     A      B     C      D   (D)                 (D) found no change, and left no mark
 
 A sample takes a reading that caught its thread computing, the nearest in that thread's own busy time. Each reading so
-stands for the busy time around it, as in any sampling profiler, and totals hold however short the functions are.
+stands for the busy time around it, as in any sampling profiler, and totals hold however short the functions are. But
+it never takes a passing line that its native stack contradicts: a sample in zlib needs a line that was seen to call it.
 
 A wait has one stack from start to end, so it takes only a stack that it is known to have had: a reading fell within
 it, or it was too long for none to have, or it is amid many waits of its kind that all showed the same function.
@@ -28,6 +29,10 @@ _REACH_PERIODS = 3
 _LATENESS_PERIODS = 0.7
 """The median time from a change of stack to the reading that sees it: ln 2."""
 
+_LEAST_WORK_SHARE = 0.2
+"""A line is known to do a kind of work if so much of the evidence says so."""
+_LEAST_DISTANCE_NS = 200_000
+"""Closer than this to a reading, one sample is as good a witness as another."""
 _ANYWHERE = -1
 """The `place` of every preemption, since those come at any instruction."""
 
@@ -54,25 +59,46 @@ def stretches_of(states: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
 
 
 def busy_nodes(moments: pl.DataFrame, changes: pl.DataFrame, states: pl.DataFrame) -> pl.Series:
-    """The Python stack, or null, for each `thread_key` and `time_ns` at which the thread was busy in a `binary`."""
-    waits = _waits(states)
-    moments = moments.select("thread_key", "time_ns", "binary", busy_ns=_busy_clock(moments, "time_ns", waits))
-    readings = _as_of(_busy_readings(changes, waits), moments.drop("time_ns"), "busy_ns", "nearest")
-    following = pl.col("node", "binary", "busy_ns").shift(-1).over("thread_key").name.prefix("next_")
-    readings = readings.with_columns(following).rename({"binary": "own_binary"})
-    lateness_ns = (_LATENESS_PERIODS * _PERIOD).cast(pl.Int64)
-    earlier = pl.col("node", "own_binary").shift().over("thread_key").name.prefix("last_")
-    readings = readings.with_columns(earlier, read_ns="busy_ns", busy_ns=pl.col("busy_ns") - lateness_ns)
-    found = _as_of(moments, readings, "busy_ns")
+    """The Python stack, or null, for each `thread_key` and `time_ns` at which the thread was busy.
 
-    # Between two readings, the binary that ran tells better than the clock on which side of the change a moment is.
-    busy_ns, binary, reach_ns = pl.col("busy_ns"), pl.col("binary"), _REACH_PERIODS * _PERIOD
-    differs = binary != pl.col("own_binary")
-    fits_last = differs & (binary == pl.col("last_own_binary")) & (busy_ns < pl.col("read_ns"))
-    fits_next = differs & (binary == pl.col("next_binary")) & (busy_ns > pl.col("next_busy_ns") - reach_ns)
-    believed = busy_ns <= pl.col("busy_until_ns") + reach_ns
-    node = pl.when(fits_last).then("last_node").when(fits_next).then("next_node").when(believed).then("node")
+    `work` tells apart what a sample's native stack was doing, such as the library that it was in. It may be null.
+    """
+    waits = _waits(states)
+    moments = moments.select("thread_key", "time_ns", "work", busy_ns=_busy_clock(moments, "time_ns", waits))
+    readings = _busy_readings(changes, waits)
+    works = _works_of_lines(readings, moments.drop_nulls("work")).with_columns(fits=True)
+    lateness_ns = (_LATENESS_PERIODS * _PERIOD).cast(pl.Int64)
+    found = _as_of(moments, readings.with_columns(pl.col("busy_ns") - lateness_ns), "busy_ns")
+    found = found.join(works, on=["line_key", "work"], how="left", maintain_order="left")
+
+    # Where the nearest reading's line is not known to do such work, the nearest whose line is takes its place.
+    fitting = readings.join(works, on="line_key").select(
+        "thread_key", "work", "busy_ns", fitting_node="node", from_ns="busy_ns", until_ns="busy_until_ns"
+    )
+    before = _as_of(moments, fitting, "busy_ns", "backward", "work")
+    after = _as_of(moments, fitting, "busy_ns", "forward", "work")
+    gap_before_ns, gap_after_ns = moments["busy_ns"] - before["until_ns"], after["from_ns"] - moments["busy_ns"]
+    is_before = (gap_before_ns <= gap_after_ns).fill_null(gap_after_ns.is_null())
+    found = found.with_columns(
+        fitting_node=before["fitting_node"].zip_with(is_before, after["fitting_node"]),
+        gap_ns=gap_before_ns.zip_with(is_before, gap_after_ns),
+    )
+    is_believed = pl.col("busy_ns") <= pl.col("busy_until_ns") + _REACH_PERIODS * _PERIOD
+    node = pl.coalesce(
+        pl.when(is_believed & (pl.col("fits") | pl.col("work").is_null())).then("node"),
+        pl.when(pl.col("gap_ns") <= _REACH_PERIODS * _PERIOD).then("fitting_node"),
+        pl.when(is_believed & pl.col("is_steady")).then("node"),
+    )
     return found.select(pl.when(pl.col("time_ns") <= pl.col("run_end_ns")).then(node)).to_series()
+
+
+def _works_of_lines(readings: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
+    """Pairs of `line_key` and `work`. The sample next to a reading is a witness, and a better one the closer it is."""
+    witnesses = samples.select("thread_key", "work", "busy_ns", sampled_ns="busy_ns")
+    pairs = _as_of(readings, witnesses, "busy_ns", "nearest").drop_nulls("work")
+    distance_ns = (pl.col("busy_ns") - pl.col("sampled_ns")).abs() + _LEAST_DISTANCE_NS
+    votes = pairs.group_by("line_key", "work").agg(votes=(1 / distance_ns.cast(pl.Float64) ** 2).sum())
+    return votes.filter(pl.col("votes") >= _LEAST_WORK_SHARE * pl.col("votes").sum().over("line_key")).drop("votes")
 
 
 def _busy_readings(changes: pl.DataFrame, waits: pl.DataFrame) -> pl.DataFrame:
@@ -89,14 +115,15 @@ def _busy_readings(changes: pl.DataFrame, waits: pl.DataFrame) -> pl.DataFrame:
         return pl.col(f"busy_{end}") - pl.col(f"busy_{start}") == pl.col(end) - pl.col(start)
 
     held_ns, surely_read_ns = pl.col("busy_until_ns") - pl.col("busy_time_ns"), _SURELY_READ_PERIODS * _PERIOD
-    changes = changes.with_columns(surely=is_busy("earliest_ns", "latest_ns") | (held_ns >= surely_read_ns))
+    changes = changes.with_columns(
+        surely=is_busy("earliest_ns", "latest_ns") | (held_ns >= surely_read_ns),
+        is_steady=held_ns.sum().over("thread_key", "run", "visit") >= surely_read_ns,
+    )
     # Leaving out all readings near a wait would slight the code that runs there. One counts if it is likely to have
     # come in busy time, and its line or function is known to compute.
-    computes = pl.col("surely").any().over("line_key") | (
-        held_ns.sum().over("thread_key", "run", "visit") >= surely_read_ns
-    )
+    computes = pl.col("surely").any().over("line_key") | pl.col("is_steady")
     usable = pl.col("surely") | (is_busy("time_ns", "just_after_ns") & computes) | ~pl.col("with_waits")
-    columns = "thread_key", "node", "period_ns", "run_end_ns", "busy_until_ns"
+    columns = "thread_key", "node", "line_key", "is_steady", "period_ns", "run_end_ns", "busy_until_ns"
     return changes.filter(usable).select(*columns, busy_ns="busy_time_ns")
 
 
@@ -154,9 +181,13 @@ def _busy_clock(rows: pl.DataFrame, column: str, waits: pl.DataFrame) -> pl.Seri
 
 
 def _as_of(
-    rows: pl.DataFrame, others: pl.DataFrame, column: str, strategy: Literal["backward", "nearest"] = "backward"
+    rows: pl.DataFrame,
+    others: pl.DataFrame,
+    column: str,
+    way: Literal["backward", "forward", "nearest"] = "backward",
+    *same: str,
 ) -> pl.DataFrame:
-    """`rows` in their order, each with the last of its thread's `others` that is not after it, or the nearest."""
+    """`rows` in their order, each with the nearest of its thread's `others`: by default, the last not after it."""
     numbered, others = rows.with_row_index("_order").sort(column), others.sort(column, maintain_order=True)
-    joined = numbered.join_asof(others, on=column, by="thread_key", strategy=strategy, check_sortedness=False)
+    joined = numbered.join_asof(others, on=column, by=["thread_key", *same], strategy=way, check_sortedness=False)
     return joined.sort("_order").drop("_order")
