@@ -39,7 +39,7 @@ def disk_summary(trace: Trace, *, by: By[_Word | Literal["stack"]] = "device") -
     service_ns = pl.col("service_ns").filter("counted").quantile(0.5, "equiprobable").cast(pl.Int64, strict=False)
     figures = *traffic(pl.col("counted")), pl.col("flight_ns").sum(), *latency()
     totals = grouping.totals(rows, *figures, unfinished=unfinished, service_ns=service_ns)
-    rates = _rates(pl.lit(view.end_ns - view.start_ns))
+    rates = _rates(pl.lit(view.covered_ns))
     rest = pl.exclude(*grouping.keys, *_COUNTS, "flight_ns")
     return grouping.ranked(totals.select(*grouping.keys, *_COUNTS, *rates, rest), "total_ns", "requests")
 

@@ -19,8 +19,8 @@ from sysprof.backends.linux.recorder.fanotify import ClosedFiles
 from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.recorder.checks import Check
 
-_SURVEY_EVERY_NS = 500_000_000
-_SURVEY_BUDGET_NS, _LAST_BUDGET_NS = 2_000_000, 5_000_000_000
+_SURVEY_EVERY_NS = 1_000_000_000
+_SURVEY_BUDGET_NS, _LAST_BUDGET_NS = 3_000_000, 5_000_000_000
 _MOST_WAITING = 200_000
 _DISK_BYTES = re.compile(rb"^(?:read|write)_bytes: (\d+)", re.MULTILINE)
 _LEASED_INODE = re.compile(rb"(?:LEASE|DELEG) .* \w+:\w+:(\d+) ")
@@ -59,6 +59,8 @@ class DiskFiles(Observer):
         self._files: dict[tuple[int, int], _File] = {}
         """By device and inode."""
         self._soon: dict[Way, None] = {}
+        self._unlisted: dict[int, None] = {}
+        """The processes that have used a disk since their files were listed."""
         self._at_the_end: set[Way] = set()
         self._disk_bytes: dict[int, list[bytes]] = {}
         self._survey_due_ns = 0
@@ -80,7 +82,7 @@ class DiskFiles(Observer):
 
     def ended(self, pid: int) -> None:
         if self._is_on:
-            self._find_open_files(pid)  # at the end of the recording it is still there
+            self._check_disk_use(pid)  # at the end of the recording it is still there
             self._disk_bytes.pop(pid, None)
 
     def sweep(self, family: Collection[int], everyone: Collection[int]) -> None:
@@ -90,7 +92,9 @@ class DiskFiles(Observer):
         if time.monotonic_ns() >= self._survey_due_ns:
             is_first, self._survey_due_ns = not self._survey_due_ns, time.monotonic_ns() + _SURVEY_EVERY_NS
             for pid in everyone:
-                self._find_open_files(pid, only_count=is_first)
+                self._check_disk_use(pid)
+            if is_first:
+                self._unlisted.clear()
             self._look_for(_SURVEY_BUDGET_NS)
 
     def stop(self) -> None:
@@ -98,9 +102,11 @@ class DiskFiles(Observer):
             return
         try:
             self._find_closed_files()
+            self._soon = dict.fromkeys(self._at_the_end) | self._soon
             for file in self._files.values():
                 file.settled_as, self._soon[file.way] = None, None
-            self._soon.update(dict.fromkeys(self._at_the_end))
+            while self._unlisted:
+                self._find_open_files(self._unlisted.popitem()[0])
             self._look_for(_LAST_BUDGET_NS)
             for (_, inode), file in self._files.items():
                 self._note(inode, file, file.first_seen_ns)
@@ -120,28 +126,31 @@ class DiskFiles(Observer):
             elif len(self._at_the_end) < _MOST_WAITING:
                 self._at_the_end.add(handle)
 
-    def _find_open_files(self, pid: int, only_count: bool = False) -> None:
+    def _check_disk_use(self, pid: int) -> None:
         counts = _DISK_BYTES.findall(procfs.read(f"/proc/{pid}/io"))
-        earlier, self._disk_bytes[pid] = self._disk_bytes.get(pid, [b"0", b"0"]), counts
-        if only_count or not counts or counts == earlier:
-            return
+        if counts and counts != self._disk_bytes.get(pid, [b"0", b"0"]):
+            self._disk_bytes[pid], self._unlisted[pid] = counts, None
+
+    def _find_open_files(self, pid: int) -> None:
         ways = [f"/proc/{pid}/fd/{number}" for number in procfs.numbered(f"/proc/{pid}/fd")]
         ways += {mapping.identity: mapping.ways(pid)[0] for mapping in procfs.file_mappings(pid)}.values()
         self._soon.update(dict.fromkeys((pid, way) for way in ways))
 
     def _look_for(self, budget_ns: int) -> None:
-        """Whatever the budget leaves stays in `_soon`."""
-        if not self._soon:
+        """Whatever the budget leaves stays in `_soon` and `_unlisted`."""
+        if not (self._soon or self._unlisted):
             return
         deadline_ns = time.thread_time_ns() + budget_ns
         # To open a file would break the lease that a file server holds on it. A mount's id may be used again.
         self._leased, self._mounts = set(map(int, _LEASED_INODE.findall(procfs.read_whole("/proc/locks")))), {}
-        for way in list(self._soon):
-            if time.thread_time_ns() > deadline_ns:
-                return
-            del self._soon[way]
-            with suppress(OSError), ExitStack() as descriptors:
-                self._look(way, descriptors)
+        while (self._soon or self._unlisted) and time.thread_time_ns() < deadline_ns:
+            # The newest first: under a flood of files, the oldest are the likeliest to be gone.
+            if self._soon:
+                with suppress(OSError), ExitStack() as descriptors:
+                    self._look(self._soon.popitem()[0], descriptors)
+            else:
+                del self._unlisted[pid := next(iter(self._unlisted))]
+                self._find_open_files(pid)
 
     def _look(self, way: Way, descriptors: ExitStack) -> None:
         """O_PATH touches nothing. A file is really opened only once it is known to be a plain one on a local disk."""

@@ -4,17 +4,24 @@ pyroute2 builds the requests and declares `tcp_info`. Its decoder takes far too 
 answers are unpacked here. The layouts are those of linux/inet_diag.h and linux/unix_diag.h, as pyroute2 has them.
 """
 
-import errno
 import socket
 import struct
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from pyroute2 import netlink
 from pyroute2.netlink import diag
 
 from sysprof.backends.linux.endpoints import SYN_RECV, TIME_WAIT, host_text
-from sysprof.backends.linux.recorder.netlink_socket import ATTRIBUTE, HEADER, NetlinkSocket, encoded, field_layout
+from sysprof.backends.linux.recorder.netlink_socket import (
+    ATTRIBUTE,
+    ERROR,
+    HEADER,
+    NetlinkSocket,
+    encoded,
+    field_layout,
+)
 
 # Family, state, local and remote port, local and remote address, cookie, inode. The ports are big-endian.
 _INET = struct.Struct("=BB2x2s2s16s16s4xQ16xI")
@@ -47,23 +54,24 @@ class Reading(NamedTuple):
     rtt_ns: int | None = None
 
 
-def _request(family: int, protocol: int) -> bytes:
+@cache
+def _request(family: int, protocol: int, states: int) -> bytes:
     if family == socket.AF_UNIX:
         request = diag.unix_diag_req()
-        request.update(udiag_states=diag.SS_ALL, udiag_show=diag.UDIAG_SHOW_NAME | diag.UDIAG_SHOW_PEER)
+        request.update(udiag_states=states, udiag_show=diag.UDIAG_SHOW_NAME | diag.UDIAG_SHOW_PEER)
     else:
         request = diag.inet_diag_req()
-        request.update(idiag_states=_WITH_AN_OWNER, idiag_ext=1 << _INET_DIAG_INFO - 1)
+        request.update(idiag_states=states, idiag_ext=1 << _INET_DIAG_INFO - 1)
     request.update(sdiag_family=family, sdiag_protocol=protocol)
     return encoded(request, diag.SOCK_DIAG_BY_FAMILY, netlink.NLM_F_REQUEST | netlink.NLM_F_DUMP)
 
 
-_REQUESTS = {
-    "tcp": [_request(family, socket.IPPROTO_TCP) for family in (socket.AF_INET, socket.AF_INET6)],
-    "udp": [_request(family, socket.IPPROTO_UDP) for family in (socket.AF_INET, socket.AF_INET6)],
-    "unix": [_request(socket.AF_UNIX, 0)],
+_KINDS = {
+    "tcp": [(socket.AF_INET, socket.IPPROTO_TCP), (socket.AF_INET6, socket.IPPROTO_TCP)],
+    "udp": [(socket.AF_INET, socket.IPPROTO_UDP), (socket.AF_INET6, socket.IPPROTO_UDP)],
+    "unix": [(socket.AF_UNIX, 0)],
 }
-PROTOCOLS = tuple(_REQUESTS)
+PROTOCOLS = tuple(_KINDS)
 
 
 class SockDiag:
@@ -78,11 +86,15 @@ class SockDiag:
             raise
         self._decoded: dict[str, dict[bytes, list[Reading]]] = {protocol: {} for protocol in PROTOCOLS}
 
+    def can_list(self, protocol: str) -> bool:
+        """Each protocol needs its own module of the kernel."""
+        self._queries.send(_request(*_KINDS[protocol][0], 0))
+        return not any(map(_is_refusal, list(self._queries.pending())))
+
     def living(self, protocol: str) -> list[Reading]:
-        """Raises OSError if the kernel lacks the module that lists this protocol's sockets."""
         # Most UDP and Unix sockets never change, so their datagrams come again byte for byte.
         earlier = self._decoded[protocol]
-        datagrams = [data for request in _REQUESTS[protocol] for data in self._dump(request)]
+        datagrams = [data for kind in _KINDS[protocol] for data in self._dump(_request(*kind, _WITH_AN_OWNER))]
         decoded = {data: earlier.get(data) or list(_readings(data, protocol)) for data in datagrams}
         self._decoded[protocol] = decoded
         return [reading for readings in decoded.values() for reading in readings]
@@ -99,10 +111,12 @@ class SockDiag:
     def _dump(self, request: bytes) -> Iterator[bytes]:
         """The kernel fills each datagram as it is read, so the answer is over when none is waiting."""
         self._queries.send(request)
-        for data in self._queries.pending(_DATAGRAM_BYTES):
-            if HEADER.unpack_from(data)[1] == netlink.NLMSG_ERROR:
-                raise OSError(errno.ENOENT, "this kernel cannot list them")
-            yield data
+        return self._queries.pending(_DATAGRAM_BYTES)
+
+
+def _is_refusal(data: bytes) -> bool:
+    """A dump that fails says so in the message that ends it."""
+    return bool(HEADER.unpack_from(data)[1] != diag.SOCK_DIAG_BY_FAMILY and ERROR.unpack_from(data, HEADER.size)[0])
 
 
 def _readings(data: bytes, protocol: str) -> Iterator[Reading]:

@@ -75,10 +75,7 @@ class Sockets(Observer):
 
         with suppress(OSError):
             own = self._namespaces[self._own] = _Namespace(SockDiag(), is_new=False)
-            for protocol in PROTOCOLS:
-                with suppress(OSError):
-                    own.diag.living(protocol)
-                    self._protocols.append(protocol)
+            self._protocols = list(filter(own.diag.can_list, PROTOCOLS))
         lacking = [protocol for protocol in PROTOCOLS if protocol not in self._protocols]
         unlisted = f"The kernel does not list its {', '.join(lacking)} sockets, so they are left out."
         modules = f"Run `sudo modprobe -a {' '.join(f'{protocol}_diag' for protocol in lacking)}`."

@@ -17,7 +17,7 @@ _EXTENT: Schema = {
 # The first that any frame of the submitter's stack meets. A journal's commit writes files' data first, so that is next.
 _CONTENTS = {
     "swap": r"_*swap_(?:writepage|writeout|readpage|read_folio)\w*",
-    "journal": r"xlog_(?:write_iclog|sync)|btrfs_sync_log",
+    "journal": r"xlog_\w+|xfs_log_force\w*|btrfs_sync_log",
     "metadata": r"btree_write\w+|read_extent_buffer_pages\w*|ext4_(?:read_bh\w*|readdir|write_inode)|_*xfs_buf_submit",
     "unknown": r"blkdev_(?:writepages?|readahead|read_folio)",
     "data": r"\w*writepages|write_cache_pages|read_pages|filemap_read_folio|_*iomap_dio_rw|\w*direct_IO\w*",
