@@ -63,7 +63,7 @@ def _advice(charge: Charge, place: Place | None) -> str:
     if place.function is None:
         return "give its symbols with --symbols to see which function to speed up"
     if re.match(EVALUATION_LOOP, place.function):
-        return "that is Python's interpreter, so use `sysprof record`, as root, to see your own functions"
+        return "that is Python's interpreter, so run `sysprof record -p` on it, as root, to see your own functions"
     if place.share >= _HOT_SHARE:
         return "make that function faster, or call it less often"
     return "no function stands out, so look in the flame graph for work to skip, or spread it over more CPUs"
