@@ -105,8 +105,11 @@ class Charge:
             return "The program"
         if self.share_of(pl.col("process_key").eq_missing(self.who["process_key"])) >= _NEARLY_ALL:
             return process_name(self.who)
-        programs = self.rows.group_by("process").agg(pl.col("ns").sum()).sort(-pl.col("ns"), "process")["process"]
-        others = f" and {text.counted(len(programs) - 1, 'other program')}" if len(programs) > 1 else ""
+        named = self.rows.drop_nulls("process") if self.rows["process"].is_not_null().any() else self.rows
+        programs = named.group_by("process").agg(pl.col("ns").sum()).sort(-pl.col("ns"), "process")["process"]
+        # A process has its parent's name until it executes a program, and that moment is no program of its own.
+        count = min(len(programs), len(self.process_keys))
+        others = f" and {text.counted(count - 1, 'other program')}" if count > 1 else ""
         processes = text.counted(len(self.process_keys), "process", "processes")
         return f"{shortened(programs[0] or 'unnamed')}{others} ({processes})"
 

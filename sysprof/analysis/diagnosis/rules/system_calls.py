@@ -1,5 +1,6 @@
 """The subject read or wrote very many times, a few bytes at a time."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -29,7 +30,7 @@ def find(left: Charge) -> Iterator[Finding]:
         if small := _small_calls(charge):
             place = charge.place()
             # The wrapper's name would only repeat the call.
-            place = place if place and place.callee else None
+            place = place if place and place.function and not re.match(_WRAPPER, place.function) else None
             summary = (
                 f"{charge.name} made {' and '.join(small)}{at(place)}, which took {charge.cost}; "
                 "buffer them, or move more bytes with each call."

@@ -3,6 +3,7 @@
 import polars as pl
 
 from sysprof.analysis.diagnosis.stack_labels import frames_with_modules, python_threads, runtime_threads
+from sysprof.trace.frame_names import is_python
 from sysprof.trace.schema import KEY
 from sysprof.trace.stack_walks import first_marked, labelled
 from sysprof.trace.store import Store
@@ -17,12 +18,13 @@ _PRIMITIVES = {
     r"|lock_slow|lock_contended|CriticalSection|SRWLock|ReleaseMutex|ObjectMonitor::(?:[eE]nter|[eE]xit)",
     # Runtimes make their own futex calls through `syscall`, and mostly to park idle workers.
     "hand_over": r"(?i:barrier|notify_(?:one|all)|cond_broadcast)|thread_\w*join|::join\b|futex_unsigned|gomp_|__kmp_"
-    r"|^syscall$|^(?:wait|get|put|result|_worker)$|^py::(?:Condition|Queue|Event|Future)\.",
+    r"|^syscall$",
     "condition": r"(?i:cond(?:ition)?_?(?:var|wait|timedwait|clockwait|signal))|(?:\b|_)(?:un)?[Pp]ark",
     "semaphore": r"sem_(?:post|\w*wait)|PyThread_(?:acquire|release)_lock|PySemaphore",
     # glibc's wait for a condition, a semaphore or a thread. Without frame pointers it is all that a stack shows.
     "shared_wait": r"^_*(?:GI_+)?futex_(?:abstimed|reltimed)?_?wait",
 }
+_PYTHON_QUEUES = r"/(?:threading|queue|concurrent/futures/\w+)\.py$"
 # CPython's default switch interval is 5 ms: a thread that wants the GIL waits that long, and then asks again.
 _GIL_WAIT_NS = (5_000_000, 5_600_000)
 _FEWEST_GIL_TIMEOUTS = 3
@@ -39,7 +41,9 @@ def with_locks(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     labels = [labelled(store, waits[side], _PRIMITIVES, kernel=False) for side in ("stack_id", "wake_stack_id")]
     first = pl.min_horizontal(pl.lit(label.to_physical()).alias(str(side)) for side, label in enumerate(labels))
     waits = waits.with_columns(primitive=looked_up(pl.Series(list(_PRIMITIVES), dtype=labels[0].dtype), first))
-    waits = _with_holders(store, waits.with_columns(is_gil=_is_gil(store)))
+    waits = waits.with_columns(is_gil=_is_gil(store))
+    hands_over = pl.when(_in_python_queue(store, waits)).then(pl.lit("hand_over", labels[0].dtype))
+    waits = _with_holders(store, waits.with_columns(primitive=hands_over.otherwise("primitive")))
 
     primitive, reason = pl.col("primitive"), pl.col("reason")
     on_futex = reason.is_in(["futex", "object"]) & pl.col("target").is_not_null() & ~pl.col("is_gil")
@@ -65,6 +69,14 @@ def with_locks(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     is_sure = between_workers | pl.col("takes_turns") | is_named & (pl.col("holder_was_busy") | (reason == "lock"))
     delays = (is_sure & ~looked_up(runtime_threads(store), "who_id")) | pl.col("is_gil")
     return waits.with_columns(is_lock=is_lock, in_request=pl.col("in_request") | delays.fill_null(False))
+
+
+def _in_python_queue(store: Store, waits: pl.DataFrame) -> pl.Series:
+    """Python builds its conditions, queues and pools on plain locks, so only the innermost Python frame can tell."""
+    frames = frames_with_modules(store)
+    innermost = first_marked(store, waits["stack_id"], frames.select(is_python(store)).to_series())
+    is_queue = frames["path"].str.contains(_PYTHON_QUEUES) | frames["function"].str.contains(_PYTHON_QUEUES)
+    return is_queue.gather(innermost).fill_null(False)
 
 
 def _in_c_library(store: Store, waits: pl.DataFrame) -> pl.Series:
