@@ -19,7 +19,11 @@ def eventful_range(trace: Trace) -> tuple[int, int] | None:
     only some processes, there is none: there an empty stretch is a wait, which may be the very thing to explain.
     """
     view = view_of(trace)
-    if view.store.info.system_wide is False or "command" in view.store.frame("processes")["role"]:
+    if (
+        not trace.info.has_times
+        or trace.info.system_wide is False
+        or "command" in view.store.frame("processes")["role"]
+    ):
         return None
     parts, times = Buckets(view, _BUCKETS), view.scan("events").select("time_ns")
     counts = times.group_by(parts.of(pl.col("time_ns"))).agg(

@@ -9,6 +9,8 @@ from sysprof.analysis.events import other_event
 from sysprof.analysis.query.buckets import Buckets
 from sysprof.analysis.query.groups import ratio
 from sysprof.analysis.query.owners import process_names, thread_names
+from sysprof.analysis.query.state_pools import pooled_states
+from sysprof.trace.schema import PUBLIC, conform
 from sysprof.trace.trace import Trace, view_of
 
 THROTTLED = "throttled"
@@ -46,8 +48,9 @@ def busiest_first(cells: pl.DataFrame) -> pl.DataFrame:
 def thread_cells(trace: Trace, *, buckets: int) -> pl.DataFrame:
     """`thread_key`, `bucket` and `state`: the state that has most of the cell, or THROTTLED or WOKE_BRIEFLY."""
     view = view_of(trace)
-    states = view.scan("thread_states").with_columns(throttled=_IS_THROTTLED)
-    times = Buckets(view, buckets).overlaps(states, ["who_id", "state", "throttled"])
+    parts = Buckets(view, buckets)
+    states = pooled_states(view, parts.table["start_ns"]).with_columns(throttled=_IS_THROTTLED)
+    times = parts.overlaps(states, ["who_id", "state", "throttled"])
     times = times.group_by(*view.who("thread_key"), "bucket", "state", "throttled").agg(pl.col("ns").sum())
     cells = (
         times.sort(-pl.col("ns"), "state")
@@ -64,7 +67,7 @@ def throttled_over_time(trace: Trace, *, buckets: int) -> pl.DataFrame:
     """Each bucket's `throttled_ns`: the time that threads were held back by a CPU quota, summed over the threads."""
     view = view_of(trace)
     parts = Buckets(view, buckets)
-    times = parts.overlaps(view.scan("thread_states").filter(_IS_THROTTLED), [])
+    times = parts.overlaps(pooled_states(view, parts.table["start_ns"]).filter(_IS_THROTTLED), [])
     cells = parts.table.join(times, on="bucket", how="left", maintain_order="left")
     return cells.select(*parts.table.columns, throttled_ns=pl.col("ns").fill_null(0))
 
@@ -72,6 +75,11 @@ def throttled_over_time(trace: Trace, *, buckets: int) -> pl.DataFrame:
 def living_threads(trace: Trace) -> pl.DataFrame:
     """The `thread_key` of each thread whose life touches the range."""
     return view_of(trace).scan("threads").select("thread_key").collect()
+
+
+def interval_count(trace: Trace) -> pl.DataFrame:
+    """How many rows of `thread_states` the range has, of any thread."""
+    return pooled_states(view_of(trace).everyone()).select(pl.col("intervals").sum()).collect()
 
 
 def steps_at(path: pl.DataFrame, times_ns: Sequence[int]) -> pl.DataFrame:
@@ -87,9 +95,13 @@ def leading_interval(trace: Trace, *, start_ns: int, end_ns: int) -> pl.DataFram
 
     It is the longest interval of the state that has most of the cell.
     """
-    start, end = pl.col("start_ns"), pl.col("start_ns") + pl.col("duration_ns")
-    touching = trace.thread_states.filter(start < end_ns, end > start_ns).collect()
-    overlap = end.clip(upper_bound=end_ns) - start.clip(lower_bound=start_ns)
-    leading = touching.top_k(1, by=[overlap.sum().over("state", _IS_THROTTLED), overlap])
-    wakers = thread_names(view_of(trace).store).select(waker_key="thread_key", waker=pl.coalesce("thread", "process"))
+    view, start, end = view_of(trace), pl.col("start_ns"), pl.col("start_ns") + pl.col("duration_ns")
+    parts = pooled_states(view.between(start_ns, end_ns)).collect()
+    longest = parts.top_k(1, by=[pl.col("duration_ns").sum().over("state", _IS_THROTTLED), "max_ns"])
+    inside_ns = longest["max_start_ns"].item() if longest.height else start_ns
+    states = view.store.scan("thread_states", inside_ns, inside_ns + 1).filter(start <= inside_ns, end > inside_ns)
+    leading = conform(
+        view.narrowed(states, "thread_states").with_columns(view.who()), PUBLIC["thread_states"]
+    ).collect()
+    wakers = thread_names(view.store).select(waker_key="thread_key", waker=pl.coalesce("thread", "process"))
     return leading.join(wakers, on="waker_key", how="left")

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sysprof.trace.trace import Trace
 
 MakeScreen = Callable[[], Screen[Any]]
+_OpenedWith = Callable[[str], Mapping[str, object]]
 
 
 class Explorer(BaseApp):
@@ -37,11 +38,11 @@ class Explorer(BaseApp):
         load: "Callable[[str], Trace] | None" = None,
         name: str | None = None,
         first: FirstSelection | None = None,
-        opened_with: Mapping[str, object] | None = None,
+        opened_with: _OpenedWith | None = None,
     ) -> None:
-        """`opened_with` has the keywords with which `sysprof.open` does what `load` does, for the copied code."""
+        """`opened_with` gives the keywords with which `sysprof.open` does what `load` does, for the copied code."""
         super().__init__()
-        self._opened_with = opened_with
+        self._opened_with = opened_with or (lambda _path: {})
         self._path, self._shown_name, self._first = path, name, first or FirstSelection()
         self._load = load or (lambda path: sysprof.open(path))
         self.failure: Exception | None = None
@@ -106,7 +107,7 @@ class Explorer(BaseApp):
             Key("o", self.action_open, title="Open another trace"),
             Key("r", self.action_record, "record", 7, title="Record a new trace"),
         ]
-        return partial(TraceScreen, opened(Source(trace, path, self._opened_with), name, first), keys)
+        return partial(TraceScreen, opened(Source(trace, path, self._opened_with(path)), name, first), keys)
 
     def _ask_again(self, ask: Callable[[Any, str], None], typed: object, error: Exception | None) -> None:
         if error:
@@ -157,7 +158,7 @@ def run(
     load: "Callable[[str], Trace] | None" = None,
     name: str | None = None,
     first: FirstSelection | None = None,
-    opened_with: Mapping[str, object] | None = None,
+    opened_with: _OpenedWith | None = None,
 ) -> None:
     """Explore `path`, or show the start screen. Raises what opening raised."""
     explorer = Explorer(path, load=load, name=name, first=first, opened_with=opened_with)

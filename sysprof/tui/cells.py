@@ -46,7 +46,8 @@ def fit(text: str, width: int, *, right: bool = False, keep_end: bool = False) -
 
 def fit_function(name: str, width: int) -> str:
     """As `fit`, but a long name loses its arguments and namespaces before its own last part."""
-    return fit(shortened(name, width), width, keep_end="+0x" in name)
+    short = shortened(name, width)
+    return fit(short if len(short) <= width else short.removeprefix("…"), width, keep_end="+0x" in name)
 
 
 def swatch(color: str, label: str, palette: Palette) -> Line:

@@ -1,7 +1,6 @@
 """Two traces compared: a red and blue flame graph, and the tables of what changed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from rich.segment import Segment
@@ -189,7 +188,8 @@ class DiffScreen(SelectingScreen):
 
     def __init__(self, pair: Pair, place: Place, processes: ProcessList) -> None:
         tracks = [cpu_track(side, name.title()) for name, side in pair.sides.items()]
-        super().__init__(pair, place, processes, tracks)
+        has_times = all(side.trace.info.has_times for side in pair.sides.values())
+        super().__init__(pair, place, processes, tracks, has_times)
         self._pair = pair
         self.tabs = _tabs(self, place.choice(EVENT))
 
@@ -219,15 +219,3 @@ class Comparison(BaseApp):
 
     def on_mount(self) -> None:
         self.push_screen(DiffScreen(*self._arguments))
-
-
-def run_diff(
-    before: Trace,
-    after: Trace,
-    *,
-    names: tuple[str, str] = ("before", "after"),
-    event: str | None = None,
-    first: FirstSelection | None = None,
-    opened_with: Mapping[str, object] | None = None,
-) -> None:
-    Comparison(before, after, names, replace(first or FirstSelection(), event=event), opened_with).run_in_terminal()

@@ -1,10 +1,12 @@
 """Work off the screen's thread, where a newer request supersedes an older one."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from sysprof import progress
 from sysprof.errors import Error
 
 if TYPE_CHECKING:
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 _WORKER_NAME = "sysprof-worker"
+_SLOW_S = 0.3
 
 
 class Request(NamedTuple):
@@ -19,6 +22,10 @@ class Request(NamedTuple):
 
     fetch: Callable[..., Any]
     arguments: tuple[Hashable, ...] = ()
+
+
+class _SupersededError(Exception):
+    pass
 
 
 class Feed(Generic[Value]):
@@ -30,9 +37,11 @@ class Feed(Generic[Value]):
         self._host, self._arrived = host, arrived
         self._wanted: Request | None = None
         self._answered: Request | None = None
-        self._running = False
+        self._running = self._was_slow = False
         self.held = False
         """While set, no request starts."""
+        self.is_cancellable = False
+        """Whether a request that is no longer wanted ends at its next report of progress, and frees the CPUs."""
 
     @property
     def is_loading(self) -> bool:
@@ -49,8 +58,23 @@ class Feed(Generic[Value]):
             self.value = self.error = self._answered = None
         elif self.is_loading and not self._running and not self.held:
             self._running = True
-            work = partial(request.fetch, self._host.source, *request.arguments)
-            in_background(work, partial(self._finished, request), self._host.soon)
+            in_background(partial(self._run, request), partial(self._finished, request), self._host.soon)
+
+    def _run(self, request: Request) -> Any:
+        def listen(_stage: str, _fraction: float | None) -> None:
+            if self.is_cancellable and request != self._wanted:
+                raise _SupersededError
+
+        if self.is_cancellable and self._was_slow:
+            # Work cannot be ended at once, so slow work waits to see whether another key follows.
+            time.sleep(_SLOW_S)
+            listen("", None)
+        start_s = time.monotonic()
+        try:
+            with progress.listening(listen):
+                return request.fetch(self._host.source, *request.arguments)
+        finally:
+            self._was_slow |= time.monotonic() - start_s > _SLOW_S
 
     def rest(self) -> None:
         """Start nothing more, and drop what is under way."""
@@ -58,7 +82,7 @@ class Feed(Generic[Value]):
 
     def _finished(self, request: Request, value: Value | None, error: Exception | None) -> None:
         self._running = False
-        if request == self._wanted:
+        if request == self._wanted and not isinstance(error, _SupersededError):
             self._answered, self.value, self.error = request, value, error
             self._arrived()
         else:

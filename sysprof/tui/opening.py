@@ -50,4 +50,6 @@ def opened(source: Source, name: str, first: FirstSelection) -> Opened:
         selection = place.selection.around(start_ns, end_ns - start_ns)
         greeting = f"Nearly all events are in these {text.duration(selection.span_ns)}. 0 selects the whole trace."
         place = place.selecting(selection)
+    if contents.profile_note:
+        place = place.showing(TabId.CPU)
     return Opened(source, name, contents, processes, place, greeting)

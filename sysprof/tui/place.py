@@ -33,6 +33,7 @@ class ViewId(Enum):
     FACTS = TabId.OVERVIEW, "Machine and problems"
     EVIDENCE = TabId.OVERVIEW, "Evidence"
     REGIONS = TabId.OVERVIEW, "Regions"
+    REGION_NAMES = TabId.OVERVIEW, "Regions by name"
     CPU_FLAME = TabId.CPU, "Flame graph"
     FUNCTIONS = TabId.CPU, "Functions"
     SOURCE_LINES = TabId.CPU, "Source lines"
@@ -55,6 +56,7 @@ class ViewId(Enum):
     DISK_FILES = TabId.DISK, "Files"
     DISK_REQUESTS = TabId.DISK, "Slowest"
     FILE_OPERATIONS = TabId.DISK, "File operations"
+    FILE_TOTALS = TabId.DISK, "Operations by file"
     PROCESS_TREE = TabId.PROCESSES, "Tree"
     CGROUPS = TabId.PROCESSES, "Cgroups and limits"
     RESIDENT_SIZE = TabId.MEMORY, "Resident size"
@@ -63,9 +65,9 @@ class ViewId(Enum):
     HARD_FAULTS = TabId.MEMORY, "Hard faults"
     EVENT_LIST = TabId.EVENTS, "List"
     EVENT_NAMES = TabId.EVENTS, "By name"
+    CONNECTIONS = TabId.NETWORK, "Connections"
     SOCKETS = TabId.NETWORK, "Sockets"
     NETWORK_PROCESSES = TabId.NETWORK, "Processes"
-    NETWORK_PEERS = TabId.NETWORK, "Peers"
     COLLECTIONS = TabId.DOTNET, "Collections"
     COMPILATIONS = TabId.DOTNET, "JIT"
     ALLOCATIONS = TabId.DOTNET, "Allocations"
@@ -87,8 +89,8 @@ class PaneId(StrEnum):
     THREAD_LANES = "lanes"
     PROCESS_TREE = "tree"
     DISK_REQUESTS = "disk_io"
+    FILE_OPERATIONS = "file_io"
     EVENTS = "events"
-    SOCKETS = "sockets"
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,21 @@ class Equals:
 
 
 @dataclass(frozen=True)
+class Longest:
+    """The longest rows, longest first. This is several times faster than sorting millions."""
+
+    count: int
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.sort("duration_ns", "start_ns", descending=[True, False], nulls_last=True).head(self.count)
+
+    def code(self) -> str:
+        return f'.sort("duration_ns", "start_ns", descending=[True, False], nulls_last=True).head({self.count})'
+
+
+@dataclass(frozen=True)
 class Select:
-    """Sorting millions of rows is several times faster without their text."""
+    """Millions of rows are several times faster to go through without their text."""
 
     columns: tuple[str, ...]
 

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.tui_latency TRACE [--views]
 
 A key is *acknowledged* by the first frame after it. A range is *redrawn* by the frame that has the results of every
-query on the screen but that of Overview's findings, which starts after the others; with those it is *complete*.
+query on the screen but explain's, which starts after the others and is given up at the next key.
 Frames are rendered to escape codes as for a terminal, but written nowhere.
 """
 
@@ -29,8 +29,7 @@ class Latency:
     """The first visit, for the whole trace. That of the first view also builds the tables."""
     key_ms: list[float] = field(default_factory=list)
     redraw_ms: list[float] = field(default_factory=list)
-    complete_ms: list[float] = field(default_factory=list)
-    complete_cpu_ms: list[float] = field(default_factory=list)
+    redraw_cpu_ms: list[float] = field(default_factory=list)
     """Of all threads together. Other load on the machine changes this the least."""
 
 
@@ -54,30 +53,29 @@ def _is_on_screen(screen, panes):
 
 
 async def _timed(user, frame_times_s, key):
-    """Milliseconds until acknowledged, redrawn and complete, and of CPU. None if the key changed nothing."""
+    """Milliseconds until acknowledged and redrawn, and of CPU. None if the key changed nothing."""
     screen, start_s, start_cpu_s = user.app.screen, time.perf_counter(), time.process_time()
     frame_times_s.clear()
     user.send(key)
     await user.drain()
     await user.until(lambda: _is_on_screen(screen, [pane for pane in screen.panes if not pane.goes_last]))
     redrawn_s = time.perf_counter()
-    await user.until(lambda: _is_on_screen(screen, screen.panes))
     if not frame_times_s:
         return None
-    ends_s = frame_times_s[0], redrawn_s, time.perf_counter()
+    ends_s = frame_times_s[0], redrawn_s
     return [(end_s - start_s) * 1000 for end_s in ends_s] + [(time.process_time() - start_cpu_s) * 1000]
 
 
 async def _measure(trace, size):
     results, start_s = [], time.perf_counter()
-    async with exploring(trace, size) as user:
+    async with exploring(trace, size, waits_for_findings=False) as user:
         opening_ms = (time.perf_counter() - start_s) * 1000
         frames, screen = _note_frames(user.app), user.app.screen
         for number, tab in enumerate(screen.tabs, 1):
             for index, view in enumerate(() if tab.is_empty else tab.views):
                 latency = Latency(tab.title, view.title, opening_ms)
                 if results:
-                    key_ms, _, latency.first_ms, _ = await _timed(user, frames, "v" if index else str(number))
+                    key_ms, latency.first_ms, _ = await _timed(user, frames, "v" if index else str(number))
                     latency.key_ms.append(key_ms)
                 # Ranges of its own, so that no view profits from the queries of the one before.
                 screen.go(screen.place.selecting(screen.place.selection.between(1000 * (len(results) + 1), None)))
@@ -87,8 +85,7 @@ async def _measure(trace, size):
                         latency.key_ms.append(timed[0])
                         if key in RANGE_KEYS:
                             latency.redraw_ms.append(timed[1])
-                            latency.complete_ms.append(timed[2])
-                            latency.complete_cpu_ms.append(timed[3])
+                            latency.redraw_cpu_ms.append(timed[2])
                 await user.press("0")
                 results.append(latency)
     return results
@@ -101,8 +98,12 @@ def measure_views(trace, size=LARGE):
 
 def measure(trace, size=LARGE):
     """For each tab, over all its views: medians and the worst, in milliseconds."""
+    return _by_tab(measure_views(trace, size))
+
+
+def _by_tab(latencies):
     tabs = {}
-    for latency in measure_views(trace, size):
+    for latency in latencies:
         tabs.setdefault(latency.tab, []).append(latency)
     return {tab: _summary(views) for tab, views in tabs.items()}
 
@@ -115,8 +116,7 @@ def _summary(views):
         "key_max_ms": max(keys_ms),
         "redraw_median_ms": statistics.median(redraws_ms),
         "redraw_max_ms": max(redraws_ms),
-        "complete_max_ms": max(ms for view in views for ms in view.complete_ms),
-        "complete_cpu_max_ms": max(ms for view in views for ms in view.complete_cpu_ms),
+        "redraw_cpu_max_ms": max(ms for view in views for ms in view.redraw_cpu_ms),
         "first_visit_ms": max(view.first_ms for view in views),
     }
 
@@ -126,11 +126,10 @@ def main():
     parser.add_argument("trace")
     parser.add_argument("--views", action="store_true", help="a line for each view, not for each tab")
     arguments = parser.parse_args()
-    if arguments.views:
-        figures = {f"{view.tab}: {view.view}": _summary([view]) for view in measure_views(arguments.trace)}
-    else:
-        figures = measure(arguments.trace)
-    titles = "key", "worst", "redraw", "worst", "complete", "its CPU", "first"
+    views = measure_views(arguments.trace)
+    figures = {f"{view.tab}: {view.view}": _summary([view]) for view in views} if arguments.views else _by_tab(views)
+    figures["All"] = _summary(views)
+    titles = "key", "worst", "redraw", "worst", "its CPU", "first"
     print(f"{'ms':32}" + "".join(f"{title:>9}" for title in titles))
     for name, row in figures.items():
         print(f"{name:32}" + "".join(f"{ms:9.0f}" for ms in row.values()))

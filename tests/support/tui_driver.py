@@ -11,6 +11,7 @@ from textual.keys import _character_to_key
 
 from sysprof.tui.app import Explorer
 from sysprof.tui.screens.progress_bar import WaitingScreen
+from sysprof.tui.screens.workbench import Workbench
 from sysprof.tui.widgets.canvas import Canvas
 
 SMALL, LARGE = (80, 24), (160, 48)
@@ -32,21 +33,21 @@ def synchronous(test):
 
 
 @asynccontextmanager
-async def driving(app, size=SMALL):
+async def driving(app, size=SMALL, waits_for_findings=True):
     async with app.run_test(size=size) as pilot:
-        user = User(app, pilot)
+        user = User(app, pilot, waits_for_findings)
         await user.settle()
         yield user
 
 
-def exploring(trace, size=SMALL, name="trace", **keywords):
+def exploring(trace, size=SMALL, name="trace", waits_for_findings=True, **keywords):
     """The TUI on a Trace that is already open."""
-    return driving(Explorer(name, load=lambda _path: trace, **keywords), size)
+    return driving(Explorer(name, load=lambda _path: trace, **keywords), size, waits_for_findings)
 
 
 class User:
-    def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+    def __init__(self, app, pilot, waits_for_findings=True):
+        self.app, self.pilot, self._waits_for_findings = app, pilot, waits_for_findings
 
     async def drain(self):
         """Until the messages that are on their way have been handled."""
@@ -74,7 +75,11 @@ class User:
             if self.app._exit:
                 return True
             screen = self.app.screen
-            return screen.size.area and not isinstance(screen, WaitingScreen) and not getattr(screen, "is_busy", False)
+            if not isinstance(screen, Workbench):
+                return screen.size.area and not isinstance(screen, WaitingScreen)
+            awaited = [pane for pane in screen.panes if not pane.feed.held]
+            awaited = [pane for pane in awaited if self._waits_for_findings or not pane.goes_last]
+            return screen.size.area and screen.panes and not any(pane.is_busy for pane in awaited)
 
         while not self.app._exit:
             await self.until(is_idle)

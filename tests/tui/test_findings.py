@@ -9,6 +9,8 @@ from tests.support.story_trace import story_trace
 from tests.support.tiny_trace import MS, tiny_trace
 from tests.support.tui_driver import LARGE, exploring, synchronous, words
 
+pytestmark = pytest.mark.usefixtures("findings")
+
 
 def build():
     """make waits for configure, which sleeps for 300 ms, and then for link, which runs for 700 ms."""

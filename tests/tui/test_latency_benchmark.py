@@ -6,4 +6,4 @@ from tests.support.tui_driver import SMALL
 def test_the_benchmark_gives_figures_for_each_tab_that_has_data():
     figures = measure(tiny_trace(samples=[{"stack": "main;work", "count": 20}]), SMALL)
     assert list(figures) == ["Overview", "CPU", "Processes", "Events"]
-    assert all(0 < tab["redraw_median_ms"] <= tab["complete_max_ms"] for tab in figures.values())
+    assert all(0 < tab["redraw_median_ms"] <= tab["redraw_max_ms"] for tab in figures.values())

@@ -29,7 +29,7 @@ def hostile_trace():
     return tiny_trace(
         hostname=NAMES[1],
         os_version=NAMES[1],
-        processes=[{"pid": pid, "process": name, "command_line": name} for pid, name in numbered],
+        processes=[{"pid": pid, "process": name, "command_line": name, "cgroup": f"/{name}"} for pid, name in numbered],
         samples=[{"pid": pid, "name": NAMES[1], "stack": [name, f"{name}!f"], "count": 20} for pid, name in numbered],
         thread_states=[
             {
@@ -51,13 +51,20 @@ def hostile_trace():
         memory=[{"pid": pid, "time_ns": MS, "resident_bytes": 4096} for pid, _ in numbered],
         page_faults=[{"pid": pid, "time_ns": MS, "hard": True, "weight": 1, "path": name} for pid, name in numbered],
         calls=[{"pid": pid, "start_ns": MS, "duration_ns": 1, "function": name} for pid, name in numbered],
+        regions=[
+            {"pid": pid, "start_ns": MS, "duration_ns": 50 * MS, "kind": kind, "name": name, "detail": name}
+            for pid, name in numbered
+            for kind in ("activity", "gc", "jit")
+        ],
+        sockets=[{"pid": pid, "socket_key": pid - 1, "role": "connected", "remote": name} for pid, name in numbered],
+        cgroups=[{"time_ns": 0, "cgroup": f"/{name}", "container": name} for name in NAMES],
         problems=[{"code": "x", "count": 1, "message": name} for name in NAMES],
     )
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
 @synchronous
-async def test_names_stay_text_and_break_no_layout(size):
+async def test_names_stay_text_and_break_no_layout(size, findings):
     shown = ""
     async with exploring(hostile_trace(), size, name=NAMES[1]) as user:
         async for _ in user.every_view():
@@ -65,6 +72,10 @@ async def test_names_stay_text_and_break_no_layout(size):
             assert [cell_len(line) for line in user.lines] == [size[0]] * size[1]
             assert not re.search("[\x00-\x1f\u202e]", "".join(user.lines))
             shown += user.text
+        for keys in (["2", "F"], ["escape", "p"]):
+            await user.press(*keys)
+            assert [cell_len(line) for line in user.lines] == [size[0]] * size[1]
+            assert not re.search("[\x00-\x1f\u202e]", "".join(user.lines))
     assert all(text in shown for text in ("[bold red]x[/]", r"\x1b]0;title", "漢字のとても"))
 
 
@@ -126,7 +137,7 @@ async def test_without_colour_states_and_the_cursor_still_show(story, monkeypatc
 
 
 @synchronous
-async def test_the_theme_switches_between_dark_and_light(story):
+async def test_the_theme_switches_between_dark_and_light(story, findings):
     async with exploring(story) as user:
         assert max(user.style_at("Why it was slow").bgcolor.triplet) < 50
         await user.press("d")

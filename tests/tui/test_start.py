@@ -84,12 +84,12 @@ def test_the_command_line_gives_the_first_selection_and_the_symbols(monkeypatch)
     assert sysprof_command("--pid", 10, "t", "--to", "1s", "--symbols", __file__, "--symbol-servers").status == 0
     ((path, given),) = calls
     assert (path, given["first"].pid, given["first"].end) == ("t", [10], "1s")
-    assert given["opened_with"] == {"symbols": [__file__], "symbol_servers": True}
+    assert given["opened_with"]("t") == {"symbols": [__file__], "symbol_servers": True}
 
 
 @synchronous
 async def test_copied_code_opens_the_trace_as_the_command_line_did(story):
-    async with exploring(story, opened_with={"symbols": ["/debug"], "kallsyms": "k"}) as user:
+    async with exploring(story, opened_with=lambda _path: {"symbols": ["/debug"], "kallsyms": "k"}) as user:
         await user.press("5", "c")
         assert "sysprof.open('trace', symbols=['/debug'], kallsyms='k')" in user.app.clipboard
 

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import polars as pl
 import pytest
@@ -9,8 +10,9 @@ from polars.testing import assert_frame_equal
 from textual import events
 
 import sysprof
-from sysprof import analysis
+from sysprof import analysis, progress
 from sysprof.tui.app import Explorer
+from sysprof.tui.place import ViewId
 from tests.support.needs import FIXTURES
 from tests.support.tiny_trace import MS, tiny_trace
 from tests.support.tui_driver import LARGE, driving, exploring, synchronous
@@ -69,7 +71,7 @@ async def test_a_long_table_is_fetched_a_page_at_a_time():
 
 
 @synchronous
-async def test_a_slow_query_blocks_no_key_and_only_the_newest_is_run(story, monkeypatch):
+async def test_a_slow_query_blocks_no_key_and_only_the_newest_is_run(story, findings, monkeypatch):
     ranges, go_on, real = [], threading.Event(), analysis.explain
 
     def slow(trace):
@@ -91,7 +93,32 @@ async def test_a_slow_query_blocks_no_key_and_only_the_newest_is_run(story, monk
 
 
 @synchronous
-async def test_a_failed_query_shows_in_its_pane_alone(story, monkeypatch):
+async def test_an_explanation_that_is_no_longer_wanted_is_given_up(story, findings, monkeypatch):
+    started, ended, real = threading.Event(), [], analysis.explain
+
+    def endless(trace):
+        if trace._view.from_ns:
+            started.set()
+            try:
+                while True:
+                    progress.report("Explaining")
+                    time.sleep(0.01)
+            finally:
+                ended.append(True)
+        return real(trace)
+
+    monkeypatch.setattr(analysis, "explain", endless)
+    async with exploring(story) as user:
+        user.send("+")
+        await user.until(started.is_set)
+        await user.press("0")
+        await user.until(lambda: ended)
+        assert not user.errors
+        assert "compile (11)" in user.section("Why it was slow")
+
+
+@synchronous
+async def test_a_failed_query_shows_in_its_pane_alone(story, findings, monkeypatch):
     monkeypatch.setattr(analysis, "explain", lambda _trace: 1 / 0)
     async with exploring(story) as user:
         assert "ZeroDivisionError" in user.section("Why it was slow")
@@ -134,14 +161,14 @@ async def test_export_replaces_nothing_unasked(story, tmp_path):
 
 
 @synchronous
-async def test_copied_code_reproduces_every_table(monkeypatch):
+async def test_copied_code_reproduces_every_table(findings, monkeypatch):
     path = str(FIXTURES / "system-6.1.data")
     trace = sysprof.open(path)
     monkeypatch.setattr(sysprof, "open", {path: trace}.__getitem__, raising=False)
     async with driving(Explorer(path), LARGE) as user:
+        await user.press("7", "v")
         await user.answer("t", "1s-4s")
         await user.answer("p", "planted")
-        await user.press("7", "v")
         await user.click("sched:sched_switch", times=2)
         await user.answer("w", "next_pid = 0")
         await user.answer("/", "plant")
@@ -157,7 +184,8 @@ async def test_copied_code_reproduces_every_table(monkeypatch):
                         exec(screen.source.code(query), names := {})
                         assert_frame_equal(names["table"], screen.source.rows(query).collect())
         assert len(copied) > 20
-        await user.press("v", "c")
+        await user.show(ViewId.EVENT_LIST)
+        await user.press("c")
         assert "sysprof.open(" in user.text
         exec(user.app.clipboard, names := {})
         assert set(names["table"]["next_pid"]) == {0}

@@ -11,7 +11,7 @@ from tests.support.tui_driver import LARGE, exploring, synchronous, words
 
 
 @synchronous
-async def test_overview_has_findings_processes_facts_and_problems(story):
+async def test_overview_has_findings_processes_facts_and_problems(story, findings):
     async with exploring(story, LARGE) as user:
         assert "compile (11)" in user.section("Why it was slow")
         assert "copy 12 0 300 ms 0 B 21.0 MiB" in words(user.section("Processes"))

@@ -93,7 +93,7 @@ async def test_an_events_own_fields_show_and_can_be_filtered(system):
 
 
 def corpus_names():
-    for system in ("perf", "etl"):
+    for system in ("perf", "etl", "profiles"):
         listing = CORPUS / system / "expected.json"
         names = json.loads(listing.read_text()) if listing.exists() else ["expected.json"]
         yield from (f"{system}/{name}" for name in names)
@@ -101,11 +101,11 @@ def corpus_names():
 
 @pytest.mark.parametrize(("number", "name"), list(enumerate(corpus_names())))
 @synchronous
-async def test_every_tab_works_for_every_corpus_trace(number, name):
+async def test_every_tab_works_for_every_corpus_trace(number, name, findings):
     async with driving(Explorer(str(corpus_file(name))), (SMALL, LARGE)[number % 2]) as user:
         assert user.app.failure is None
         async for tab in user.every_view():
             assert not user.errors
             assert "Working…" not in user.text
             if tab.is_empty and user.app.screen.view is tab.views[0]:
-                assert "This trace has no" in user.text
+                assert re.search("This (trace|profile) has no", user.text)

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict, replace
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,7 +66,11 @@ def compare(
     from sysprof.tui.diff import Comparison
 
     Comparison(
-        before, after, names, _first_selection(filters, everything=everything, native=native), _opened_with(symbols)
+        before,
+        after,
+        names,
+        _first_selection(filters, everything=everything, native=native),
+        _opened_with(symbols, filters),
     ).run_in_terminal()
 
 
@@ -76,9 +79,10 @@ def _first_selection(filters: Filters, *, everything: bool, native: bool) -> Fir
     return FirstSelection(**given, everything=everything, native=native)
 
 
-def _opened_with(symbols: Symbols) -> dict[str, object]:
-    """The options have the names of the keywords of `sysprof.open`."""
-    return {keyword: value for keyword, value in asdict(symbols).items() if value}
+def _opened_with(symbols: Symbols, filters: Filters) -> dict[str, object]:
+    """The keywords with which `sysprof.open` does what these options do."""
+    logs = {"logs": filters.log, "time_zone": filters.time_zone} if filters.log else {}
+    return {keyword: value for keyword, value in (asdict(symbols) | logs).items() if value}
 
 
 def _explore(
@@ -87,11 +91,17 @@ def _explore(
     if terminal.is_interactive(sys.stdout):
         from sysprof.tui.app import run
 
-        first, load = (
-            _first_selection(filters, everything=everything, native=native),
-            partial(open_trace, symbols=symbols, filters=filters),
+        def filters_of(path: str) -> Filters:
+            """The logs belong to the first trace, not to those that are opened later."""
+            return filters if path == file else Filters()
+
+        run(
+            file,
+            load=lambda path: open_trace(path, symbols, filters_of(path)),
+            name=name,
+            first=_first_selection(filters, everything=everything, native=native),
+            opened_with=lambda path: _opened_with(symbols, filters_of(path)),
         )
-        run(file, load=load, name=name, first=first, opened_with=_opened_with(symbols))
     elif file is None:
         raise Error("The start screen needs a terminal. `sysprof --help` lists what works without one.")
     else:

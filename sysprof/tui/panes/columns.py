@@ -13,6 +13,7 @@ from sysprof.tui.panes.pane import Row
 from sysprof.tui.theme import Palette, style
 
 GAP = 2
+_LARGEST_PLAIN_CODE = 0xFFFF
 INLINED_MARK = "↳"
 _UNNAMED_NOTE = " + unnamed"
 
@@ -88,6 +89,13 @@ def decimal_text(value: float | None) -> str:
     if value >= 100:
         return f"{value:,.0f}"
     return f"{value:.3g}" if value >= 0.1 else f"{value:.2f}"
+
+
+def code_text(code: int | None) -> str:
+    """An exit code or a status. Those of Windows are known in hexadecimal."""
+    if code is None:
+        return text.MISSING
+    return str(code) if abs(code) <= _LARGEST_PLAIN_CODE else f"0x{code & 0xFFFFFFFF:08X}"
 
 
 def moment(name: str, title: str, *, spare: int = 0) -> Column:

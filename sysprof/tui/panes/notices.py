@@ -33,6 +33,24 @@ class Absent(Pane[Any]):
         return [*lines, [], *self.note("Or press r to record now.")]
 
 
+class Note(Pane[Any]):
+    """A sentence in place of what a trace cannot show."""
+
+    def __init__(self, host: Host, id: str, title: str, sentence: str) -> None:
+        super().__init__(host, id, title)
+        self._sentence = sentence
+
+    @property
+    def takes_focus(self) -> bool:
+        return False
+
+    def wanted_height(self, width: int) -> int:
+        return len(wrapped(self._sentence, width - 4))
+
+    def draw(self) -> list[Line]:
+        return self.note(self._sentence, "amber")
+
+
 class ButtonRow(Pane[Any]):
     @property
     def takes_focus(self) -> bool:

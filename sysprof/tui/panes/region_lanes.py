@@ -89,7 +89,8 @@ class RegionLanes(Lanes[list[pl.DataFrame]]):
         return [self.heading(), *self.with_scroll_bar(lines)]
 
     def _boxes(self, cells: dict[int, Row]) -> Line:
-        palette, line = self.palette, []
+        """A filled box would overstate a region that is much shorter than a cell, so that is a thin line."""
+        palette, cell_ns, line = self.palette, self.selection.span_ns / self.axis().columns, []
         for _, group in groupby(map(cells.get, range(self.axis().columns)), _identity):
             region, *rest = group
             width = 1 + len(rest)
@@ -99,11 +100,16 @@ class RegionLanes(Lanes[list[pl.DataFrame]]):
             role = _ROLES.get(region["kind"], "muted")
             if region["duration_ns"] == 0:
                 line.append(Segment("◆" * width, palette.ink(role)))
+            elif (region["duration_ns"] or cell_ns) < cell_ns / 2:
+                line.append(Segment("│" * width, palette.ink(role)))
             else:
-                label = region["name"] or "" if width >= _LEAST_LABEL_CELLS else ""
+                label = (region["name"] or "") if width >= _LEAST_LABEL_CELLS else ""
                 color = getattr(palette, role) if palette.dark else blend(getattr(palette, role), "#ffffff", 0.45)
                 line.append(Segment("▏" + fit(label, width - 1), palette.filled(color)))
         return line
+
+    def legend(self) -> list[Line]:
+        return [[Segment("│ brief  ◆ a moment", self.palette.ink("muted"))]]
 
     def status(self) -> str:
         if not (region := self.current):

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
-import polars as pl
 from rich.segment import Segment
 
 from sysprof import text
+from sysprof.analysis.profile.line_shares import line_shares
 from sysprof.errors import Error
 from sysprof.symbols.search.trace_paths import TracePaths
 from sysprof.tui.cells import Line, fit, wrapped
@@ -45,10 +45,10 @@ def _fetch(source: Source, hot_lines: Query, file: str) -> Code:
         lines = _read_lines(Path(path), changed_ns)
     except OSError as error:
         raise Error(f"Cannot read {file}: {error.strerror}.") from error
-    shares = source.rows(hot_lines).filter(file=file).group_by("line").agg(pl.col("self_share").sum()).collect()
+    shares = line_shares(source.rows(hot_lines).collect(), file)
     recorded = source.trace.info.start
     newer = recorded and datetime.fromtimestamp(changed_ns / 1e9, UTC) > recorded
-    return Code(lines, dict(shares.iter_rows()), "changed since the recording" if newer else "")
+    return Code(lines, shares, "changed since the recording" if newer else "")
 
 
 class SourceCode(Listing[Code]):

@@ -97,8 +97,9 @@ class Table(Listing[Page]):
         self._shown: tuple[Query, Hashable] | None = None
         self._cursors: dict[Hashable, int] = {}
         self._page_first = 0
-        self.starts_at_largest: str | None = None
-        """The column whose largest value has the cursor at first, for a table in another order."""
+        self.fetch = fetch_page
+        self.start_at: pl.Expr | None = None
+        """The first row with the largest value of this has the cursor at first, where the top row says little."""
 
     @property
     def total(self) -> int:
@@ -123,7 +124,7 @@ class Table(Listing[Page]):
             top = self.top if shown == self._shown else self._cursors.get(shown, 0)
             if not self._page_first <= top <= self._page_first + _PAGE_ROWS - self.rows:
                 self._page_first = max(top - _PAGE_ROWS // 2, 0)
-        return Request(fetch_page, (query, self._page_first, paged))
+        return Request(self.fetch, (query, self._page_first, paged))
 
     def once_listed(self, move: Callable[[], object]) -> Callable[[], object]:
         paging = self._shown and self._shown[0] == self.table_query()
@@ -142,7 +143,11 @@ class Table(Listing[Page]):
     def _first_row(self, data: Page, seek: Seek | None) -> int:
         if seek:
             return data.index_of(seek.values)
-        return data.rows[self.starts_at_largest].arg_max() or 0 if self.starts_at_largest else 0
+        if self.start_at is None:
+            return 0
+        row: int = data.rows.select(self.start_at.arg_max()).item() or 0
+        self.top = max(row - 1, 0)
+        return row
 
     def _remember_cursor(self) -> None:
         """So that Esc comes back to the row that it left."""

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import polars as pl
 
 from sysprof import analysis
-from sysprof.analysis.timeline_cells import leading_interval, living_threads, steps_at, thread_cells
+from sysprof.analysis.timeline_cells import interval_count, leading_interval, living_threads, steps_at, thread_cells
+from sysprof.tui.contents import Contents
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.queries import Search, Source
 from sysprof.tui.selection import Selection
+
+_MOST_INTERVALS_OF_A_TRACE = 2_000_000
+_MOST_INTERVALS_OF_A_RANGE = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +54,21 @@ class PathCell(NamedTuple):
     activity: str
 
 
-def fetch_path(source: Source, selection: Selection, columns: int) -> list[PathCell | None]:
-    """Where the whole trace's critical path is in the middle of each column."""
-    path = source.analyse(selection.whole_time(), analysis.critical_path)
+def path_selection(selection: Selection, contents: Contents) -> Selection:
+    """Whose critical path to show. That of the whole trace stays the same under a zoom, but may be too long to hold."""
+    return selection.whole_time() if contents.intervals <= _MOST_INTERVALS_OF_A_TRACE else selection
+
+
+def is_path_too_long(source: Source, selection: Selection) -> bool:
+    most = _MOST_INTERVALS_OF_A_TRACE if selection.is_whole_time else _MOST_INTERVALS_OF_A_RANGE
+    return bool(source.analyse(selection, interval_count).item() > most)
+
+
+def fetch_path(source: Source, selection: Selection, of: Selection, columns: int) -> list[PathCell | None] | None:
+    """Where the critical path `of` a selection is in the middle of each column, or None if it is too long."""
+    if is_path_too_long(source, of):
+        return None
+    path = source.analyse(of, analysis.critical_path)
     if not path.height:
         return []
     steps = steps_at(path, [selection.time_at(2 * column + 1, 2 * columns) for column in range(columns)])

@@ -9,13 +9,22 @@ from rich.style import Style
 
 from sysprof import analysis, text
 from sysprof.tui.cells import Line, clipped, fit, joined
+from sysprof.tui.contents import Contents
 from sysprof.tui.host import Host, Key
 from sysprof.tui.jobs import Feed, Request
 from sysprof.tui.panes.lanes import Lanes
 from sysprof.tui.panes.looks import STATE_LOOKS, Look, activity_look
 from sysprof.tui.panes.pane import SEARCH, Row
 from sysprof.tui.panes.row_list import Drill
-from sysprof.tui.panes.thread_data import PathCell, Threads, fetch_interval, fetch_path, fetch_states, fetch_threads
+from sysprof.tui.panes.thread_data import (
+    PathCell,
+    Threads,
+    fetch_interval,
+    fetch_path,
+    fetch_states,
+    fetch_threads,
+    path_selection,
+)
 from sysprof.tui.place import Choice, PaneId, Place, ViewId
 from sysprof.tui.queries import Query
 from sysprof.tui.selection import Who, thread_name
@@ -53,10 +62,12 @@ def showing_span(place: Place, thread_key: int | None, start_ns: int, duration_n
 class ThreadLanes(Lanes[Threads]):
     heading_rows = 2
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, contents: Contents) -> None:
         super().__init__(host, PaneId.THREAD_LANES, "Threads", Drill("go to the waker", self._follow))
         self._states: Feed[dict[int, list[str | None]]] = Feed(host, self.reload)
-        self._path: Feed[list[PathCell | None]] = Feed(host, self.reload)
+        self._contents = contents
+        self._path: Feed[list[PathCell | None] | None] = Feed(host, self.reload)
+        self._path.is_cancellable = True
         self._interval: Feed[Row] = Feed(host, self.reload)
         self.side_feeds += [self._states, self._path, self._interval]
         self._adapted: Threads | None = None
@@ -83,7 +94,8 @@ class ThreadLanes(Lanes[Threads]):
 
     def request(self) -> Request:
         # Asked for before the threads arrive, so that the two queries overlap.
-        self._path.want(Request(fetch_path, (self.selection, self.axis().columns)))
+        path_of = path_selection(self.selection, self._contents)
+        self._path.want(Request(fetch_path, (self.selection, path_of, self.axis().columns)))
         return Request(fetch_threads, (self.selection, self.choice(SEARCH)))
 
     def adapt(self, data: Threads) -> None:
@@ -175,6 +187,8 @@ class ThreadLanes(Lanes[Threads]):
         line = [Segment(fit("  Critical path", self.axis().left - 2) + "◆ ", palette.ink("purple"))]
         if self._path.is_loading and not path:
             return [*line, Segment("Working…" if self.is_slow else "", palette.ink("muted"))]
+        if self._path.value is None and not self._path.error:
+            return [*line, Segment("too many steps to draw here: zoom in", palette.ink("muted"))]
         for cell, run in groupby(path):
             look = activity_look(cell.activity) if cell else Look(" ", "faint")
             label = f"{cell.thread} {cell.activity.replace('_', ' ')}".strip() if cell else ""

@@ -11,6 +11,7 @@ from sysprof import text
 from sysprof.tui.cells import clipped, width_of
 from sysprof.tui.host import Key, Option, Question
 from sysprof.tui.layout import Room
+from sysprof.tui.panes.notices import Note
 from sysprof.tui.panes.pane import Pane
 from sysprof.tui.panes.strip import Strip, Track
 from sysprof.tui.place import TIME_ZONE, Place
@@ -26,14 +27,18 @@ from sysprof.tui.widgets.canvas import Button, Buttons
 _ZOOM = 2
 _PAN = 0.25
 _MOST_OPTIONS = 500
+_NO_TIMES = "The samples have no times, so there is no timeline and no range to select."
 
 
 class SelectingScreen(Workbench):
-    def __init__(self, source: Source, place: Place, processes: ProcessList, tracks: list[Track]) -> None:
+    def __init__(
+        self, source: Source, place: Place, processes: ProcessList, tracks: list[Track], has_times: bool
+    ) -> None:
         super().__init__(source, place)
         self._processes = processes
         self._ranked: Callable[[Palette], Palette] = cache(lambda palette: palette.ranking(processes.ranks))
         self._strip = Strip(self, tracks)
+        self._has_times, self._no_times = has_times, Note(self, "no_times", "", _NO_TIMES)
         self._before_edge = place
 
     @property
@@ -42,7 +47,7 @@ class SelectingScreen(Workbench):
 
     def heads(self, room: Room) -> list[Pane[Any]]:
         self._strip.tall = room.tall
-        return [self._strip, *super().heads(room)]
+        return [self._strip if self._has_times else self._no_times, *super().heads(room)]
 
     def header_left(self, width: int) -> list[Segment]:
         """What is open."""
@@ -53,7 +58,8 @@ class SelectingScreen(Workbench):
         chosen, unchosen = palette.ink("accent", bold=True), palette.ink("muted")
         when = Segment(range_text(selection), chosen if selection.is_narrowed_in_time else unchosen)
         who = Segment(clipped(selection.who.label, max(width // 4, 13)), chosen if selection.who.only else unchosen)
-        return [Button([when, bars.dot(palette)], self._ask_range), Button([who], self._ask_processes)]
+        ranges = [Button([when, bars.dot(palette)], self._ask_range)] if self._has_times else []
+        return [*ranges, Button([who], self._ask_processes)]
 
     def header(self, width: int) -> Buttons:
         right, buttons = self.header_right(width), Buttons()
@@ -131,7 +137,12 @@ class SelectingScreen(Workbench):
 
     def own_commands(self) -> list[Key]:
         choose = Key("p", self._ask_processes, "process", 5, title="Choose processes")
-        return [*super().own_commands(), *self._range_keys(), choose, self._all_or_command()]
+        return [
+            *super().own_commands(),
+            *(self._range_keys() if self._has_times else []),
+            choose,
+            self._all_or_command(),
+        ]
 
     def commands(self) -> list[Key]:
         if not self._strip.held_edge:

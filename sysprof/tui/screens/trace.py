@@ -10,11 +10,11 @@ from sysprof.tui.panes.strip import tracks_of
 from sysprof.tui.place import ViewId
 from sysprof.tui.screens.dialogs import TRACE_HELP
 from sysprof.tui.screens.selecting import SelectingScreen
-from sysprof.tui.tabs import cpu, disk, dotnet, events, memory, overview, processes, waits
+from sysprof.tui.tabs import cpu, disk, dotnet, events, memory, network, overview, processes, waits
 from sysprof.tui.widgets import bars
 from sysprof.tui.widgets.canvas import Button
 
-_TABS = overview, cpu, waits, disk, processes, memory, events, dotnet
+_TABS = overview, cpu, waits, disk, processes, memory, events, network, dotnet
 """A tab's key is its place here, so a new one goes last."""
 
 
@@ -22,7 +22,8 @@ class TraceScreen(SelectingScreen):
     help_sections = TRACE_HELP
 
     def __init__(self, opened: Opened, more_keys: list[Key]) -> None:
-        super().__init__(opened.source, opened.place, opened.processes, tracks_of(opened.source, opened.contents))
+        tracks = tracks_of(opened.source, opened.contents)
+        super().__init__(opened.source, opened.place, opened.processes, tracks, opened.contents.has_times)
         self._opened, self._more_keys = opened, more_keys
         self.tabs = [tab for module in _TABS if (tab := module.build(self, opened.contents))]
 
@@ -34,8 +35,11 @@ class TraceScreen(SelectingScreen):
         name = clipped(self._opened.name, width - 3, keep_end=True)
         line = [Segment(f" {name}", palette.ink("foreground", bold=True))]
         system = " ".join(part for part in (info.os.title(), (info.os_version or "").split("-")[0], info.arch) if part)
+        if info.os == "unknown":
+            system = info.recorder or ""
         cpus = text.counted(info.cpus, "CPU") if info.cpus else ""
-        facts = [fact for fact in (clipped(system, 40), cpus, text.duration(info.duration_ns)) if fact]
+        length = text.duration(info.duration_ns) if info.duration_ns else ""
+        facts = [fact for fact in (clipped(system, 40), cpus, length) if fact]
         while facts and width_of(line) + sum(len(fact) + 3 for fact in facts) + 2 > width:
             del facts[0]
         for fact in facts:

@@ -83,10 +83,6 @@ class Workbench(Screen[None], inherit_bindings=False):
         """The one that has the keyboard."""
         return next((pane for pane in self.panes if pane.focused), None)
 
-    @property
-    def is_busy(self) -> bool:
-        return not self.board.slots or any(pane.is_busy for pane in self.panes)
-
     def go(self, place: Place, gesture: str | None = None, *, leaving: Place | None = None) -> None:
         if leaving and place != self.place:
             self.history.place = leaving

@@ -20,7 +20,7 @@ from sysprof.tui.panes.table import SEEK, Seek, Table
 from sysprof.tui.place import EVENT, Choice, PaneId, Place, TabId, ViewId
 from sysprof.tui.queries import Equals, Query
 from sysprof.tui.stack_keys import filter_keys, stack_keys
-from sysprof.tui.tabs.kernel_time import interrupts_view
+from sysprof.tui.tabs.kernel_time import interrupts_view, system_calls_view
 from sysprof.tui.tabs.shared import (
     PLACE,
     alone,
@@ -56,6 +56,8 @@ def build(host: Host, contents: Contents) -> Tab:
     if sampled or contents.has("thread_states"):
         views.append(_lanes_view(host, contents, lanes))
     views += more_views
+    if sampled and contents.os in ("linux", "windows"):
+        views.append(system_calls_view(host))
     if contents.has("interrupts") or (sampled and contents.os == "linux"):
         views.append(interrupts_view(host))
     if contents.has("calls"):
@@ -143,6 +145,8 @@ def _flame_view(host: Host, contents: Contents, lanes: CpuLanes) -> View:
     few = (host.source.trace.info.cpus or 0) <= 2
 
     def layout(room: Room) -> Layout:
+        if not contents.has_times:
+            return graph
         return rows(
             regions if room.tall else None, Part(lanes, snug=True) if room.tall or few else None, Part(graph, 2)
         )
@@ -167,7 +171,8 @@ def _lanes_view(host: Host, contents: Contents, lanes: CpuLanes) -> View:
         ],
         Drill("drill in", lambda place, row: showing_its_work(with_thread(place, row), contents)),
     )
-    return View(ViewId.CPUS, lambda _room: rows(Part(lanes, 2, snug=True), threads), threads)
+    above = Part(lanes, 2, snug=True) if contents.has_times else None
+    return View(ViewId.CPUS, lambda _room: rows(above, threads), threads)
 
 
 def _functions_view(host: Host, contents: Contents) -> View:

@@ -28,7 +28,7 @@ def build(host: Host, contents: Contents) -> Tab | None:
 
 
 def _collections_view(host: Host) -> View:
-    named = column.words("name", "Generation", 6), column.words("detail", "Reason", 8)
+    named = column.words("name", "Gen", 5), column.words("detail", "Reason", 8)
     totals = Table(
         host,
         "collection_totals",
@@ -63,7 +63,7 @@ def _compilations_view(host: Host) -> View:
         selected(analysis.region_summary, kind="jit", by="name"),
         [*figures, column.function("Method", name="name")],
     )
-    return View(ViewId.COMPILATIONS, lambda _room: rows(Part(processes, snug=True), Part(methods, 3)), methods)
+    return View(ViewId.COMPILATIONS, lambda _room: rows(Part(processes, snug=True), Part(methods, 2)), methods)
 
 
 def _allocations_view(host: Host) -> View:

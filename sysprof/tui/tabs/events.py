@@ -33,7 +33,7 @@ def build(host: Host, contents: Contents) -> Tab:
     if not contents.has("events"):
         return Tab(TabId.EVENTS, "Events", (absent(host, contents, "events", ViewId.EVENT_LIST),), is_empty=True)
     shown = [
-        column.moment("time_ns", "Time (s)"),
+        column.moment("time_ns", "Time (s)", spare=0 if contents.has_times else 1),
         column.figure("cpu", "CPU", lambda cpu: "–" if cpu is None else str(cpu), 3, spare=2),
         column.words("process", "Process", 10),
         column.identifier("tid", "TID", spare=3),

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+import polars as pl
+
 from sysprof import analysis, text
 from sysprof.tui.contents import Contents
 from sysprof.tui.host import Host
@@ -30,6 +32,9 @@ _ROLES = {"cpu": "green", "cpu_contention": "amber", "disk": "amber", "lock": "r
 _VIEW_OF_CAUSE = {
     "cpu_quota": ("cgroups", ViewId.CGROUPS),
     "memory_limit": ("cgroups", ViewId.CGROUPS),
+    "round_trips": ("sockets", ViewId.CONNECTIONS),
+    "network": ("sockets", ViewId.CONNECTIONS),
+    "system_calls": ("samples", ViewId.SYSTEM_CALLS),
     "gc": ("regions", ViewId.REGIONS),
     "interrupts": ("events", ViewId.INTERRUPTS),
 }
@@ -145,7 +150,7 @@ def steps_pane(host: Host, contents: Contents) -> SideTable:
     steps = SideTable(
         host, "steps", "The critical path", selected(analysis.critical_steps), shown, Drill("its range", open_step)
     )
-    steps.goes_last, steps.starts_at_largest = True, "duration_ns"
+    steps.goes_last, steps.start_at = True, pl.col("duration_ns")
     side = Side(
         lambda step: (step["start_ns"], step["end_ns"], step["duration_ns"]),
         _waterfall_bars,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sysprof import analysis, text
+from sysprof.analysis.subject_problems import bearing_on
 from sysprof.analysis.timeline_cells import cpu_cells
 from sysprof.trace.cpu_time import cpu_time_source
 from sysprof.trace.trace import view_of
@@ -14,13 +15,14 @@ from sysprof.tui.layout import Layout, Part, Room, Tab, View, columns, rows
 from sysprof.tui.panes import columns as column
 from sysprof.tui.panes.account import Account
 from sysprof.tui.panes.entries import Entries, Entry
+from sysprof.tui.panes.notices import Note
 from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.place import TabId, ViewId
 from sysprof.tui.queries import Query, Sort, Source
 from sysprof.tui.selection import Selection
 from sysprof.tui.tabs.findings import evidence_view, findings_pane, stalls_pane, steps_pane
-from sysprof.tui.tabs.regions import regions_view
+from sysprof.tui.tabs.regions import regions_views
 from sysprof.tui.tabs.shared import region_lanes, selected, showing_its_work, with_process
 
 _FEW_PROCESSES = 8
@@ -28,6 +30,7 @@ _FEW_PROCESSES = 8
 
 def build(host: Host, contents: Contents) -> Tab:
     account, findings = Account(host), findings_pane(host, contents)
+    lacks = Note(host, "profile", "What this profile lacks", contents.profile_note or "")
     steps, stalls = steps_pane(host, contents), stalls_pane(host)
     top, regions = _top_processes(host, contents), region_lanes(host, contents, "summary_regions")
     facts = Entries(host, "facts", "Machine and trace", lambda _place, _row: Request(_fetch_facts))
@@ -35,18 +38,20 @@ def build(host: Host, contents: Contents) -> Tab:
         host,
         "problems",
         "Problems in the data",
-        lambda _place, _row: Request(_fetch_problems),
+        lambda place, _row: Request(_fetch_problems, (place.selection.whole_time(),)),
         query=lambda place: Query.of(Selection(place.selection.duration_ns), "problems"),
         empty="None: nothing was lost or skipped.",
     )
 
     def summary(room: Room) -> Layout:
+        if not contents.has_times:
+            return rows(Part(lacks, snug=True), Part(top, 2, snug=True), facts)
         course = None
         if account.data and (account.data.stalls or account.data.steps > 1):
             course = Part(stalls if account.data.stalls else steps, 4, snug=True)
         few = top.total < _FEW_PROCESSES
         return rows(
-            Part(account, 3, snug=True),
+            Part(lacks if contents.profile_note else account, 3, snug=True),
             course,
             Part(findings, 5 if room.tall else 4, snug=True),
             regions if room.tall else None,
@@ -60,16 +65,17 @@ def build(host: Host, contents: Contents) -> Tab:
     views = [
         View(ViewId.SUMMARY, summary, findings),
         View(ViewId.FACTS, details, problems if contents.problems else None),
-        evidence_view(findings, contents),
     ]
+    if contents.has_times:
+        views.append(evidence_view(findings, contents))
     if contents.region_kinds:
-        views.append(regions_view(host))
+        views += regions_views(host)
     return Tab(TabId.OVERVIEW, "Overview", tuple(views))
 
 
 def _top_processes(host: Host, contents: Contents) -> SideTable:
     who = [column.process(), column.identifier("pid", "PID")]
-    if host.source.trace.info.cpu_time_from or not contents.has("samples"):
+    if (host.source.trace.info.cpu_time_from and not contents.profile_note) or not contents.has("samples"):
         query = selected(analysis.process_tree, Sort("disk_ns", True), Sort("cpu_ns", True))
         figures = [
             column.duration("cpu_ns", "CPU", spare=1),
@@ -79,8 +85,13 @@ def _top_processes(host: Host, contents: Contents) -> SideTable:
         ]
     else:
         query = selected(analysis.top_processes)
-        figures = [column.count("samples", "Samples"), column.share("share", "Share")]
-    timeline = [side_column(width=12)] if contents.has("samples") or contents.has("thread_states") else []
+        figures = [
+            column.duration("cpu_ns", "CPU", spare=1),
+            column.count("samples", "Samples"),
+            column.share("share", "Share"),
+        ]
+    has_timeline = contents.has_times and (contents.has("samples") or contents.has("thread_states"))
+    timeline = [side_column(width=12)] if has_timeline else []
     drill = Drill("drill in", lambda place, row: showing_its_work(with_process(place, row), contents))
     table = SideTable(
         host, "top", "Processes", query, [*who, *figures, *timeline], drill, empty="No process in this selection."
@@ -101,10 +112,15 @@ def _fetch_facts(source: Source) -> list[Entry]:
     info = source.trace.info
     cpus = [info.cpus and text.counted(info.cpus, "CPU"), info.cpu_model]
     scope = {True: "the whole machine", False: "some processes", None: None}[info.system_wide]
+    system = None if info.os == "unknown" else f"{info.os.title()} {info.os_version or ''}".strip()
     facts: dict[str, list[Any]] = {
-        "System": [info.hostname, f"{info.os.title()} {info.os_version or ''}".strip(), info.arch],
+        "System": [info.hostname, system, info.arch],
         "Hardware": [*cpus, info.memory_bytes and f"{text.size(info.memory_bytes)} of memory"],
-        "Recorded": [info.start and f"{info.start:%Y-%m-%d %H:%M:%S} UTC", text.duration(info.duration_ns), scope],
+        "Recorded": [
+            info.start and f"{info.start:%Y-%m-%d %H:%M:%S} UTC",
+            info.duration_ns and text.duration(info.duration_ns),
+            scope,
+        ],
         "Recorder": [info.recorder, text.counted(info.records, "record")],
         "Command": [info.command_line],
         "CPU time": [cpu_time_source(view_of(source.trace).store)],
@@ -115,8 +131,10 @@ def _fetch_facts(source: Source) -> list[Entry]:
     ]
 
 
-def _fetch_problems(source: Source) -> list[Entry]:
+def _fetch_problems(source: Source, selection: Selection) -> list[Entry]:
     problems = source.trace.problems.collect()
-    return [
-        Entry(f"⚠ {count:,}", message, "amber") for count, message in problems.select("count", "message").iter_rows()
-    ]
+    bearing = bearing_on(view_of(selection.narrow(source.trace)), problems)
+    entries = [Entry(f"⚠ {count:,}", message, "amber") for count, message in bearing.select("count", "message").rows()]
+    if (others := problems.height - bearing.height) > 0:
+        entries.append(Entry("", f"And {text.counted(others, 'problem')} of other processes. `a` selects them all."))
+    return entries

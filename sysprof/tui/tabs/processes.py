@@ -29,7 +29,6 @@ from sysprof.tui.theme import Palette, style
 _OPENED = Choice[frozenset[int]]("opened", frozenset())
 """The keys of the processes whose threads are shown."""
 _ALL_THREADS = Choice("all_threads", False)
-_LARGEST_PLAIN_CODE = 0xFFFF
 
 
 def build(host: Host, contents: Contents) -> Tab:
@@ -54,8 +53,9 @@ def build(host: Host, contents: Contents) -> Tab:
         column.size("disk_read_bytes", "Read", spare=4),
         column.size("disk_written_bytes", "Written", spare=3),
         Column("command_line", "Command line", 24, grow=2, spare=5, role="muted", searched=True),
-        side_column(width=14),
     ]
+    if contents.has_times:
+        shown.append(side_column(width=14))
     drill = Drill("drill in", lambda place, row: showing_its_work(with_thread(place, row), contents))
     tree = SideTable(
         host, PaneId.PROCESS_TREE, "Process tree", _query, shown, drill, empty="No process lived in this selection."
@@ -131,17 +131,12 @@ def _draw_id(row: Row, width: int, palette: Palette) -> Line:
     ]
 
 
-def _exit_code(code: int) -> str:
-    """Windows' status codes are known in hexadecimal."""
-    return str(code) if abs(code) <= _LARGEST_PLAIN_CODE else f"0x{code & 0xFFFFFFFF:08X}"
-
-
 def _draw_exit(row: Row, width: int, palette: Palette) -> Line:
     code = row["exit_code"]
     if row["signal"]:
         name = signal_name(row["signal"]).removeprefix("SIG")
         return [Segment(fit(name, width, right=True, keep_end=True), palette.ink("red", bold=True))]
-    shown = fit("" if code is None else _exit_code(code), width, right=True, keep_end=True)
+    shown = fit("" if code is None else column.code_text(code), width, right=True, keep_end=True)
     return [Segment(shown, palette.ink("red", bold=True) if code else palette.ink("muted"))]
 
 
@@ -170,7 +165,7 @@ def _details(_source: Source, items: tuple[tuple[str, Hashable], ...]) -> list[E
 
     start = "Began before the trace" if row["start_ns"] is None else f"From {row['start_ns'] / 1e9:.6f} s"
     end = "outlived it" if row["end_ns"] is None else f"ended at {row['end_ns'] / 1e9:.6f} s"
-    code = "" if row["exit_code"] is None else f", exit code {_exit_code(row['exit_code'])}"
+    code = "" if row["exit_code"] is None else f", exit code {column.code_text(row['exit_code'])}"
     if row["signal"]:
         code = f", by {signal_name(row['signal'])}"
     parent = "" if row["parent_pid"] is None else f"; child of {row['parent_pid']}"

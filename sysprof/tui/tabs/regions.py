@@ -1,4 +1,4 @@
-"""The Overview's view of regions: their lanes, each name's figures, and its longest ones."""
+"""The Overview's views of regions: their lanes, each name's figures, and its longest ones."""
 
 from dataclasses import replace
 
@@ -12,10 +12,10 @@ from sysprof.tui.panes.row_list import Drill
 from sysprof.tui.panes.table import Table
 from sysprof.tui.place import Place, ViewId
 from sysprof.tui.queries import Sort, Where
-from sysprof.tui.tabs.shared import selected
+from sysprof.tui.tabs.shared import alone, selected
 
 
-def regions_view(host: Host) -> View:
+def regions_views(host: Host) -> list[View]:
     lanes = RegionLanes(host, "regions")
     names = Table(
         host,
@@ -34,7 +34,7 @@ def regions_view(host: Host) -> View:
         [
             column.duration("duration_ns", "Time"),
             column.moment("start_ns", "Start (s)", spare=1),
-            column.words("kind", "Kind", 4, spare=4, role="muted"),
+            column.words("kind", "Kind", 8, spare=4, role="muted"),
             column.words("name", "Region", 20, grow=4),
             column.words("process", "Process", spare=3),
             column.words("detail", "Detail", spare=5, role="muted"),
@@ -43,9 +43,9 @@ def regions_view(host: Host) -> View:
     )
 
     def layout(room: Room) -> Layout:
-        return rows(Part(lanes, 3, snug=True), Part(names, 2, snug=True), Part(each, 3))
+        return rows(Part(lanes, 3, snug=True), Part(names, 2, snug=True) if room.tall else None, Part(each, 3))
 
-    return View(ViewId.REGIONS, layout)
+    return [View(ViewId.REGIONS, layout), View(ViewId.REGION_NAMES, alone(names))]
 
 
 def _selecting_name(place: Place, row: Row) -> Place:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from pathlib import PureWindowsPath
 from typing import Any
 
+import polars as pl
 from rich.segment import Segment
 
 from sysprof import analysis
@@ -120,4 +121,6 @@ def stack_of(leader: Pane[Any], title: Title = "Stack, innermost first") -> Tabl
     table = Table(
         leader.host, f"{leader.id}_stack", title, _stack_query, _STACK_COLUMNS, empty="No stack was recorded."
     )
+    # A wait has a screenful of the kernel's frames, and perhaps the interpreter's, before the user's own.
+    table.start_at = pl.when("is_python").then(2).when(~pl.col("kernel")).then(1).otherwise(0)
     return table.following(leader).with_keys(lambda pane: [inlined_key(pane)])

@@ -1,8 +1,11 @@
 """Tab 3: what each thread waited for, and who ended the wait."""
 
+from functools import partial
+
 from rich.segment import Segment
 
 from sysprof import analysis, text
+from sysprof.errors import Error
 from sysprof.tui.cells import Line, fit
 from sysprof.tui.contents import Contents
 from sysprof.tui.host import Host
@@ -12,10 +15,11 @@ from sysprof.tui.panes.columns import Column
 from sysprof.tui.panes.looks import ACTIVITY_LOOKS, STATE_LOOKS, looked
 from sysprof.tui.panes.pane import Row
 from sysprof.tui.panes.row_list import Drill
-from sysprof.tui.panes.table import Table
+from sysprof.tui.panes.table import Page, Table, fetch_page
+from sysprof.tui.panes.thread_data import is_path_too_long, path_selection
 from sysprof.tui.panes.thread_lanes import ThreadLanes, showing_span
 from sysprof.tui.place import Place, TabId, ViewId
-from sysprof.tui.queries import Last, Query, Select, Sort, Where
+from sysprof.tui.queries import Last, Longest, Query, Select, Source, Where
 from sysprof.tui.selection import Who
 from sysprof.tui.stack_keys import filter_keys
 from sysprof.tui.tabs.shared import (
@@ -32,6 +36,7 @@ from sysprof.tui.theme import Palette
 
 # Without symbols no reason is known, but a sleeper with no user code on its stack is a kernel thread.
 _IDLE = "reason = 'idle' OR (reason IS NULL AND state = 'sleeping' AND function IS NULL)"
+_MOST_DELAYS = 1_000
 _WAIT_KEYS = "thread", "state", "reason", "stack", "waker"
 _THREAD = column.process("Thread", name="thread"), column.identifier("tid", "TID", spare=4)
 
@@ -45,7 +50,7 @@ def build(host: Host, contents: Contents) -> Tab:
         _waits_view(host),
         View(ViewId.OFF_CPU_FLAME, alone(off_cpu)),
         _delay_view(host),
-        _path_view(host),
+        _path_view(host, contents),
         View(ViewId.OFF_CPU_TREE, alone(call_tree(host, "off_cpu_tree", "Where threads waited", "off_cpu"))),
     )
     return Tab(TabId.WAITS, "Waits", views)
@@ -73,7 +78,7 @@ def _threads_view(host: Host, contents: Contents) -> View:
         run = place.stack_selection.between(row["start_ns"], row["start_ns"] + row["duration_ns"])
         return Query.of(run.of(Who.thread(row["thread_key"])), analysis.top_functions, totals=False)
 
-    lanes, regions = ThreadLanes(host), region_lanes(host, contents, "thread_regions")
+    lanes, regions = ThreadLanes(host, contents), region_lanes(host, contents, "thread_regions")
     stack = stack_of(lanes, "Where it waited, innermost first")
     shown = [column.share("self_share", "Self"), column.function(), column.module()]
     ran = Table(host, "ran", "What it ran", functions_of, shown, empty="No sample fell in this run.").following(lanes)
@@ -125,7 +130,7 @@ def _delay_view(host: Host) -> View:
         return Query.of(thread, "thread_states").then(
             Where("state = 'runnable'"),
             Select(("thread_key", "start_ns", "duration_ns", "reason")),
-            Sort("duration_ns", True),
+            Longest(_MOST_DELAYS),
         )
 
     delays = Table(
@@ -156,19 +161,26 @@ def _showing_row(place: Place, row: Row) -> Place:
     return showing_span(place, row["thread_key"], row["start_ns"], row["duration_ns"])
 
 
-def _path_in_range(place: Place, _row: Row | None) -> Query:
-    """The steps of the whole trace's path, as in the lanes."""
+def _path_in_range(contents: Contents, place: Place, _row: Row | None) -> Query:
+    """The steps of the same path as in the lanes."""
     selection = place.selection
     overlap = Where(f"start_ns < {selection.end_ns} AND start_ns + duration_ns > {selection.start_ns}")
-    return Query.of(selection.whole_time(), analysis.critical_path).then(None if selection.is_whole_time else overlap)
+    path = Query.of(path_selection(selection, contents), analysis.critical_path)
+    return path.then(None if selection.is_whole_time else overlap)
 
 
-def _path_view(host: Host) -> View:
+def _fetch_path_page(source: Source, query: Query, first: int, paged: bool) -> Page:
+    if is_path_too_long(source, query.selection):
+        raise Error("The critical path has too many steps to list. Zoom in, or see its main steps on the Overview.")
+    return fetch_page(source, query, first, paged)
+
+
+def _path_view(host: Host, contents: Contents) -> View:
     steps = Table(
         host,
         "critical_path",
         "What the wall-clock time went to, step by step",
-        _path_in_range,
+        partial(_path_in_range, contents),
         [
             column.moment("start_ns", "Start (s)"),
             column.duration("duration_ns", "Time"),
@@ -180,5 +192,6 @@ def _path_view(host: Host) -> View:
         Drill("show in the lanes", _showing_row),
         paged=True,
     )
+    steps.fetch, steps.feed.is_cancellable = _fetch_path_page, True
     stack = stack_of(steps)
     return View(ViewId.CRITICAL_PATH, lambda room: with_details(steps, stack, room))

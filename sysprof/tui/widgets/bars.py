@@ -25,9 +25,9 @@ def filled_to(buttons: Buttons, width: int, background: Style) -> Buttons:
 def tab_bar(tabs: Sequence[Tab], current: Tab, show: Callable[[Tab], object], palette: Palette, width: int) -> Buttons:
     """Where cells are scarce, only the current tab keeps the spaces around its name."""
     buttons = Buttons()
-    spare = width - 1 - sum(len(tab.title) + 4 for tab in tabs)
-    gap = " " * min(max(spare // len(tabs), 0), 2)
-    if spare >= 0:
+    spare = width - sum(len(tab.title) + 4 for tab in tabs)
+    gap = " " * min(max((spare - 1) // len(tabs), 0), 2)
+    if spare > 0:
         buttons.add([Segment(" ")])
     for number, tab in enumerate(tabs, 1):
         if tab is current:

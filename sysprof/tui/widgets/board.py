@@ -69,6 +69,7 @@ class Board(Canvas):
         for slot in slots:
             slot.pane.resize(*slot.inside.size)
             slot.pane.feed.held = slot.pane.goes_last
+            slot.pane.feed.is_cancellable |= slot.pane.goes_last
         for slot in slots:
             slot.pane.reload()
         self.let_the_last_go()
