@@ -1,4 +1,4 @@
-"""pprof's gzipped profile.proto. The numbers below are those of its fields."""
+"""pprof's gzipped profile.proto. The numbers below are those of its fields, in proto/profile.proto of google/pprof."""
 
 import gzip
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from sysprof.analysis.profile.call_tree import Array
 from sysprof.analysis.profile.distinct_stacks import DistinctStacks
 from sysprof.export.request import Request
 from sysprof.export.stack_text import frame_names, joined, pieces
@@ -17,6 +16,13 @@ _Names = list[tuple[str, str | None]]
 
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
 _TIME_NS, _DURATION_NS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14
+_SAMPLE_LOCATIONS, _SAMPLE_VALUES, _SAMPLE_LABEL = 1, 2, 3
+_TYPE_NAME, _TYPE_UNIT = 1, 2
+_LABEL_KEY, _LABEL_TEXT = 1, 2
+_ID = 1
+_FUNCTION_NAME = 2
+_LOCATION_MAPPING, _LOCATION_LINE, _LINE_FUNCTION = 2, 4, 1
+_MAPPING_FILE, _MAPPING_HAS_FUNCTIONS = 5, 7
 
 
 class _Strings(dict[str, int]):
@@ -33,7 +39,7 @@ def write(request: Request, file: BinaryIO) -> str:
         del types["weight"]
     with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
         for kind, unit in types.values():
-            packed.write(_message(_SAMPLE_TYPE, _numbers({1: strings[kind], 2: strings[unit]})))
+            packed.write(_message(_SAMPLE_TYPE, _numbers({_TYPE_NAME: strings[kind], _TYPE_UNIT: strings[unit]})))
         for batch in _samples(stacks, names, list(types), strings):
             packed.write(batch)
         packed.write(b"".join(_code(names, strings, request.title)))
@@ -54,21 +60,25 @@ def _samples(stacks: DistinctStacks, names: _Names, columns: list[str], strings:
     texts, lengths = pieces(location_ids), np.array([len(text) for text in location_ids])
 
     @lru_cache(1)
-    def label(number: int) -> bytes:
-        return _message(3, _numbers({1: strings["process"], 2: strings[names[number][0]]}))
+    def label(frame: int) -> bytes:
+        process = _numbers({_LABEL_KEY: strings["process"], _LABEL_TEXT: strings[names[frame][0]]})
+        return _message(_SAMPLE_LABEL, process) if stacks.has_processes else b""
 
     for batch, numbers, ends in stacks.batches():
         # Reversing the whole batch reverses each stack, and leaves its process at its end.
         numbers, ends = numbers[::-1], len(numbers) - np.append(0, ends[:-1])[::-1]
-        encoded, bounds = joined(texts[numbers]), np.append(0, np.cumsum(lengths[numbers]))
-        columns_of_rows: list[Array] = [bounds[np.append(0, ends[:-1])], bounds[ends - 1], numbers[ends - 1]]
-        columns_of_rows += [stacks.figures[column][batch][::-1] for column in columns]
+        encoded, offsets = joined(texts[numbers]), np.append(0, np.cumsum(lengths[numbers]))
+        firsts, code_ends = np.append(0, ends[:-1]), ends - 1 if stacks.has_processes else ends
+        figures = [stacks.figures[column][batch][::-1] for column in columns]
+        rows = np.column_stack([offsets[firsts], offsets[code_ends], numbers[ends - 1], *figures]).tolist()
         yield b"".join(
-            _message(
-                _SAMPLE, _message(1, encoded[first:end]) + _message(2, b"".join(map(_varint, values))) + label(process)
-            )
-            for first, end, process, *values in np.column_stack(columns_of_rows).tolist()
+            _message(_SAMPLE, _sample(encoded[first:end], values) + label(outermost))
+            for first, end, outermost, *values in rows
         )
+
+
+def _sample(location_ids: bytes, values: list[int]) -> bytes:
+    return _message(_SAMPLE_LOCATIONS, location_ids) + _message(_SAMPLE_VALUES, b"".join(map(_varint, values)))
 
 
 def _code(names: _Names, strings: _Strings, title: str) -> Iterator[bytes]:
@@ -78,11 +88,12 @@ def _code(names: _Names, strings: _Strings, title: str) -> Iterator[bytes]:
     for frame_id, (function, module) in enumerate(names, 1):
         mapping_id = mapping_ids.setdefault(module or title, len(mapping_ids) + 1)
         # With no system name, pprof takes the name as it is and does not shorten it.
-        yield _message(_FUNCTION, _numbers({1: frame_id, 2: strings[function]}))
-        yield _message(_LOCATION, _numbers({1: frame_id, 2: mapping_id}) + _message(4, _numbers({1: frame_id})))
+        yield _message(_FUNCTION, _numbers({_ID: frame_id, _FUNCTION_NAME: strings[function]}))
+        line = _message(_LOCATION_LINE, _numbers({_LINE_FUNCTION: frame_id}))
+        yield _message(_LOCATION, _numbers({_ID: frame_id, _LOCATION_MAPPING: mapping_id}) + line)
     for module, mapping_id in mapping_ids.items():
-        # Field 7, has_functions, keeps pprof from looking for the binary.
-        yield _message(_MAPPING, _numbers({1: mapping_id, 5: strings[module], 7: 1}))
+        # Saying that it has functions keeps pprof from looking for the binary.
+        yield _message(_MAPPING, _numbers({_ID: mapping_id, _MAPPING_FILE: strings[module], _MAPPING_HAS_FUNCTIONS: 1}))
 
 
 def _numbers(fields: dict[int, int]) -> bytes:

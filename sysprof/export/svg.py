@@ -10,6 +10,7 @@ from sysprof.analysis.profile.flames import Boxes, flame
 from sysprof.analysis.profile.stack_profile import figure_columns, profile_of
 from sysprof.export.picture import Picture, as_text
 from sysprof.export.request import Request
+from sysprof.short_names import shortened
 from sysprof.trace.frame_names import is_python
 
 # svg_zoom.js lays the boxes out again with the same measures, which it reads from the root element.
@@ -82,7 +83,7 @@ def _box(row: dict[str, Any], request: Request, name_characters: int | None) -> 
     inlined = " (inlined)" if row["inlined"] else ""
     place = f" in {as_text(row['module'], name_characters)}" if row["module"] else ""
     room = int((width * _WIDTH_PX - 4) / _CHARACTER_PX)
-    label = as_text(text.printable(row["function"]), room) if room >= 3 else ""
+    label = as_text(shortened(text.printable(row["function"]), room), room) if room >= 3 else ""
     return (
         f'<g data-name="{name}" data-box="{row["depth"]} {left:.10g} {width:.10g}">'
         f"<title>{name}{inlined}{place}: {_figures(row, request)}</title>"

@@ -224,3 +224,12 @@ def test_nothing_to_export_is_an_error_before_any_byte(format, trace):
         with pytest.raises(sysprof.Error, match=f"Nothing to export.*{advice}"):
             export(empty, file, format)
         assert not file.getvalue()
+
+
+def test_a_profile_that_names_no_process_is_exported_as_it_came(tmp_path):
+    folded = b"main 1\nmain;hot 6\nmain;hot;read 2\n"
+    (tmp_path / "in.folded").write_bytes(folded)
+    trace = sysprof.open(tmp_path / "in.folded")
+    (tmp_path / "out.pb.gz").write_bytes(exported(trace, "pprof"))
+    assert exported(trace, "folded") == exported(sysprof.open(tmp_path / "out.pb.gz"), "folded") == folded
+    assert [name for name, *_ in boxes_of(exported(trace, "svg"))] == ["[all]", "main", "hot", "read"]

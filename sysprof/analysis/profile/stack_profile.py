@@ -73,6 +73,7 @@ class Profile:
 
 
 def profile_of(view: View, measure: Measure, *, inlined: bool = False, by_process: bool = False) -> Profile:
+    by_process = by_process and has_processes(view.store)
     key = (measure, inlined, by_process, view.stack_filters)
     return recent(view, "profile", key, lambda: _profile(view, measure, inlined, by_process))
 
@@ -107,6 +108,11 @@ def _profile(view: View, measure: Measure, inlined: bool, by_process: bool) -> P
         names, tops = with_processes(view.store, names, rows)
         tree, nodes = tree.part(nodes, tops)
     return Profile.summed(names, tree, nodes, figures_of(rows))
+
+
+def has_processes(store: Store) -> bool:
+    """A profile that was imported from folded stacks or from pprof may name none."""
+    return not names_at_the_time(store)[0].is_empty()
 
 
 def with_processes(store: Store, names: pl.DataFrame, rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:

@@ -7,8 +7,8 @@ whether a reading caught it computing or waiting. Mixing the two would charge CP
     readings     A      B     C      D   (D)                 (D) found no change, and left no mark
 
 A sample takes a reading that caught its thread computing, the nearest in that thread's own busy time. Each reading so
-stands for the busy time around it, as in any sampling profiler, and totals hold however short the functions are. But
-it never takes a passing line that its native stack contradicts: a sample in zlib needs a line that was seen to call it.
+stands for the busy time around it, as in any sampling profiler, and totals hold however short the functions are. The
+reading must also have caught the same kind of work, so a sample in zlib takes a line that was seen to call zlib.
 
 A wait has one stack from start to end, so it takes only a stack that it is known to have had: a reading fell within
 it, or it was too long for none to have, or it is amid many waits of its kind that all showed the same function.
@@ -65,40 +65,48 @@ def busy_nodes(moments: pl.DataFrame, changes: pl.DataFrame, states: pl.DataFram
     """
     waits = _waits(states)
     moments = moments.select("thread_key", "time_ns", "work", busy_ns=_busy_clock(moments, "time_ns", waits))
-    readings = _busy_readings(changes, waits)
-    works = _works_of_lines(readings, moments.drop_nulls("work")).with_columns(fits=True)
-    lateness_ns = (_LATENESS_PERIODS * _PERIOD).cast(pl.Int64)
-    found = _as_of(moments, readings.with_columns(pl.col("busy_ns") - lateness_ns), "busy_ns")
-    found = found.join(works, on=["line_key", "work"], how="left", maintain_order="left")
+    readings = _with_work(_busy_readings(changes, waits), moments.drop_nulls("work"))
+    readings = readings.with_columns(pl.col("busy_ns") - (_LATENESS_PERIODS * _PERIOD).cast(pl.Int64))
+    found = _as_of(moments, readings.drop("work"), "busy_ns").with_columns(alike_node=_in_same_work(moments, readings))
+    line_works = readings.select("line_key", "work", is_usual=True).unique()
+    found = found.join(line_works, on=["line_key", "work"], how="left", maintain_order="left")
 
-    # Where the nearest reading's line is not known to do such work, the nearest whose line is takes its place.
-    fitting = readings.join(works, on="line_key").select(
-        "thread_key", "work", "busy_ns", fitting_node="node", from_ns="busy_ns", until_ns="busy_until_ns"
-    )
-    before = _as_of(moments, fitting, "busy_ns", "backward", "work")
-    after = _as_of(moments, fitting, "busy_ns", "forward", "work")
-    gap_before_ns, gap_after_ns = moments["busy_ns"] - before["until_ns"], after["from_ns"] - moments["busy_ns"]
-    is_before = (gap_before_ns <= gap_after_ns).fill_null(gap_after_ns.is_null())
-    found = found.with_columns(
-        fitting_node=before["fitting_node"].zip_with(is_before, after["fitting_node"]),
-        gap_ns=gap_before_ns.zip_with(is_before, gap_after_ns),
-    )
+    # A function that was read again and again left few marks, and may have done several kinds of work meanwhile.
     is_believed = pl.col("busy_ns") <= pl.col("busy_until_ns") + _REACH_PERIODS * _PERIOD
+    is_steady = is_believed & pl.col("is_steady")
     node = pl.coalesce(
-        pl.when(is_believed & (pl.col("fits") | pl.col("work").is_null())).then("node"),
-        pl.when(pl.col("gap_ns") <= _REACH_PERIODS * _PERIOD).then("fitting_node"),
-        pl.when(is_believed & pl.col("is_steady")).then("node"),
+        pl.when((is_steady & pl.col("is_usual")) | (is_believed & pl.col("work").is_null())).then("node"),
+        "alike_node",
+        pl.when(is_steady).then("node"),
     )
     return found.select(pl.when(pl.col("time_ns") <= pl.col("run_end_ns")).then(node)).to_series()
 
 
-def _works_of_lines(readings: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
-    """Pairs of `line_key` and `work`. The sample next to a reading is a witness, and a better one the closer it is."""
+def _with_work(readings: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
+    """Adds the `work` that each reading caught: that of the sample next to it, unless its line is not known for that.
+
+    A sample is a better witness of what a line does the closer it came to the reading.
+    """
     witnesses = samples.select("thread_key", "work", "busy_ns", sampled_ns="busy_ns")
-    pairs = _as_of(readings, witnesses, "busy_ns", "nearest").drop_nulls("work")
     distance_ns = (pl.col("busy_ns") - pl.col("sampled_ns")).abs() + _LEAST_DISTANCE_NS
-    votes = pairs.group_by("line_key", "work").agg(votes=(1 / distance_ns.cast(pl.Float64) ** 2).sum())
-    return votes.filter(pl.col("votes") >= _LEAST_WORK_SHARE * pl.col("votes").sum().over("line_key")).drop("votes")
+    rows = _as_of(readings, witnesses, "busy_ns", "nearest")
+    rows = rows.with_columns(vote=(1 / distance_ns.cast(pl.Float64) ** 2).fill_null(0))
+    rows = rows.with_columns(
+        share=pl.col("vote").sum().over("line_key", "work") / pl.col("vote").sum().over("line_key")
+    )
+    usual_work = pl.col("work").sort_by("share", "work").last().over("line_key")
+    work = pl.when(pl.col("share") >= _LEAST_WORK_SHARE).then("work").otherwise(usual_work)
+    return rows.select(*readings.columns, work=work)
+
+
+def _in_same_work(moments: pl.DataFrame, readings: pl.DataFrame) -> pl.Series:
+    """For each moment, the stack of the last reading that caught the same work, else of the next, if it is near."""
+    last = _as_of(moments, readings, "busy_ns", "backward", "work")
+    following = _as_of(moments, readings.with_columns(seen_ns="busy_ns"), "busy_ns", "forward", "work")
+    is_recent = pl.col("busy_ns") - pl.col("busy_until_ns") <= _SURELY_READ_PERIODS * _PERIOD
+    is_soon = pl.col("seen_ns") - pl.col("busy_ns") <= _REACH_PERIODS * _PERIOD
+    recent, soon = last.select(pl.when(is_recent).then("node")), following.select(pl.when(is_soon).then("node"))
+    return recent["node"].fill_null(soon["node"])
 
 
 def _busy_readings(changes: pl.DataFrame, waits: pl.DataFrame) -> pl.DataFrame:

@@ -7,12 +7,13 @@ import polars as pl
 from sysprof import analysis, text
 from sysprof.analysis.overview import bucket_ns
 from sysprof.analysis.profile.charges import shown_name
-from sysprof.cli.commands.info import CPU_TIME_SOURCES
 from sysprof.cli.output import layout
 from sysprof.cli.output.layout import Column, figures, names
 from sysprof.cli.output.sections.section import Request, timeline, times, who
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import keys_in_role
+from sysprof.trace.cpu_time import cpu_time_source, is_exact
+from sysprof.trace.trace import view_of
 
 _ROW_BUCKETS = 24
 
@@ -22,14 +23,19 @@ def measure_use(request: Request) -> dict[str, Any]:
     over_time = analysis.cpu_over_time(trace, buckets=request.buckets, event=event)
     processes = analysis.top_processes(trace, by="process_name", event=event)
     sampled = analysis.event_counts(trace).filter(pl.col("kind") == "sample", pl.col("count") > 0)
-    timed = over_time["cpu_ns"].null_count() < over_time.height
+    timed = bool(over_time["cpu_ns"].count() or processes["cpu_ns"].count())
+    view, utilization = view_of(trace), over_time["utilization"].mean()
+    if view.stretches and timed and trace.info.cpus:
+        # The buckets also cover the gaps between regions.
+        utilization = float(processes["cpu_ns"].sum()) / max(view.covered_ns * trace.info.cpus, 1)
     return {
         "events": [event] if event else sampled.filter("primary")["name"].to_list(),
         "other_events": sampled.filter(pl.col("name") != event if event else ~pl.col("primary"))["name"].to_list(),
         "samples": processes["samples"].sum(),
-        "cpu_ns": over_time["cpu_ns"].sum() if timed else None,
+        "cpu_ns": processes["cpu_ns"].sum() if timed else None,
         "cpu_time_from": trace.info.cpu_time_from if timed else None,
-        "utilization": over_time["utilization"].mean(),
+        "cpu_time_exact": timed and is_exact(view.store),
+        "utilization": utilization,
         "over_time": over_time,
     }
 
@@ -39,9 +45,9 @@ def use_lines(request: Request, use: dict[str, Any]) -> list[Line]:
         return []
     facts = []
     if use["cpu_ns"] is not None:
-        cpus = request.trace.info.cpus
+        cpus = request.trace.info.cpus if use["utilization"] is not None else None
         of_machine = f", {text.percent(use['utilization'])} of {text.counted(cpus, 'CPU')}" if cpus else ""
-        facts.append(f"{text.duration(use['cpu_ns'])}{of_machine} ({CPU_TIME_SOURCES.get(use['cpu_time_from'])})")
+        facts.append(f"{text.duration(use['cpu_ns'])}{of_machine} ({cpu_time_source(view_of(request.trace).store)})")
     if use["samples"]:
         facts.append(f"{text.counted(use['samples'], 'busy sample')} of {', '.join(use['events'])}")
     lines = layout.heading("CPU", " · ".join(facts))
@@ -62,16 +68,18 @@ def measure_processes(request: Request) -> pl.DataFrame:
 
 
 def process_lines(request: Request, rows: pl.DataFrame) -> list[Line]:
-    if rows.is_empty():
+    if rows.filter(pl.col("pid").is_not_null() | pl.col("process").is_not_null()).is_empty():
         return []
     recorders = set(keys_in_role(request.trace, "recorder"))
+    has_times = request.trace.info.has_times
+    over_time = [layout.sparklines("Over time", _use_over_time(request, rows["process_key"]))] if has_times else []
     return layout.heading("Top processes") + layout.table(
         *times(rows, CPU="cpu_ns"),
         figures("Share", rows["share"], text.percent),
         figures("Samples", rows["samples"].replace(0, None), optional=not rows["cpu_ns"].has_nulls()),
         who("Process", rows),
         Column("", ["recorder" if key in recorders else "" for key in rows["process_key"]], style="dim"),
-        layout.sparklines("Over time", _use_over_time(request, rows["process_key"])),
+        *over_time,
     )
 
 

@@ -147,7 +147,7 @@ def test_threads_are_found_by_their_pthread_where_no_id_is_stated(recorded):
 
 def test_frames_from_dash_x_perf_serve_and_without_switches_every_reading_does(recorded):
     life = [("running", 5, f"{NATIVE};jit!py::exact:app.py;python3!{LOOP}"), ("running", 5, NATIVE)]
-    assert charged(recorded(life, [(1, "read")], with_waits=0)) == {"py::exact:app.py": 5, "read": 5}
+    assert charged(recorded(life, [(7, "read")], with_waits=0)) == {"py::exact:app.py": 5, "read": 5}
 
 
 @pytest.mark.parametrize("content", [b"", b"junk", zstandard.compress(b'[{"ph":"B"'), zstandard.compress(b"{}"), None])
