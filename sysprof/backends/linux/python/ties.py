@@ -29,6 +29,8 @@ _REACH_PERIODS = 3
 _LATENESS_PERIODS = 0.7
 """The median time from a change of stack to the reading that sees it: ln 2."""
 
+_LEAST_CAUGHT_RATIO = 0.25
+"""A line that is caught computing this much less often than the usual one was caught only by late stamps."""
 _LEAST_WORK_SHARE = 0.2
 """A line is known to do a kind of work if so much of the evidence says so."""
 _LEAST_DISTANCE_NS = 200_000
@@ -124,13 +126,15 @@ def _busy_readings(changes: pl.DataFrame, waits: pl.DataFrame) -> pl.DataFrame:
 
     held_ns, surely_read_ns = pl.col("busy_until_ns") - pl.col("busy_time_ns"), _SURELY_READ_PERIODS * _PERIOD
     changes = changes.with_columns(
-        surely=is_busy("earliest_ns", "latest_ns") | (held_ns >= surely_read_ns),
+        caught=is_busy("earliest_ns", "latest_ns"),
         is_steady=held_ns.sum().over("thread_key", "run", "visit") >= surely_read_ns,
     )
-    # Leaving out all readings near a wait would slight the code that runs there. One counts if it is likely to have
-    # come in busy time, and its line or function is known to compute.
-    computes = pl.col("surely").any().over("line_key") | pl.col("is_steady")
-    usable = pl.col("surely") | (is_busy("time_ns", "just_after_ns") & computes) | ~pl.col("with_waits")
+    # Leaving out all readings near a wait would slight the code that runs there, and a stamp can be later than was
+    # thought. So a reading counts if it is likely to have come in busy time, and its line is known to compute.
+    caught = pl.col("caught")
+    is_often_caught = caught.mean().over("line_key") > _LEAST_CAUGHT_RATIO * caught.mean().over("run")
+    is_likely = is_busy("time_ns", "just_after_ns") & (is_often_caught | pl.col("is_steady"))
+    usable = is_likely | (held_ns >= surely_read_ns) | ~pl.col("with_waits")
     columns = "thread_key", "node", "line_key", "is_steady", "period_ns", "run_end_ns", "busy_until_ns"
     return changes.filter(usable).select(*columns, busy_ns="busy_time_ns")
 
