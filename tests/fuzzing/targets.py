@@ -150,6 +150,12 @@ def _archive_seeds(_folder):
     return [buffer.getvalue(), *(pack(content) for pack in (gzip.compress, lzma.compress, zstandard.compress))]
 
 
+def _profile_seeds(folder):
+    sysprof.export.write(small_trace(), folder / "seed.pprof", "pprof")
+    script = b"make 4/5 [001] 8.5: 250 cpu-clock:\n\t 1a inner+0x1 (inlined)\n\t 1a outer (/bin/make)\n\n" * 3
+    return [gzip.decompress((folder / "seed.pprof").read_bytes()), script, b"main;run_[k] 12\nmain;other 1.5\n"]
+
+
 def _saved_files(folder):
     return sorted(
         path for path in (folder / "saved").rglob("*.parquet") if path.parts[-3] != "saved" or "keyed" in path.parts
@@ -207,6 +213,9 @@ TARGETS = {
         _archive_seeds,
         lambda data, folder: find(str(_written(data, folder)), "input", Unpacker("input")),
         sysprof.Error,
+    ),
+    "profiles": Target(
+        _profile_seeds, lambda data, folder: sysprof.open(_written(data, folder)).stacks.collect(), sysprof.Error
     ),
     "saved": Target(_saved_seeds, _saved, sysprof.Error),
 }

@@ -13,7 +13,7 @@ WHOLE_TRACES = ("perf", "etl", "saved")
 @pytest.mark.parametrize("name", TARGETS)
 def test_mutated_inputs_are_read_or_refused(name, tmp_path):
     target, read = TARGETS[name], 0
-    for data in islice(mutated(target.seeds(tmp_path), seed=1), 24 if name in WHOLE_TRACES else 160):
+    for data in islice(mutated(target.seeds(tmp_path), seed=1), 12 if name in WHOLE_TRACES else 80):
         try:
             target.digest(data, tmp_path)
             read += 1

@@ -74,7 +74,7 @@ class _Reader:
         if self._header is None:
             headers, others = _without_headers(headers, others)
         is_record = pl.col("event").str.starts_with("PERF_RECORD_") | pl.col("rest").str.contains(r"^\s*PERF_RECORD_")
-        lost = headers["rest"].str.extract(r"^\s*PERF_RECORD_LOST\w* lost (\d{1,12})").cast(pl.Int64)
+        lost = headers["rest"].str.extract(r"^\s*PERF_RECORD_LOST\w* lost ([0-9]{1,12})").cast(pl.Int64)
         headers = headers.filter(~is_record.fill_null(False))
         # Without a stack, a sample's address comes last in its header, after the address of its data if that is shown.
         leaves = headers.filter(~pl.col("event").str.contains(TRACEPOINT)).select(

@@ -8,7 +8,7 @@ import polars as pl
 from sysprof_parsers.columns.arrays import Int64s
 from sysprof_parsers.columns.ranges import lists
 from sysprof_parsers.errors import FormatError
-from sysprof_parsers.profiles.profile import Profile
+from sysprof_parsers.profiles.profile import DifferenceError, Profile
 from sysprof_parsers.profiles.protobuf import Messages
 
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
@@ -32,7 +32,7 @@ def read_pprof(path: Path) -> Profile:
     if not types or not np.array_equal(samples.repeated(2)[0], np.repeat(np.arange(samples.count), len(types))):
         raise FormatError(f"its samples do not each have a value for each of its {len(types)} sample types")
     if (values < 0).any():
-        raise FormatError("it has negative values, as in a difference of two profiles; give `sysprof diff` the two")
+        raise DifferenceError("it has negative values")
     columns = {kind: pl.Series(values[place :: len(types)]) for place, kind in enumerate(types)}
     events = _events(columns, _value_types(profile.messages(_PERIOD_TYPE), strings), int(profile.single(_PERIOD)[0]))
     default = strings.at(profile.single(_DEFAULT_SAMPLE_TYPE))[0] or types[-1][0]

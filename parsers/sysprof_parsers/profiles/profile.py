@@ -4,6 +4,12 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from sysprof_parsers.errors import FormatError
+
+
+class DifferenceError(FormatError):
+    """The file holds the difference of two profiles."""
+
 
 @dataclass
 class Profile:

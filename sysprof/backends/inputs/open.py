@@ -25,6 +25,7 @@ from sysprof.trace.store import Store
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.profiles.profile import DifferenceError
 
 _LARGE_RECORDS = 200_000
 _large_stores: weakref.WeakSet[Store] = weakref.WeakSet()
@@ -144,6 +145,8 @@ def _read_saved(folder: Path | str, name: str, options: SymbolOptions) -> View:
 
 def _explained(error: BaseException, name: str, given: str) -> str | None:
     match error:
+        case DifferenceError():
+            return f"{name} is a difference of two profiles: {error}. Give the two themselves to `sysprof diff`."
         case FormatError():
             return f"Cannot read {name}: {text.printable(str(error))}. Copy or record it again."
         case MemoryError():

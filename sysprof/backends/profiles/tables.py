@@ -12,6 +12,7 @@ from sysprof.symbols.names.demangling import demangled
 from sysprof.symbols.problems import MISSING_SYMBOLS, UNMAPPED, report_flaws, samples_per_frame
 from sysprof.trace.info import TraceInfo
 from sysprof.trace.schema import ADDRESS, FLAG, INT, KEY, TEXT, Schema, conform
+from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
 from sysprof.trace.view import View
 from sysprof_parsers.profiles.profile import Profile
@@ -45,8 +46,8 @@ def store_of(profile: Profile, info: TraceInfo, source: Source, tracepoint: str 
         who_id=who_ids,
         type_id=type_ids,
         frame_id=pl.coalesce("leaf", pl.col("stack").list.first()),
-        idle=((pl.col("tid") == 0) & pl.col("thread").str.starts_with("swapper")).fill_null(False),
     )
+    events = events.with_columns(idle=_is_idle(store, events))
     events = _one_row_a_sample(events.drop("stack")).with_row_index("event_id")
     store.provide("events", events)
     store.payload = lambda name: _details(events, name)
@@ -61,6 +62,18 @@ def _in_time(samples: pl.DataFrame, info: TraceInfo) -> tuple[pl.DataFrame, Trac
     first_ns, last_ns = samples.select(first=time_ns.min(), last=time_ns.max()).row(0)
     info = replace(info, records=samples.height, duration_ns=last_ns - first_ns, clock_origin_ns=first_ns)
     return samples.with_columns(time_ns - first_ns).sort("time_ns", maintain_order=True), info
+
+
+def _is_idle(store: Store, events: pl.DataFrame) -> pl.Series:
+    """As in a perf.data: Linux's idle thread is idle, unless it is serving an interrupt."""
+    in_idle_thread = ((events["tid"] == 0) & events["thread"].str.starts_with("swapper")).fill_null(False)
+    if not in_idle_thread.any():
+        return in_idle_thread
+    from sysprof.backends.linux.tables.idle_samples import INTERRUPT_WORK
+
+    is_interrupt = store.frame("frames")["function"].str.contains(INTERRUPT_WORK).fill_null(False)
+    is_below = first_marked(store, events["stack_id"], is_interrupt).is_not_null()
+    return in_idle_thread & ~is_below & ~is_interrupt.gather(events["frame_id"]).fill_null(False)
 
 
 def _one_row_a_sample(rows: pl.DataFrame) -> pl.DataFrame:
