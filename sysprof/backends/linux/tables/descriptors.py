@@ -72,8 +72,9 @@ def with_meanings(recorded: Recorded, uses: pl.DataFrame, opens: pl.DataFrame) -
 
 def _looked_at(recorded: Recorded, uses: pl.DataFrame) -> pl.DataFrame:
     """The `path` or `inode` of those tenancies of `uses` in which the recorder had a look."""
-    looks = keyed_notes(recorded).of("descriptors", {"from_ns": INT}).drop_nulls("from_ns").sort("from_ns")
-    looks = looks.select("process_key", "from_ns", look_ns="time_ns")
+    looks = keyed_notes(recorded).of("descriptors", {"from_ns": INT}).sort("from_ns")
+    # Nothing tells what was closed before the trace began.
+    looks = looks.filter(pl.col("from_ns") >= 0).select("process_key", "from_ns", look_ns="time_ns")
     tenancies = uses.drop_nulls(TENANCY).group_by(TENANCY).agg(pl.col("time_ns").min()).sort("time_ns")
     found = []
     # The descriptor may not have been open yet at the look before its first use, so the look after is tried first.

@@ -98,6 +98,7 @@ def _by_extents(recorded: Recorded, requests: pl.DataFrame) -> pl.DataFrame:
     Blocks that no request and no extent tells apart are taken together, as a *segment*.
     """
     extents = keyed_notes(recorded).timed("extent", _EXTENT).drop_nulls(["from_ns", "device", "start", "end", "text"])
+    extents = extents.filter(pl.col("time_ns") >= 0)  # nothing tells what was written before the trace began
     found = [pl.DataFrame(schema={"event_id": INT, "files": INT, "extents_path": TEXT, "is_covered": pl.Boolean()})]
     for (device,), claims in extents.partition_by("device", as_dict=True).items():
         on_device = requests.filter(pl.col("dev") == device).select(

@@ -21,6 +21,7 @@ _READING: Schema = {
 _IDENTITY = ("namespace", "cookie")
 _DUMP_NS = 50_000_000
 """A reading bears the time at which its dump began, so it may show a socket that was made up to so much later."""
+_LAST_STRETCH_NS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,17 @@ def network_io(recorded: Recorded) -> pl.DataFrame:
     owners = found.rows.select(*_IDENTITY, "socket_key", "who_id", "exact_start_ns", "end_ns", "payload_bytes")
     rows = found.readings.drop_nulls("sent_bytes").join(owners, on=_IDENTITY).sort("socket_key", "time_ns", "ended")
 
+    # The last reading comes a moment after the trace, and is moved to its end. It takes in those just before it, so
+    # that its bytes are not squeezed into an instant.
+    last_ns = max(recorded.store.info.duration_ns - 1, 0)
+    is_early = (pl.col("time_ns") <= last_ns - _LAST_STRETCH_NS) | pl.col("baseline")
+    rows = rows.filter(is_early | pl.col("socket_key").is_last_distinct())
+    previous_ns = pl.when(is_early).then("from_ns").otherwise(last_ns - 2 * _LAST_STRETCH_NS)
+
     def growth(total: pl.Expr) -> pl.Expr:
         is_first = pl.col("socket_key").is_first_distinct()
-        return pl.when(~is_first).then(total.diff()).when(pl.col("baseline") == 1).then(0).otherwise(total)
+        return pl.when("baseline").then(0).when(is_first).then(total).otherwise(total.diff())
 
-    last_ns = max(recorded.store.info.duration_ns - 1, 0)
     time_ns = pl.min_horizontal("time_ns", "end_ns").clip(0, last_ns)
     rows = rows.select(
         time_ns,
@@ -54,7 +61,7 @@ def network_io(recorded: Recorded) -> pl.DataFrame:
         "who_id",
         sent_bytes=growth(pl.col("sent_bytes")),
         received_bytes=growth(pl.min_horizontal("received_bytes", "payload_bytes")),
-        quiet_ns=pl.max_horizontal("from_ns", "exact_start_ns", 0).clip(upper_bound=time_ns),
+        quiet_ns=pl.max_horizontal(previous_ns, "exact_start_ns", 0).clip(upper_bound=time_ns),
     ).filter((pl.col("sent_bytes") > 0) | (pl.col("received_bytes") > 0))
     was_quiet = (pl.col("quiet_ns") > pl.col("time_ns").shift()) | pl.col("socket_key").is_first_distinct()
     quiet = rows.filter(was_quiet).with_columns(time_ns="quiet_ns", sent_bytes=0, received_bytes=0)
@@ -63,16 +70,26 @@ def network_io(recorded: Recorded) -> pl.DataFrame:
 
 def find_sockets(recorded: Recorded) -> Sockets:
     def build() -> Sockets:
-        readings = keyed_notes(recorded).timed("socket", _READING).drop_nulls(_IDENTITY)
-        readings = readings.with_columns(pl.col("baseline", "ended").fill_null(0))
+        readings = _readings(recorded)
         rows = _merged(_polled(readings), traced_connections(recorded))
-        rows = _with_owners(recorded, _with_roles(rows)).filter(_is_of_the_trace(recorded))
+        rows = _with_peers(_with_owners(recorded, _with_roles(rows))).filter(_is_of_the_trace(recorded))
         rows = rows.sort("start_ns", *_IDENTITY, "traced_id").with_columns(socket_key=pl.int_range(pl.len(), dtype=INT))
         duration_ns = recorded.store.info.duration_ns
         lifetime = pl.col("start_ns").clip(0, duration_ns), pl.when(pl.col("end_ns") <= duration_ns).then("end_ns")
-        return Sockets(_with_peers(rows).with_columns(lifetime), readings)
+        return Sockets(rows.with_columns(lifetime), readings)
 
     return recorded.store.cached("found_sockets", build)
+
+
+def _readings(recorded: Recorded) -> pl.DataFrame:
+    """What a socket had counted by a reading from before the trace is not of the trace. Of the readings on either side
+    of the trace's end, the nearer is the last, unless the socket ended between them.
+    """
+    rows = keyed_notes(recorded).timed("socket", _READING).drop_nulls(_IDENTITY)
+    is_baseline = (pl.col("baseline") == 1) | (pl.col("time_ns") < 0)
+    rows = rows.with_columns(pl.col("ended").fill_null(0), baseline=is_baseline.fill_null(False))
+    is_too_late = pl.mean_horizontal("from_ns", "time_ns") > recorded.store.info.duration_ns
+    return rows.filter(~is_too_late | (pl.col("ended") == 1) | pl.struct(_IDENTITY).is_first_distinct())
 
 
 def _is_of_the_trace(recorded: Recorded) -> pl.Expr:
@@ -87,13 +104,13 @@ def _is_of_the_trace(recorded: Recorded) -> pl.Expr:
 
 def _polled(readings: pl.DataFrame) -> pl.DataFrame:
     """One row for each socket that was read. Its start and end are those of the first reading to show them."""
-    is_old = (pl.col("baseline") == 1).any()
+    is_old = pl.col("baseline").any()
     retransmits = pl.col("retransmits")
     rows = readings.group_by(_IDENTITY).agg(
         pl.col("protocol", "local", "remote", "peer_inode", "rtt_ns").drop_nulls().last(),
         pl.col("inode").filter(pl.col("inode") > 0).last(),
         pl.col("sent_bytes", "received_bytes").max(),
-        retransmits=retransmits.max() - pl.when(is_old).then(retransmits.min()).otherwise(0),
+        retransmits=retransmits.max() - retransmits.filter("baseline").max().fill_null(0),
         is_listening=(pl.col("state") == LISTEN).any(),
         got_fin=pl.col("state").is_in([CLOSE_WAIT, LAST_ACK, CLOSING]).any(),
         seen_ns=pl.col("time_ns").min(),
@@ -181,6 +198,7 @@ def _with_owners(recorded: Recorded, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _with_peers(rows: pl.DataFrame) -> pl.DataFrame:
     """Adds `peer_key`, and `payload_bytes`: what was received, less the FIN that the kernel counts as a byte."""
+    rows = rows.with_row_index("row")
     rows = rows.with_columns(peer=pl.coalesce(_unix_peers(rows), _inet_peers(rows)))
 
     def of_peer(column: str) -> pl.Expr:
@@ -198,20 +216,18 @@ def _with_peers(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _unix_peers(rows: pl.DataFrame) -> pl.Series:
-    others = rows.select("socket_key", peer_inode="inode").unique("peer_inode")
-    return rows.select("peer_inode").join(others, on="peer_inode", how="left", maintain_order="left")["socket_key"]
+    others = rows.select("row", peer_inode="inode").unique("peer_inode")
+    return rows.select("peer_inode").join(others, on="peer_inode", how="left", maintain_order="left")["row"]
 
 
 def _inet_peers(rows: pl.DataFrame) -> pl.Series:
     """The socket with the same two addresses the other way round, which began nearest in time."""
     ends = rows.drop_nulls(["local", "remote"]).with_columns(pl.col("start_ns").fill_null(0)).sort("start_ns")
-    others = ends.select(
-        "protocol", "start_ns", local="remote", remote="local", peer="socket_key", its_namespace="namespace"
-    )
+    others = ends.select("protocol", "start_ns", local="remote", remote="local", peer="row", its_namespace="namespace")
     pairs = ends.join_asof(
         others, on="start_ns", by=["protocol", "local", "remote"], strategy="nearest", check_sortedness=False
     )
     # Each namespace has a loopback of its own.
     is_apart = pl.col("remote").str.contains(r"^(127\.|\[::1\])") & (pl.col("namespace") != pl.col("its_namespace"))
-    pairs = pairs.filter(~is_apart.fill_null(False)).select("socket_key", "peer")
-    return rows.select("socket_key").join(pairs, on="socket_key", how="left", maintain_order="left")["peer"]
+    pairs = pairs.filter(~is_apart.fill_null(False)).select("row", "peer")
+    return rows.select("row").join(pairs, on="row", how="left", maintain_order="left")["peer"]

@@ -92,6 +92,13 @@ def test_sockets_from_before_the_recording_get_roles_and_count_from_its_start(tm
     assert rows(trace.network_io, "time_ns", "sent_bytes", "received_bytes") == [(200_000, 0, 0), (400_000, 7, 9)]
 
 
+def test_bytes_from_before_and_long_after_the_trace_do_not_count(tmp_path):
+    built = NotedTracepoints()
+    for ms, from_ms, sent in ((-400, -600, 100), (-1, -200, 200), (990, 790, 207), (1190, 990, 900)):
+        reading(built, ms * MS, 1, "10.0.0.1:4000", "10.0.0.9:80", sent, from_us=from_ms * MS)
+    assert built.open(tmp_path).network_io.collect()["sent_bytes"].sum() == 7
+
+
 def test_each_namespace_has_its_own_loopback_and_its_own_listeners(tmp_path):
     built = NotedTracepoints()
     reading(built, 5, 1, "127.0.0.1:5000", "127.0.0.1:80", baseline=1)
