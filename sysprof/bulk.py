@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 _TRIM_ABOVE_KIB = 640 << 10
+_MANY_NEW_OBJECTS = 5000
 
 
 @contextmanager
@@ -15,13 +16,21 @@ def bulk_work() -> Iterator[None]:
         # Imports and loads make many objects and no garbage, which the cycle collector would walk again and again.
         if gc.isenabled():
             gc.disable()
-            restoring.callback(gc.enable)
+            restoring.callback(_enable_collector)
         # numpy asks for huge pages. A virtual machine hands idle ones back to its host, so they are slow to get.
         use_huge_pages = getattr(sys.modules.get("numpy._core.multiarray"), "_set_madvise_hugepage", None)
         if use_huge_pages and "NUMPY_MADVISE_HUGEPAGE" not in os.environ and use_huge_pages(False):
             restoring.callback(use_huge_pages, True)
         yield
     return_freed_memory()
+
+
+def _enable_collector() -> None:
+    # Its first run would walk all the new objects. Freezing and thawing makes them old at no cost.
+    if gc.get_count()[0] > _MANY_NEW_OBJECTS and not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
+    gc.enable()
 
 
 def return_freed_memory() -> None:

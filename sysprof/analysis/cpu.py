@@ -88,7 +88,9 @@ def cpu_by_identity(view: View, event: str | None = None) -> pl.DataFrame:
             estimates = rows.with_columns(unless_switched(view), estimated_ns=unless_switched(view))
             rows = pl.concat([estimates, ran], how="diagonal").group_by("who_id").agg(pl.all().sum())
         if not is_timed(view, event):
-            rows = rows.with_columns(pl.selectors.ends_with("_ns") * pl.lit(None, pl.Int64))
+            rows = rows.with_columns(
+                pl.lit(None, pl.Int64).alias(name) for name in ("cpu_ns", "sampled_ns", "estimated_ns")
+            )
         return rows.collect()
 
     return recent(view, "cpu_by_identity", event, build)

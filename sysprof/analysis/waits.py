@@ -119,10 +119,14 @@ def state_totals(view: View, grouping: Grouping) -> pl.DataFrame:
     return grouping.totals(
         recent(view, "state_totals", None, by_identity).lazy(),
         *_time_in_states(),
-        wait_ns=(pl.col("ns") * pl.col("state").is_in(_WAITING)).sum(),
-        runs=(pl.col("count") * (pl.col("state") == "running")).sum(),
+        wait_ns=_ns_in(*_WAITING),
+        runs=pl.when(pl.col("state") == "running").then("count").sum(),
     )
 
 
 def _time_in_states() -> list[pl.Expr]:
-    return [(pl.col("ns") * (pl.col("state") == state)).sum().alias(f"{state}_ns") for state in STATES]
+    return [_ns_in(state).alias(f"{state}_ns") for state in STATES]
+
+
+def _ns_in(*states: str) -> pl.Expr:
+    return pl.when(pl.col("state").is_in(states)).then("ns").sum()

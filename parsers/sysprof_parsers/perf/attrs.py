@@ -51,7 +51,8 @@ class Attr:
             return f"tracepoint:{self.config}"
         name = self.generic_name or (f"raw {self.config:#x}" if self.type == RAW else f"{self.type}:{self.config:#x}")
         spaces = self._included(u=AttrFlag.EXCLUDE_USER, k=AttrFlag.EXCLUDE_KERNEL, h=AttrFlag.EXCLUDE_HYPERVISOR)
-        precision = "p" * (self.flags // AttrFlag.PRECISE_LOW & 3)
+        precise_ip = (self.flags & (AttrFlag.PRECISE_LOW | AttrFlag.PRECISE_HIGH)) // AttrFlag.PRECISE_LOW
+        precision = "p" * precise_ip
         modifiers = spaces + precision + self._included(H=AttrFlag.EXCLUDE_HOST, G=AttrFlag.EXCLUDE_GUEST)
         return f"{name}:{modifiers}" if modifiers else name
 

@@ -45,6 +45,6 @@ class CounterReadings:
             attrs = np.where(leader + places < len(self._metadata.attrs), leader + places, -1)
             ids = -1 - (attrs << 32 | batch.rows["cpu"][records].astype(np.int64) & 0xFFFFFFFF)
         # An inherited counter counts for each thread apart.
-        tids = batch.rows["tid"][records].astype(np.int64) * bool(attr.flags & AttrFlag.INHERIT)
+        tids = batch.rows["tid"][records].astype(np.int64) if attr.flags & AttrFlag.INHERIT else np.zeros_like(ids)
         values = numbers_at(batch.data, positions + field_at["value"], word)
         return pl.DataFrame({"id": ids, "tid": tids, "value": values, "record": records, "attr": attrs})

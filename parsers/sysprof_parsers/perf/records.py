@@ -128,7 +128,12 @@ def decode_records(
     words: Int64s,
     starts: Int64s,
 ) -> None:
-    """Fill the zeroed `rows`, and lay each record's chain into `words` in the form that Chains takes."""
+    """Fill the zeroed `rows`, and lay each record's chain into `words` in the form that Chains takes.
+
+    A sample's parts follow each other in the order of Layouts.sample, and `at` walks over those that its plan has. A
+    count that cannot be true moves `at` past the record's end, so one check after the walk finds every flaw. Until a
+    row has passed it, its `attr` is MALFORMED.
+    """
     sample_type, deferred_type, first_user_type, misc_at, size_at, simd_flag = codes[:6]
     first_marker, user_marker, deferred_marker, truncated_marker = codes[6:]
     used = 0

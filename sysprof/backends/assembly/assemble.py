@@ -73,26 +73,27 @@ def assemble(
     store.provide("processes", identities.processes)
     store.provide("threads", identities.threads)
     store.provide("modules", modules)
+    store.provide("source_lines", partial(_source_lines, store, symbolizer))
+
     named = partial(_named, resolver.samples_per_frame)
-    tree = Once(partial(stacks.finish, events), source.name)
+    nodes_and_frames = Once(partial(stacks.finish, events), source.name)
+    store.provide("nodes", lambda: nodes_and_frames()[0])
+    store.provide("frames", lambda: named(nodes_and_frames()[1], symbolizer))
     if capture.late_chains:
-        events.add_late_column("stack_id", tree)
+        events.add_late_column("stack_id", nodes_and_frames)
         # What cannot be named is reported once, with all the frames.
         silent = copy(symbolizer)
         silent.problems = Problems()
         sampled = Once(partial(named, resolver.tree.frames(), silent), source.name)
         store.sampled_frames = lambda: store.frame("frames") if store.was_read("frames") else sampled()
     else:
-        tree()
-    store.provide("nodes", lambda: tree()[0])
-    store.provide("frames", lambda: named(tree()[1], symbolizer))
-    store.provide("source_lines", partial(_source_lines, store, symbolizer))
+        nodes_and_frames()
     return Assembly(store, identities, events)
 
 
 def _resolved_chunks(capture: Capture, resolver: "_Resolver", stacks: Stacks) -> Generator[Columns, None, None]:
     for index in range(len(capture.events)):
-        progress.report("Resolving stacks", index / len(capture.events))
+        progress.report("Resolving events", index / len(capture.events))
         chunk = capture.events.take(index)
         if len(chunk["time_ns"]):
             chunk["time_ns"] = chunk["time_ns"] - capture.origin_ns

@@ -1,4 +1,9 @@
-"""Replays starts, exits, renames and sightings into distinct processes and threads, although ids are reused."""
+"""Replays starts, exits, renames and sightings into distinct processes and threads, although ids are reused.
+
+Changes are taken in time order, and each id stands for one life at a time. A start always begins a new life. So does
+a new name for one that has ended, and a thread's turning up in another process. Anything else after an exit is taken
+for the last of the old life, because samples can follow a thread's exit.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

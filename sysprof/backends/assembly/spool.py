@@ -1,16 +1,20 @@
 """Chunks of columns, kept in memory while they are few and in a temporary file after that."""
 
+import errno
 import os
 import tempfile
 import threading
 import weakref
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 
 from sysprof.backends.assembly.packing import Packing, packed
+from sysprof.errors import Error
 from sysprof_parsers.columns.arrays import Array, Columns
 
 MEMORY_BYTES = 256 << 20
@@ -29,17 +33,18 @@ class _Place:
 class _File:
     def __init__(self) -> None:
         self._file, self._lock = tempfile.TemporaryFile(prefix="sysprof-"), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
 
     def write(self, columns: Columns, places: dict[str, _Place]) -> dict[str, _Place]:
         """`places`, with those of these columns. Each takes the place of the one that it replaces, if it fits."""
         places = dict(places)
         for name, column in columns.items():
             packing, content = packed(column)
-            with self._lock:
+            with self._lock, _naming_a_full_folder():
                 fits = name in places and len(content) <= places[name].size_bytes
                 position = self._file.seek(places[name].position) if fits else self._file.seek(0, os.SEEK_END)
                 self._file.write(content)
+                self._file.flush()
             places[name] = _Place(position, len(content), packing)
         return places
 
@@ -124,6 +129,25 @@ class Spool:
             self._last_write = writer.submit(self._file.write, dict(columns), places)
             writer.shutdown(wait=False)
         return self._last_write
+
+
+@contextmanager
+def _naming_a_full_folder() -> Iterator[None]:
+    """A table may spill long after its file was opened, when nobody is left to explain an OSError."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise Error(
+            f"The trace needs temporary space, and {tempfile.gettempdir()} is full. "
+            "Set TMPDIR to a folder with more room."
+        ) from error
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing tries again to write what did not fit
+        file.close()
 
 
 def _size_bytes(chunk: Columns) -> int:

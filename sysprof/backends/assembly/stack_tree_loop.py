@@ -1,4 +1,11 @@
-"""The compiled loops of StackTree."""
+"""The compiled loops of StackTree.
+
+A chain is raw addresses, which mean different code in different processes and at different times. A *root* stands for
+one version of an address space. With its user root and kernel root, a chain resolves to a list of frames, and that
+list to a node of the tree. Equal lists always get the same node, and a parent's number is below its children's.
+
+The arrays never grow in here. A loop returns to its caller when they might overflow, and is called again.
+"""
 
 from typing import NamedTuple
 

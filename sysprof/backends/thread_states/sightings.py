@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from sysprof.backends.assembly.assemble import Assembly
-from sysprof.backends.thread_states import state_machine as loop
+from sysprof.backends.thread_states import state_machine as machine
 from sysprof.backends.thread_states.survey import MOST_CPUS, Survey
 from sysprof.trace.schema import INT, KEY, Schema, conform
 from sysprof.trace.view import looked_up
@@ -38,12 +38,12 @@ def sightings(assembly: Assembly, survey: Survey) -> pl.DataFrame:
     start = looked_up(identities.threads["start_ns"], "thread_key").fill_null(0).clip(0)
     arrivals = _unseen_arrivals(seen, survey)
     parts = {
-        loop.BORN: names.filter(is_first_name).with_columns(time_ns=start),
-        loop.RENAMED: names.filter(~is_first_name, time > 0),
-        loop.FIRST_SEEN: firsts,
-        loop.OUT_OF_SIGHT: arrivals.select("who_id", time_ns="from_ns"),
-        loop.RESUMED: _first_samples(samples.with_columns(key), arrivals),
-        loop.LAST_SEEN: lasts,
+        machine.BORN: names.filter(is_first_name).with_columns(time_ns=start),
+        machine.RENAMED: names.filter(~is_first_name, time > 0),
+        machine.FIRST_SEEN: firsts,
+        machine.OUT_OF_SIGHT: arrivals.select("who_id", time_ns="from_ns"),
+        machine.RESUMED: _first_samples(samples.with_columns(key), arrivals),
+        machine.LAST_SEEN: lasts,
     }
     marks = pl.concat(conform(rows.lazy().with_columns(what=what), _MARKS) for what, rows in parts.items())
     named = pl.col("who_id").is_in(names["who_id"].implode())
@@ -55,12 +55,8 @@ def _unseen_arrivals(seen: pl.DataFrame, survey: Survey) -> pl.DataFrame:
     cpus = np.flatnonzero(survey.cpus["is_known"][:-1]).astype(np.int32)
     last, spans = survey.cpus[cpus], survey.unseen_arrivals()
     ends = pl.DataFrame({"cpu": cpus, "comer": last["comer"], "from_ns": last["time_ns"] + _SWITCH_TAKES_NS})
-    tails = (
-        seen.sort("last", "who_id")
-        .unique("cpu", keep="last")
-        .join(ends, on="cpu")
-        .with_columns(to_ns=pl.col("last") + 1)
-    )
+    latest = seen.sort("last", "who_id").unique("cpu", keep="last")
+    tails = latest.join(ends, on="cpu").with_columns(to_ns=pl.col("last") + 1)
     tails = tails.filter(pl.col("thread_key") != pl.col("comer"), pl.col("last") > pl.col("from_ns"))
     return pl.concat([spans, tails.select(spans.columns)], how="vertical_relaxed").sort("from_ns")
 

@@ -161,7 +161,10 @@ def follow(
             continue
         thread: Any = threads[key]
         if cpu != NONE and not is_its_own:
-            event = LEAVES_OTHER_CPU if event == LEAVES else LAST_SEEN_ON_OTHER_CPU if event == LAST_SEEN else event
+            if event == LEAVES:
+                event = LEAVES_OTHER_CPU
+            elif event == LAST_SEEN:
+                event = LAST_SEEN_ON_OTHER_CPU
         if event == COMES and thread.woken_early:
             event, thread.woken_early = COMES_WOKEN_EARLY, False
         elif event == WOKEN and thread.state == RUNNING:
@@ -173,6 +176,7 @@ def follow(
         if event == RENAMED:
             event_id, cpu = thread.event_id, thread.cpu
 
+        # Close the open interval, and fill its row.
         if thread.state != NO_INTERVAL:
             state, duration_ns = thread.state if closed_as == SAME else closed_as, now_ns - thread.start_ns
             if event == WOKEN and state != LOST:
@@ -195,6 +199,7 @@ def follow(
             rows.stack_id[at], rows.reason[at] = thread.stack_id, thread.reason
             rows.cause[at], rows.waker_key[at] = thread.cause, thread.waker_key
 
+        # Open the next.
         thread.state, thread.row = stated if opened_as == STATED else opened_as, NONE
         if thread.state != NO_INTERVAL:
             thread.row, thread.start_ns, thread.who_id = first_row + count, now_ns, who

@@ -7,7 +7,7 @@ Memory stays bounded, because each of three passes takes one window of time at a
 3. Intervals that outlasted their window are completed, and those that lost events put in doubt become `unknown`.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from functools import cache
 from itertools import pairwise, product
@@ -75,9 +75,11 @@ def thread_states(
     """The keyed table, for a backend that has all its switches and wake-ups at hand."""
     cuts_ns = switches["time_ns"].gather_every(time_order.WINDOW_ROWS, time_order.WINDOW_ROWS)
 
-    def parts(rows: pl.DataFrame | None) -> Iterator[pl.DataFrame | None]:
-        edges = [] if rows is None else [0, *rows["time_ns"].search_sorted(cuts_ns, "left"), rows.height]
-        return iter([None] * (len(cuts_ns) + 1)) if rows is None else (rows[a:b] for a, b in pairwise(edges))
+    def parts(rows: pl.DataFrame | None) -> list[pl.DataFrame | None]:
+        if rows is None:
+            return [None] * (len(cuts_ns) + 1)
+        edges = [0, *rows["time_ns"].search_sorted(cuts_ns, "left"), rows.height]
+        return [rows[first:end] for first, end in pairwise(edges)]
 
     windows = (window for window in zip(parts(switches), parts(wakeups), strict=True))
     return thread_states_by_range(assembly, windows, gaps)(None, None)
@@ -96,6 +98,27 @@ def thread_states_by_range(
     """
     survey = Survey(assembly.identities.thread_key_of, assembly.identities.threads.height)
     switches, wakeups = assembly.windows.spool_alike(), assembly.windows.spool_alike()
+    lasts_ns = _spool_inputs(assembly, windows, survey, switches, wakeups)
+
+    intervals = Intervals(assembly, survey, _CODE["new"], assembly.windows.spool_alike())
+    seen = filled(_columns(sightings(assembly, survey)), MARK_TYPES)
+    with closing(one_ahead(_followed(intervals, switches, wakeups, seen, lasts_ns))) as coming:
+        for rows in coming:
+            intervals.spool.append(rows)
+    intervals.end(sees_switch_ins=sees_switch_ins)
+    switches.clear()
+    wakeups.clear()
+
+    lost = conform(pl.LazyFrame() if gaps is None or gaps.is_empty() else gaps.lazy(), GAPS).drop_nulls("end_ns")
+    table = _settled(intervals, Doubts(assembly, intervals.threads, lost.collect()), lasts_ns)
+    tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
+    return lambda from_ns, to_ns: _described(table.between(from_ns, to_ns), tids)
+
+
+def _spool_inputs(
+    assembly: Assembly, windows: Generator[Window, None, None], survey: Survey, switches: Spool, wakeups: Spool
+) -> list[int]:
+    """Fills the survey and the two spools, and returns the time of each spooled window's last event."""
     lasts_ns: list[int] = []
     with closing(one_ahead(windows)) as coming:
         for switched, woken in coming:
@@ -106,26 +129,19 @@ def thread_states_by_range(
                 switches.append(own_switches)
                 wakeups.append(own_wakeups)
                 lasts_ns.append(max(ends_ns))
+    return lasts_ns
 
-    intervals = Intervals(assembly, survey, _CODE["new"], assembly.windows.spool_alike())
-    seen = filled(_columns(sightings(assembly, survey)), MARK_TYPES)
-    with closing(one_ahead(_followed(intervals, switches, wakeups, seen, lasts_ns))) as coming_rows:
-        for rows in coming_rows:
-            intervals.spool.append(rows)
-    intervals.end(sees_switch_ins=sees_switch_ins)
-    switches.clear()
-    wakeups.clear()
 
-    lost = conform(pl.LazyFrame() if gaps is None or gaps.is_empty() else gaps.lazy(), GAPS).drop_nulls("end_ns")
-    doubts, table = Doubts(assembly, intervals.threads, lost.collect()), TimeWindows(intervals.spool, _ROWS)
+def _settled(intervals: Intervals, doubts: Doubts, lasts_ns: list[int]) -> TimeWindows:
+    """The final rows take the place of the provisional ones, in the same spool."""
+    table = TimeWindows(intervals.spool, _ROWS)
     for index, (rows, last_ns) in enumerate(zip(intervals.completed(), [*lasts_ns, None], strict=True)):
         settled = doubts.settled(rows, None if last_ns is None else last_ns + 1)
         table.spool.update(index, settled)
-        starts_ns = settled["start_ns"]
-        table.add_extent(int(starts_ns.min(initial=2**62)), int((starts_ns + settled["duration_ns"]).max(initial=-1)))
+        starts_ns, ends_ns = settled["start_ns"], settled["start_ns"] + settled["duration_ns"]
+        table.add_extent(int(starts_ns.min(initial=2**62)), int(ends_ns.max(initial=-1)))
     table.spool.flush()
-    tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
-    return lambda from_ns, to_ns: _described(table.between(from_ns, to_ns), tids)
+    return table
 
 
 def _columns(rows: pl.DataFrame) -> Columns:

@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from sysprof.backends.assembly import spool
+import sysprof
 from sysprof.backends.assembly.spool import Spool
 
 DTYPES = st.sampled_from(["i1", "u1", "u2", "i4", "u4", "i8", "u8", "?", "f4"])
@@ -22,12 +24,15 @@ def test_a_column_comes_back_from_the_file_as_it_went_in(first, second):
         np.testing.assert_array_equal(found, column, strict=True)
 
 
-def test_a_write_that_fails_behind_the_caller_is_raised(monkeypatch):
-    def full_disk(_column):
-        raise OSError("no space")
-
-    monkeypatch.setattr(spool, "packed", full_disk)
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("rows", [10, 1 << 20])
+def test_a_full_folder_is_named_even_if_the_write_fails_behind_the_caller(monkeypatch, rows):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda prefix: Path("/dev/full").open("r+b"))  # noqa: SIM115
     chunks = Spool(memory_bytes=0)
-    chunks.append({"values": np.zeros(1 << 20)})
-    with pytest.raises(OSError, match="no space"):
+
+    def write_and_read():
+        chunks.append({"values": np.arange(rows)})
         chunks.read(0)
+
+    with pytest.raises(sysprof.Error, match="Set TMPDIR"):
+        write_and_read()

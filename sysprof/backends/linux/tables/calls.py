@@ -64,7 +64,8 @@ def _paired(recorded: Recorded, probes: list[str]) -> pl.DataFrame:
     events = events.with_columns(key_of(recorded, "thread_key"), losses_before(recorded, events))
     events = events.sort("thread_key", maintain_order=True)
     # On x86 a return has popped the address that the call pushed.
-    popped = pl.col("returns").cast(pl.Int64) * ((recorded.store.info.arch or "x86").endswith(("86", "86_64")))
+    is_x86 = (recorded.store.info.arch or "x86").endswith(("86", "86_64"))
+    popped = pl.col("returns").cast(pl.Int64) if is_x86 else pl.lit(0)
     inputs = events.select(
         run=pl.struct("thread_key", "losses").rle_id().cast(pl.Int64),
         probe=pl.col("probe").cast(pl.Int64),

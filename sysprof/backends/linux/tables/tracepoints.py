@@ -10,7 +10,7 @@ from sysprof.trace.schema import INT, TEXT
 from sysprof.trace.view import looked_up
 
 _TEXT_FIELDS = ("rwbs", "name", "__filename_val", "__pathname_val")
-# Bits of common_flags.
+# Bits of common_flags: TRACE_FLAG_HARDIRQ with TRACE_FLAG_NMI, and TRACE_FLAG_SOFTIRQ.
 HARD_INTERRUPT, SOFT_INTERRUPT = 0x08 | 0x40, 0x10
 _SAME_WRITE_NS = 20_000
 
