@@ -75,7 +75,7 @@ def callers(
     """The direct callers of a function, each with the function's total under it. Largest first.
 
     Example:
-        >>> sysprof.analysis.callers(trace, "hot_60")
+        >>> sysprof.analysis.callers(trace, "stem_words")
 
     Args:
         trace: The trace, or a part of one. Its stack filters apply.
