@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from sysprof import text
-from sysprof.analysis.profile.call_tree import ROOT, Array, Tree, nearest_marked
+from sysprof.analysis.profile.call_tree import ROOT, Array, Tree
 from sysprof.analysis.profile.labels import Labels
 from sysprof.trace.frame_names import frame_names, is_python
 from sysprof.trace.stack_walks import first_marked
@@ -56,17 +56,20 @@ def charged_nodes(store: Store, labels: Labels, tree: Tree, leaves: Array) -> tu
 
     A leaf that stands for no code, such as `[runnable]`, keeps its time.
     """
-    charged, leaf_labels = leaves, tree.labels[leaves]
-    for_unnamed = labels.marks(~pl.col("known"))[leaf_labels]
-    if for_unnamed.any():
-        callers = nearest_marked(tree.parents, labels.marks(STANDS_IN)[tree.labels])[leaves]
-        for_unnamed &= callers != ROOT
-        charged = np.where(for_unnamed, callers, charged)
-    if (python := labels.marks(is_python(store))).any():
-        functions = nearest_marked(tree.parents, python[tree.labels])[leaves]
-        in_python = (functions != ROOT) & labels.marks(pl.col("module").is_not_null())[leaf_labels]
-        charged, for_unnamed = np.where(in_python, functions, charged), for_unnamed & ~in_python
-    return charged, for_unnamed
+    leaf_labels, python = tree.labels[leaves], labels.marks(is_python(store))
+    is_code = labels.marks(pl.col("module").is_not_null())[leaf_labels]
+    functions = _climbed(tree, np.where(is_code & python.any(), leaves, ROOT), python)
+    is_unnamed = labels.marks(~pl.col("known"))[leaf_labels] & (functions == ROOT)
+    callers = _climbed(tree, np.where(is_unnamed, leaves, ROOT), labels.marks(STANDS_IN))
+    return np.select([functions != ROOT, callers != ROOT], [functions, callers], leaves), callers != ROOT
+
+
+def _climbed(tree: Tree, nodes: Array, is_marked_label: Array) -> Array:
+    """Moves each of `nodes` up to the first node with a marked label, which may be itself, or else to the root."""
+    rising = np.flatnonzero(nodes != ROOT)
+    while len(rising := rising[(nodes[rising] != ROOT) & ~is_marked_label[tree.labels[nodes[rising]]]]):
+        nodes[rising] = tree.parents[nodes[rising]]
+    return nodes
 
 
 def shown_name(row: dict[str, Any]) -> str:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-import zstandard
 
 from sysprof.backends.linux.python.branches import merged_branches
 from sysprof.backends.linux.tables.keyed_notes import KeyedNotes
@@ -81,6 +80,8 @@ def read_readings(store: Store, runs: pl.DataFrame, notes: KeyedNotes) -> Readin
 
 
 def _events(store: Store, name: str) -> pl.DataFrame:
+    import zstandard
+
     try:
         path = Path(store.raw_folder or "", Path(name).name)
         if path.is_symlink() or not path.is_file():
