@@ -1,1 +1,1 @@
-"""Python frames: py-spy's `readings`, their `ties` to samples and waits, and `grafts` onto the native stacks."""
+"""Python frames: py-spy's readings, their ties to samples and waits, and their grafts onto the native stacks."""

@@ -8,7 +8,9 @@ import polars as pl
 from sysprof import progress, text
 from sysprof.backends.linux.python.grafts import grafted
 from sysprof.backends.linux.python.readings import RUN_COLUMNS, Readings, read_readings
-from sysprof.backends.linux.python.ties import busy_nodes, stretches_of, waiting_nodes
+from sysprof.backends.linux.python.sample_ties import busy_nodes
+from sysprof.backends.linux.python.stretches import stretches_of
+from sysprof.backends.linux.python.wait_ties import waiting_nodes
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.keyed_notes import KeyedNotes, keyed_notes
 from sysprof.trace.frame_names import PYTHON_KIND, TRAMPOLINE_PREFIX, frame_names
