@@ -73,7 +73,8 @@ def socket_descriptions(store: Store) -> pl.DataFrame:
     def build() -> pl.DataFrame:
         peers = process_names(store).select(peer_key="process_key", peer="process")
         rows = store.frame("sockets").join(peers, on="peer_key", how="left", maintain_order="left")
-        address = pl.when(pl.col("role") == "connected").then("remote").otherwise("local")
+        is_server = pl.col("role").is_in(["listening", "accepted"])
+        address = pl.when(is_server).then("local").otherwise(pl.coalesce("remote", "local"))
         return rows.with_columns(address=address).select(_OF_A_SOCKET)
 
     return store.cached("socket_descriptions", build)
