@@ -24,8 +24,8 @@ from sysprof.backends.assembly.spool import Spool
 from sysprof_parsers.columns.arrays import Array, Columns
 from sysprof_parsers.columns.prefetch import one_ahead
 
-WINDOW_ROWS = 1 << 19
-IN_MEMORY_WINDOWS = 6
+WINDOW_ROWS = 1 << 18
+IN_MEMORY_WINDOWS = 12
 """A trace with more keeps its events in a temporary file."""
 
 _PROBE_STRIDE = 64
