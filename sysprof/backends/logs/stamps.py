@@ -45,9 +45,9 @@ def with_times(lines: pl.LazyFrame, year: pl.Expr) -> pl.LazyFrame:
     The leftmost time in a line counts. `year` gives the year, as text, for the `stamp` of a style that has none.
     """
     line = pl.col("line")
-    json = pl.when(line.str.contains(r"^\s*\{")).then(line)
+    objects = pl.when(line.str.contains(r"^\s*\{")).then(line)
     # Python writes these numbers although JSON has none, and the lines of an array end in a comma.
-    json = json.str.replace_all(r'":\s*(NaN|-?Infinity)\b', '":null').str.strip_suffix(",")
+    json = objects.str.replace_all(r'":\s*(NaN|-?Infinity)\b', '":null').str.strip_suffix(",")
     any_style = "|".join(f"(?:{style.pattern})" for style in STYLES)
     # A key such as `time` may also hold a request's duration.
     stated = pl.coalesce(value.str.extract(f"^((?:{any_style}).*)") for value in _values(json, _JSON_TIMES))

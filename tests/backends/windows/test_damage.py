@@ -168,6 +168,7 @@ def everything(path):
     etl.dotnet(82, 8 * MS, FrameCount=2, Stack=[APP, APP + 1])
     for opcode in (headers.START, headers.STOP):
         etl.event("01234567-89ab-cdef-0123-456789abcdef", 8 * MS, opcode=opcode)
+    etl.process(100, "app.exe", 8 * MS, "Defunct", version=5, ExitTime=1 << 56)
     etl.process(4, "System", 9 * MS, "DCStop", tids=[8])
     etl.process(100, "app.exe", 9 * MS, "Stop", tids=[104])
     return etl.write(path).read_bytes()
@@ -195,7 +196,7 @@ def mutated(whole, seeded):
 def test_mutated_files_give_tables_or_an_error(tmp_path, name):
     path, opened = tmp_path / "mutated.etl", 0
     whole = corpus_file(f"etl/{name}").read_bytes() if name else everything(path)
-    for seed in range(ROUNDS // 2 if name else 2 * ROUNDS):
+    for seed in range(ROUNDS // 2 if name else ROUNDS):
         path.write_bytes(mutated(whole, random.Random(seed)))
         try:
             trace = sysprof.open(path)

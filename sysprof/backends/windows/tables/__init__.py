@@ -30,6 +30,7 @@ _SOURCES = {
 }
 _PROCESS_STEPS = (
     (processes.without_false_parents, (processes.OPENING, processes.CLOSING)),
+    (processes.with_exits_of_the_defunct, (processes.DEFUNCT,)),
     (memory.with_peaks, memory.COUNTERS),
     (with_call_counts, tuple(event_kinds.FILE_OPERATIONS)),
 )

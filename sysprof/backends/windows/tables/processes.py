@@ -3,9 +3,11 @@
 import polars as pl
 
 from sysprof.backends.windows.recorded_events import Recorded
+from sysprof.trace.schema import INT
 from sysprof.trace.view import looked_up
+from sysprof_parsers.etl.columns import TIME
 
-OPENING, CLOSING = "Process/DCStart", "Process/DCStop"
+OPENING, CLOSING, DEFUNCT = "Process/DCStart", "Process/DCStop", "Process/Defunct"
 
 
 def without_false_parents(recorded: Recorded, processes: pl.LazyFrame) -> pl.LazyFrame:
@@ -20,6 +22,26 @@ def without_false_parents(recorded: Recorded, processes: pl.LazyFrame) -> pl.Laz
     return processes.with_columns(parent_key=pl.when(is_false).then(None).otherwise("parent_key"))
 
 
+def with_exits_of_the_defunct(recorded: Recorded, processes: pl.LazyFrame) -> pl.LazyFrame:
+    """A rundown lists a dead process as defunct while a handle keeps its id. Newer systems say when it exited."""
+    listed = recorded.fields((DEFUNCT,), {"ProcessID": INT, "ExitStatus": INT, "ExitTime": TIME})
+    who_ids = recorded.who_ids(listed["time_ns"], pids=listed["ProcessID"])
+    since_start_us = pl.col("ExitTime").dt.epoch("us") - pl.lit(recorded.store.info.start, TIME).dt.epoch("us")
+    exits = listed.select(
+        recorded.assembly.identities.table["process_key"].gather(who_ids),
+        exited_ns=pl.min_horizontal("time_ns", since_start_us.clip(-(2**52), 2**52) * 1000),
+        status=pl.col("ExitStatus") % 2**32,
+        listed_ns="time_ns",
+    ).unique("process_key", keep="first")
+    rows = processes.join(exits.lazy(), on="process_key", how="left", maintain_order="left")
+    # The first owner of an id holds it from the beginning of time, even if it starts later.
+    is_it = pl.col("end_ns").is_null() & (pl.col("start_ns").fill_null(0) <= pl.col("listed_ns"))
+    return rows.with_columns(
+        end_ns=pl.when(is_it).then(pl.max_horizontal("exited_ns", "start_ns")).otherwise("end_ns"),
+        exit_code=pl.when(is_it).then("status").otherwise("exit_code"),
+    )
+
+
 def with_unlogged_exits(recorded: Recorded, processes: pl.LazyFrame) -> pl.DataFrame:
     """A process that the closing rundown lacks had ended by then, even if its exit is not in the trace."""
     listed, rows = _listed(recorded, CLOSING), processes.collect()
@@ -32,12 +54,7 @@ def with_unlogged_exits(recorded: Recorded, processes: pl.LazyFrame) -> pl.DataF
         & (pl.col("start_ns").fill_null(0) < closed_ns)
         & ~pl.col("process_key").is_in(listed["process_key"].implode())
     ).to_series()
-    recorded.store.problems.add(
-        "missing_exits",
-        int(is_gone.sum()),
-        "These processes had ended before the trace did, but it lacks their exits. Their `end_ns` is the latest "
-        "possible, so their lives look too long.",
-    )
+    recorded.store.problems.add("missing_exits", int(is_gone.sum()))
     return rows.with_columns(end_ns=pl.when(is_gone).then(closed_ns).otherwise("end_ns"))
 
 
