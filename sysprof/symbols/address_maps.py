@@ -96,6 +96,11 @@ def _apply(
     roots: Int32s,
     pending: Int64s,
 ) -> int:
+    """Apply the changes from `first` up to `last`, and give the number of nodes in use.
+
+    `current` has each space's root. An assignment copies the nodes on the way down to those that its range covers
+    whole, and tags these. `pending` is the stack of copies that are yet to be visited, each with its range of leaves.
+    """
     for change in range(first, last):
         action, space, parent = steps[change, 0], steps[change, 1], steps[change, 2]
         begin, end = steps[change, 3], steps[change, 4]

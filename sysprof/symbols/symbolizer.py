@@ -1,4 +1,7 @@
-"""Gives frames their function names, module by module. docs/symbols.md says where it looks and what it accepts."""
+"""Gives frames their function names, module by module. docs/symbols.md says where it looks and what it accepts.
+
+The readers of ELF and of JIT maps are imported where they are used, since a Windows trace needs none of them.
+"""
 
 from functools import cached_property
 from itertools import pairwise
@@ -10,8 +13,6 @@ import polars as pl
 from sysprof import progress
 from sysprof.symbols.frame_names import FrameNames
 from sysprof.symbols.modules import Lack, Module, Naming
-from sysprof.symbols.names.elf import link_addresses, name_from_elf
-from sysprof.symbols.names.jit import jit_code, name_from_perf_map
 from sysprof.symbols.names.kernel import KernelNames
 from sysprof.symbols.names.pe import WindowsNames
 from sysprof.symbols.options import SymbolOptions
@@ -68,6 +69,8 @@ class Symbolizer:
 
     def link_addresses(self, module_key: int, module_offsets: Array) -> UInt64s:
         """The addresses that the module's ELF files use for these offsets; NO_ADDRESS where that is unknown."""
+        from sysprof.symbols.names.elf import link_addresses
+
         return link_addresses(self._module(module_key), self.elf_files(module_key), module_offsets.astype(np.int64))
 
     def is_precompiled_dotnet(self, module_key: int) -> bool:
@@ -80,6 +83,8 @@ class Symbolizer:
 
     def jit_code(self, module_key: int) -> pl.DataFrame:
         """`start` (as a module offset), `size_bytes` and `function` of the methods that a JIT compiler listed."""
+        from sysprof.symbols.names.jit import jit_code
+
         return jit_code(self._module(module_key), self._places, self._machine)
 
     def named(self, frames: pl.DataFrame, sample_counts: Array) -> pl.DataFrame:
@@ -165,14 +170,20 @@ class Symbolizer:
         if self.is_precompiled_dotnet(key):
             return Naming(no_hits(len(offsets)), _PRECOMPILED_DOTNET)
         if module.kind in _ELF_KINDS:
+            from sysprof.symbols.names.elf import name_from_elf
+
             naming = name_from_elf(module, self._match(key), offsets)
             if module.kind == "vdso" and not module.known_id:
                 # A 32-bit process has another vdso than ours, and only its addresses tell.
-                return Naming(Hits(naming.hits.names, np.where(addresses >> 32, naming.hits.indexes, -1)), naming.lack)
+                return Naming(
+                    Hits(naming.hits.names, np.where(addresses >= 2**32, naming.hits.indexes, -1)), naming.lack
+                )
             return naming
         if module.kind == "pe":
             return self._windows.name(module, offsets)
         if module.kind == "anonymous":
+            from sysprof.symbols.names.jit import name_from_perf_map
+
             return name_from_perf_map(module, addresses, self._places, self._machine)
         lack = Lack("the trace does not name the code there", "Record from before the process starts")
         return Naming(no_hits(len(offsets)), lack)

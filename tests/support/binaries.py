@@ -56,7 +56,17 @@ def build_dll(folder, target="x86_64", debug=True, source=WINDOWS_PROGRAM):
     """shapes.dll and shapes.pdb. Without `debug` the PDB has public symbols only, like Microsoft's own."""
     folder.mkdir(parents=True, exist_ok=True)
     flags = [f"--target={target}-pc-windows-msvc", "-O1", "-ffreestanding", "-ffunction-sections", "-funwind-tables"]
-    run("clang", *flags, *["-g", "-gcodeview"] * debug, "-xc++", "-c", "-", "-o", folder / "shapes.obj", stdin=source)
+    run(
+        "clang",
+        *flags,
+        *(["-g", "-gcodeview"] if debug else []),
+        "-xc++",
+        "-c",
+        "-",
+        "-o",
+        folder / "shapes.obj",
+        stdin=source,
+    )
     linking = ["/dll", "/noentry", "/debug", "/nodefaultlib", "/Brepro", "/pdbaltpath:D:\\out\\shapes.pdb"]
     run("lld-link", *linking, "/map:shapes.map", "shapes.obj", cwd=folder)
     return folder / "shapes.dll"

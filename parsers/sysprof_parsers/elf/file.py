@@ -179,11 +179,15 @@ def build_id_in(notes: bytes, layouts: elf.Layouts) -> str | None:
     while position + header_bytes <= len(notes):
         note = layouts.note.parse(notes[position : position + header_bytes])
         name = position + header_bytes
-        content = name + (note.name_bytes + 3 & ~3)
+        content = name + _padded(note.name_bytes)
         if note.type == elf.NT_GNU_BUILD_ID and notes[name:content] == b"GNU\0":
             return notes[content : content + note.content_bytes].hex() or None
-        position = content + (note.content_bytes + 3 & ~3)
+        position = content + _padded(note.content_bytes)
     return None
+
+
+def _padded(size_bytes: int) -> int:
+    return (size_bytes + 3) // 4 * 4
 
 
 def _expand(packed: Bytes, method: int, size_bytes: int) -> Bytes:

@@ -1,4 +1,4 @@
-"""The structures of an ELF file, for either word size and byte order."""
+"""The structures of an ELF file, for either word size and byte order. The C library's elf.h declares them all."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -39,9 +39,12 @@ def layouts(word_bytes: int, little_endian: bool) -> Layouts:
     u16, u32, u64 = (cs.Int16ul, cs.Int32ul, cs.Int64ul) if little_endian else (cs.Int16ub, cs.Int32ub, cs.Int64ub)
     wide = word_bytes == 8
     word = u64 if wide else u32
+    # The 64-bit structures of a segment and a symbol have their small fields first, to keep the words aligned.
     extent = ("offset" / word, "address" / word, "physical" / word, "file_bytes" / word, "memory_bytes" / word)
     placing = ("value" / word, "size" / word)
     traits = ("info" / u8, "other" / u8, "section" / u16)
+    segment_middle = ("flags" / u32, *extent) if wide else (*extent, "flags" / u32)
+    symbol_rest = (*traits, *placing) if wide else (*placing, *traits)
     return Layouts(
         header=cs.Struct(
             cs.Padding(IDENTITY.sizeof()), "type" / u16, "machine" / u16, "version" / u32, "entry" / word,
@@ -49,14 +52,12 @@ def layouts(word_bytes: int, little_endian: bool) -> Layouts:
             "segment_bytes" / u16, "segment_count" / u16, "section_bytes" / u16, "section_count" / u16,
             "names_section" / u16,
         ),
-        segment=cs.Struct(
-            "type" / u32, *(("flags" / u32, *extent) if wide else (*extent, "flags" / u32)), "alignment" / word
-        ),
+        segment=cs.Struct("type" / u32, *segment_middle, "alignment" / word),
         section=cs.Struct(
             "name" / u32, "type" / u32, "flags" / word, "address" / word, "offset" / word, "size" / word,
             "link" / u32, "info" / u32, "alignment" / word, "entry_bytes" / word,
         ),
-        symbol=cs.Struct("name" / u32, *((*traits, *placing) if wide else (*placing, *traits))),
+        symbol=cs.Struct("name" / u32, *symbol_rest),
         relocation=cs.Struct("address" / word, "info" / word),
         relocation_with_addend=cs.Struct("address" / word, "info" / word, "addend" / word),
         dynamic=cs.Struct("tag" / word, "value" / word),

@@ -15,7 +15,9 @@ from sysprof_parsers.elf.symbols import read_symbols
 
 SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _MAX_RELOCATION_SECTIONS = 8
-_BTI_C = 0xD503245F
+_BTI_C, _PAGE_BYTES = 0xD503245F, 4096
+_TWO_BYTE_NOP, _END_BRANCH, _MOVE_TO_R11, _BOUNDS_PREFIX = b"\x66\x90", (0xF3, 0x0F, 0x1E), 0x41, 0xF2
+_JUMP_VIA_ADDRESS, _JUMP_VIA_EBX, _JUMP_BYTES = (0xFF, 0x25), (0xFF, 0xA3), 6
 
 
 def plt_table(file: ElfFile, functions: SymbolTable) -> SymbolTable:
@@ -54,30 +56,39 @@ def _stubs(file: ElfFile, section: Section) -> Int64s:
         return np.zeros((3, 0), np.int64)
     if file.machine == elf.EM_AARCH64:
         return _aarch64_stubs(section.data, section.address)
+    return _x86_stubs(file, section)
+
+
+def _x86_stubs(file: ElfFile, section: Section) -> Int64s:
+    """A stub is `[endbr] [mov $number, %r11d] [bnd] jmp *SLOT`, padded to 8 or 16 bytes."""
     code = section.data
-    stub_bytes = 8 if section.entry_bytes == 8 or code[6:8].tobytes() == b"\x66\x90" else 16
+    stub_bytes = 8 if section.entry_bytes == 8 or code[6:8].tobytes() == _TWO_BYTE_NOP else 16
     entries = np.pad(code[: len(code) - len(code) % stub_bytes].reshape(-1, stub_bytes), ((0, 0), (0, 8)))
     rows = np.arange(len(entries))
-    jumps = 4 * (entries[:, :3] == (0xF3, 0x0F, 0x1E)).all(axis=1)  # after endbr
-    jumps += 6 * (entries[rows, jumps] == 0x41)  # mold loads the stub's number first
-    jumps = np.minimum(jumps + (entries[rows, jumps] == 0xF2), stub_bytes)  # after the bnd prefix
-    instructions = entries[rows[:, None], jumps[:, None] + np.arange(6)]
+    jumps = np.where((entries[:, :3] == _END_BRANCH).all(axis=1), 4, 0)
+    jumps += np.where(entries[rows, jumps] == _MOVE_TO_R11, 6, 0)  # in mold's stubs
+    jumps += np.where(entries[rows, jumps] == _BOUNDS_PREFIX, 1, 0)
+    jumps = np.minimum(jumps, stub_bytes)
+    instructions = entries[rows[:, None], jumps[:, None] + np.arange(_JUMP_BYTES)]
     operands = np.ascontiguousarray(instructions[:, 2:]).view("<i4")[:, 0].astype(np.int64)
     starts = section.address + rows * stub_bytes
-    direct, from_got = ((instructions[:, :2] == (0xFF, mode)).all(axis=1) for mode in (0x25, 0xA3))
+    direct, from_got = ((instructions[:, :2] == jump).all(axis=1) for jump in (_JUMP_VIA_ADDRESS, _JUMP_VIA_EBX))
     if file.machine == elf.EM_X86_64:
-        slots = starts + jumps + 6 + operands
+        slots = starts + jumps + _JUMP_BYTES + operands  # relative to the next instruction
     else:
         got = file.section(".got.plt") or file.section(".got")
-        slots = (operands + from_got * (got.address & 0xFFFFFFFF if got else 0)) & 0xFFFFFFFF
+        slots = (operands + np.where(from_got, got.address & 0xFFFFFFFF if got else 0, 0)) & 0xFFFFFFFF
     return np.stack([starts, starts + stub_bytes, slots])[:, direct | from_got]
 
 
 def _aarch64_stubs(code: Bytes, address: int) -> Int64s:
-    words = code[: len(code) & ~3].view("<u4").astype(np.int64)
-    # adrp x16, page; ldr x17, [x16, offset]
+    """A stub begins `[bti c]; adrp x16, PAGE; ldr x17, [x16, OFFSET]`, and its slot is at PAGE + OFFSET."""
+    words = code[: len(code) // 4 * 4].view("<u4").astype(np.int64)
     found = np.flatnonzero((words[:-1] & 0x9F00001F == 0x90000010) & (words[1:] & 0xFFC003FF == 0xF9400211))
-    pages = (words[found] >> 5 & 0x7FFFF) << 2 | words[found] >> 29 & 3
-    slots = ((address + 4 * found >> 12) + (pages ^ 1 << 20) - (1 << 20) << 12) + 8 * (words[found + 1] >> 10 & 0xFFF)
-    starts = address + 4 * (found - (words[np.maximum(found - 1, 0)] == _BTI_C))
+    adrp, ldr, adrp_addresses = words[found], words[found + 1], address + 4 * found
+    # A signed count of pages, whose 21 bits lie in bits 5 to 23 and then 29 to 30.
+    pages = 4 * ((adrp >> 5) & 0x7FFFF) + ((adrp >> 29) & 3)
+    pages = np.where(pages < 1 << 20, pages, pages - (1 << 21))
+    slots = (adrp_addresses // _PAGE_BYTES + pages) * _PAGE_BYTES + 8 * ((ldr >> 10) & 0xFFF)
+    starts = adrp_addresses - np.where(words[np.maximum(found - 1, 0)] == _BTI_C, 4, 0)
     return np.stack([starts, np.append(starts[1:], address + len(code))[: len(starts)], slots])

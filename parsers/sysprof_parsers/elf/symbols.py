@@ -113,7 +113,9 @@ def _code_symbols(table: Symbols) -> tuple[Array, UInt64s, UInt64s, UInt64s]:
     # `$x` and `$d` mark where ARM code and data alternate; `.L` labels are the assembler's own.
     is_label = (kinds == elf.STT_NOTYPE) & in_code & (initials != ord("$")) & (initials != ord("."))
     is_function = ((kinds == elf.STT_FUNC) | (kinds == elf.STT_GNU_IFUNC)) & (symbols["section"] != 0)
-    wanted = (is_function & (in_code | (not file.relocatable)) | is_label) & (initials != 0)
+    if file.relocatable:
+        is_function &= in_code
+    wanted = (is_function | is_label) & (initials != 0)
     rows = np.flatnonzero(wanted & ((symbols["size"] > 0) | (in_code & table.complete)))
     starts = symbols["value"][rows].astype(np.uint64)
     if file.machine == elf.EM_ARM:
@@ -130,7 +132,8 @@ def _section_addresses(file: ElfFile) -> list[int]:
         if section.flags & code != code or (file.relocatable and section.name.startswith(".init")):
             addresses.append(NO_ADDRESS)
         elif file.relocatable:
-            addresses.append(min(end + -end % max(section.alignment, 1), NO_ADDRESS))
+            padding_bytes = -end % max(section.alignment, 1)
+            addresses.append(min(end + padding_bytes, NO_ADDRESS))
             end = addresses[-1] + section.size
         else:
             addresses.append(section.address)

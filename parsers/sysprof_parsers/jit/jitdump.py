@@ -1,4 +1,7 @@
-"""jit-PID.dump: the code that a JIT compiler loaded or moved, and when."""
+"""jit-PID.dump: the code that a JIT compiler loaded or moved, and when.
+
+See tools/perf/Documentation/jitdump-specification.txt in Linux.
+"""
 
 import struct
 from dataclasses import dataclass, field
@@ -56,17 +59,15 @@ def read_jitdump(blob: Blob) -> Jitdump:
         raise FormatError(f"its header claims {header.size_bytes:,} bytes")
     record, load, move = (_unpacker(part) for part in (layout.record, layout.load, layout.move))
     dump, names = Jitdump(monotonic=not header.flags & _ARCH_TIMESTAMPS), {}
+    least_bytes = {CODE_LOAD: load.size, CODE_MOVE: move.size}
     position, window, window_start = header.size_bytes, b"", 0
     while position + record.size <= blob.size_bytes:
         if window_start + len(window) < min(position + 2 * MAX_NAME_BYTES, blob.size_bytes):
-            window, window_start = (
-                blob.read(position, min(_WINDOW_BYTES, blob.size_bytes - position)).tobytes(),
-                position,
-            )
+            window_start = position
+            window = blob.read(position, min(_WINDOW_BYTES, blob.size_bytes - position)).tobytes()
         kind, size_bytes, time = record.unpack_from(window, position - window_start)
         body, body_bytes = position - window_start + record.size, size_bytes - record.size
-        least_bytes = load.size if kind == CODE_LOAD else move.size if kind == CODE_MOVE else 0
-        if body_bytes < least_bytes or position + size_bytes > blob.size_bytes:
+        if body_bytes < least_bytes.get(kind, 0) or position + size_bytes > blob.size_bytes:
             break
         if kind == CODE_LOAD:
             *_, address, code_bytes, index = load.unpack_from(window, body)

@@ -142,7 +142,7 @@ def _without_headers(headers: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.Dat
         not lines["text"].cast(pl.String).str.starts_with("\t").any()
         and lines.filter("is_frame")["block"].n_unique() < 2
     ):
-        lines = lines.with_columns(block=pl.int_range(pl.len(), dtype=lines["block"].dtype))
+        lines = lines.with_columns(block=pl.int_range(pl.len(), dtype=pl.UInt32))
     blocks = lines.filter("is_frame").select(pl.col("block").unique(maintain_order=True), event=pl.lit(UNNAMED_EVENT))
     return pl.concat([headers.clear(), blocks], how="diagonal"), lines.drop("is_frame")
 

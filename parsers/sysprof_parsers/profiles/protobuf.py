@@ -52,7 +52,8 @@ class Messages:
         return found
 
     def _numbered(self, number: int) -> Int64s:
-        return self._fields[self._fields[:, _NUMBER] == number]
+        fields: Int64s = self._fields[self._fields[:, _NUMBER] == number]
+        return fields
 
 
 @compiled

@@ -9,6 +9,7 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO
 
@@ -184,8 +185,12 @@ def _decompressing(file: BinaryIO, packing: Packing) -> Iterator[Callable[[int],
         with unpacker.stream_reader(file, read_across_frames=True, closefd=False) as reader:
             yield reader.read1
     else:
-        opener = gzip.open if packing == "gzip" else lzma.open if packing == "xz" else bz2.open
-        with opener(file) as stream:
+        openers: dict[str, Callable[[BinaryIO], BufferedIOBase]] = {
+            "gzip": gzip.open,
+            "xz": lzma.open,
+            "bzip2": bz2.open,
+        }
+        with openers[packing](file) as stream:
             yield stream.read1
 
 

@@ -123,7 +123,7 @@ def _jitdump(pid: int, recorded_path: str, places: Places, machine: Machine, pro
             flaw = f"cannot be used ({error})"
             continue
         message = f"{recorded_path} ends in a cut or damaged record, so the code compiled after it has no names."
-        problems.add("jitdump", bool(dump.unread_bytes), text.printable(message))
+        problems.add("jitdump", 1 if dump.unread_bytes else 0, text.printable(message))
         return dump
     message = f"{recorded_path} {flaw}, so compiled code may lack names. Give an intact copy with --symbols."
     problems.add("jitdump", 1, text.printable(message))
@@ -157,6 +157,7 @@ def _methods(dump: Jitdump, marked_ns: int, info: TraceInfo, path: str, problems
 
 
 def _overlapping(starts: UInt64s, ends: UInt64s) -> Bools:
+    """Which ranges share an address with another."""
     order = np.argsort(starts)
     starts, ends, shared = starts[order], ends[order], np.zeros(len(order), np.bool_)
     shared[order[1:]] = starts[1:] < np.maximum.accumulate(ends)[:-1]

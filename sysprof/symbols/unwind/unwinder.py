@@ -133,7 +133,8 @@ class Unwinder:
 
 
 def _place_of(bit: int, register_mask: int) -> int:
-    return (register_mask & (1 << bit) - 1).bit_count()
+    """A sample holds only the registers of the mask, lowest bit first."""
+    return (register_mask % (1 << bit)).bit_count()
 
 
 def _conventions(machine: Machine, known_columns: int) -> loop.Conventions:

@@ -22,6 +22,7 @@ from sysprof_parsers.columns.arrays import Bytes, Int32s, Int64s
 from sysprof_parsers.elf.dwarf import expressions as op
 from sysprof_parsers.elf.dwarf import rules
 from sysprof_parsers.elf.dwarf.expressions import combined
+from sysprof_parsers.elf.dwarf.numbers import low_bits
 from sysprof_parsers.elf.dwarf.rules import COLUMNS, parts_of
 from sysprof_parsers.machine_code.decorators import compiled, helper
 
@@ -80,7 +81,7 @@ def _rule_at(code: Code, root: int, address: int) -> tuple[int, int]:
     recent, slot = code.recent, (scrambled >> 40) & (RECENT_SLOTS - 1)
     if recent[slot, 0] != address or recent[slot, 1] != root + 1:
         change = change_at(code.bounds, code.nodes, root, address)
-        module = np.int64(code.module_keys[change]) if change >= 0 else -1
+        module = int(np.int64(code.module_keys[change])) if change >= 0 else -1
         if module < 0:
             return _UNMAPPED, -1
         first = code.modules[module, 0]
@@ -113,8 +114,7 @@ def _evaluate(
         elif operation == op.LOAD and held and 1 <= operand <= 8:
             if not 0 <= scratch[top] - base <= len(stack) - 8:
                 return 0, DUMP_ENDED
-            low_bytes = -1 if operand == 8 else (1 << (8 * operand)) - 1
-            scratch[top] = i64(stack, scratch[top] - base) & low_bytes
+            scratch[top] = i64(stack, scratch[top] - base) & low_bits(8 * operand)
         elif operation == op.DROP and held:
             top -= 1
         elif operation == op.SWAP and held > 1:
@@ -327,7 +327,7 @@ def walk_stacks(
             scratch[column] = registers[sample, column]
         stack, begin = data[dumps[sample, 0] : dumps[sample, 0] + dumps[sample, 1]], starts[sample]
         chain = words[begin : begin + len(stack) // 8 + SPARE_WORDS]
-        used, ending, module = _walk(code, np.int64(roots[sample]), machine, scratch, stack, chain)
+        used, ending, module = _walk(code, int(np.int64(roots[sample])), machine, scratch, stack, chain)
         if ending == _MUST_READ:
             return sample, module
         if ending != WHOLE:

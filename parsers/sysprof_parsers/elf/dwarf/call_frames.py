@@ -1,7 +1,7 @@
 """A binary's .eh_frame and .debug_frame as one table of unwinding rules, by link-time address.
 
 Each function has an entry (FDE) whose instructions state the rules, address by address. What many functions have in
-common is in an entry of its own (CIE). See DWARF 5, section 6.4, and "Exception Frames" in the Linux Standard Base.
+common is in an entry of its own (CIE). The instructions are the DW_CFA ones of LLVM's BinaryFormat/Dwarf.def.
 """
 
 from contextlib import suppress

@@ -46,6 +46,7 @@ _TOGGLE_SIGNING_WITH_PC, _TOGGLE_SIGNING, _ARGUMENTS_SIZE, _NEGATIVE_OFFSET = 0x
 
 
 def _set_of(*instructions: int) -> int:
+    """A set that compiled code can test: `SET >> instruction & 1`. These say which operands an instruction has."""
     return sum(1 << instruction for instruction in instructions)
 
 
@@ -88,7 +89,7 @@ def find_fdes(data: Bytes, is_eh_frame: bool, fdes: Int64s) -> int:
 def _address(data: Bytes, at: int, cie: Any, section_address: int) -> tuple[int, int]:
     value, after = fixed(data, at, cie.pointer_bytes)
     unused_bits = 64 - 8 * cie.pointer_bytes if cie.is_signed else 0
-    return (value << unused_bits >> unused_bits) + (section_address + at if cie.is_relative else 0), after
+    return ((value << unused_bits) >> unused_bits) + (section_address + at if cie.is_relative else 0), after
 
 
 @compiled
@@ -198,7 +199,7 @@ def run_fdes(
                 for column in range(COLUMNS):
                     if states[0, column]:
                         words[used], used = states[0, column], used + 1
-            words[first] = cie.head | max(used - first - 2, 0) << 16
+            words[first] = cie.head | word_of(0, 0, max(used - first - 2, 0))
             addresses[rows], starts[rows + 1], rows = address, used, rows + 1
             if not 0 <= at < end:
                 break
@@ -208,7 +209,7 @@ def run_fdes(
             elif instruction >= _ADVANCE:
                 target, at = address + (instruction - _ADVANCE) * cie.code_factor, at + 1
             else:
-                distance, at = fixed(data, at + 1, 1 << instruction - _ADVANCE_1)
+                distance, at = fixed(data, at + 1, 1 << (instruction - _ADVANCE_1))
                 target = address + distance * cie.code_factor
             address = max(address, target)
         addresses[rows], starts[rows + 1], rows = last_address, used, rows + 1

@@ -1,4 +1,7 @@
-"""The numbers of the DWARF standard that finding lines and inlined functions needs."""
+"""The numbers of the DWARF standard that finding lines and inlined functions needs.
+
+LLVM's BinaryFormat/Dwarf.def lists them, and those of the other files here, with the version that brought each.
+"""
 
 import numpy as np
 

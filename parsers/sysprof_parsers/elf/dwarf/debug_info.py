@@ -111,10 +111,8 @@ class DebugInfo:
                 return self.supplement.text(codes.FORM_STRING_OFFSET, value, 0) if self.supplement else None
             if form in codes.FORMS_STRING_INDEX:
                 base, size = int(self.roots.values[codes.AT_STRINGS_BASE][unit]), int(self.units["offset_bytes"][unit])
-                form, value = (
-                    codes.FORM_STRING_OFFSET,
-                    Cursor(self.section("str_offsets"), base + value * size).fixed(size),
-                )
+                form = codes.FORM_STRING_OFFSET
+                value = Cursor(self.section("str_offsets"), base + value * size).fixed(size)
             sections = {codes.FORM_STRING: "info", codes.FORM_STRING_OFFSET: "str", codes.FORM_LINE_STRING: "line_str"}
             if form in sections:
                 return Cursor(self.section(sections[form]), value).text() or None
@@ -133,11 +131,8 @@ class DebugInfo:
         columns[list(attributes)] = range(len(attributes))
         choice = wanted is not None, np.zeros(len(self._keys), np.bool_) if wanted is None else wanted
         tables = self.section("info"), self.units, self._keys, self._abbreviations, self._attributes, codes.FORM_SIZES
-        count, room, ancestors = (
-            loop.NO_ROOM,
-            min(guessed_rows + 16, MAX_ENTRIES_AT_ONCE),
-            np.zeros(loop.MAX_DEPTH, np.int64),
-        )
+        count, room = loop.NO_ROOM, min(guessed_rows + 16, MAX_ENTRIES_AT_ONCE)
+        ancestors = np.zeros(loop.MAX_DEPTH, np.int64)
         while count == loop.NO_ROOM:
             if room > MAX_ENTRIES_AT_ONCE:
                 raise FormatError(f"a unit has over {room // 2:,} functions")

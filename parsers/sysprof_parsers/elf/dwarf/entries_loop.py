@@ -47,7 +47,8 @@ def read_abbreviations(data: Bytes, borders: Int64s, abbreviations: Array, attri
                 form, at = leb128(data, at, False)
                 if name == 0 and form == 0:
                     row.last = used
-                    count += used - row.first <= MAX_ATTRIBUTES
+                    if used - row.first <= MAX_ATTRIBUTES:
+                        count += 1
                     break
                 name = codes.AT_LINKAGE_NAME if name == codes.AT_OLD_LINKAGE_NAME else name
                 name = codes.AT_SPLIT_FILE if name == codes.AT_OLD_SPLIT_FILE else name
@@ -74,7 +75,8 @@ def _value(data: Bytes, at: int, size: int, unit: Any) -> tuple[int, int]:
             if data[end] == 0:
                 return at, end + 1
     elif size != codes.UNKNOWN:
-        length, at = leb128(data, at, False) if size == codes.BLOCK else fixed(data, at, 1 << codes.BLOCK_1 - size)
+        length_bytes = 1 if size == codes.BLOCK_1 else 2 if size == codes.BLOCK_2 else 4
+        length, at = leb128(data, at, False) if size == codes.BLOCK else fixed(data, at, length_bytes)
         return 0, at + (length & 0xFFFFFFFF)
     return 0, -1
 
@@ -141,7 +143,8 @@ def read_entries(
                 entry: Any = entries[count]
                 entry.offset, entry.unit, entry.tag = offset, spans[span, 0], abbreviation.tag
                 entry.parent, count = ancestors[depth], count + 1
-            depth += abbreviation.has_children != 0
+            if abbreviation.has_children:
+                depth += 1
             if not whole_units:
                 break
         if not 0 <= at <= unit.end:

@@ -4,7 +4,7 @@ Steps only run forwards. An expression that branches, or uses anything else that
 """
 
 from sysprof_parsers.columns.arrays import Bytes
-from sysprof_parsers.elf.dwarf.numbers import Cursor, wrapped
+from sysprof_parsers.elf.dwarf.numbers import Cursor, low_bits, wrapped
 from sysprof_parsers.elf.dwarf.rules import COLUMNS
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.machine_code.decorators import helper
@@ -13,10 +13,6 @@ from sysprof_parsers.machine_code.decorators import helper
 END, FAIL, CONSTANT, DROP, PICK, SWAP, REGISTER, LOAD = 0x00, 0x01, 0x11, 0x13, 0x15, 0x16, 0x92, 0x94
 AND, MINUS, TIMES, OR, PLUS, SHIFT_LEFT, SHIFT_RIGHT, SHIFT_SIGNED = 0x1A, 0x1C, 0x1E, 0x21, 0x22, 0x24, 0x25, 0x26
 XOR, EQUAL, AT_LEAST, ABOVE, AT_MOST, BELOW, UNEQUAL = 0x27, 0x29, 0x2A, 0x2B, 0x2C, 0x2D, 0x2E
-
-_HOLD_IF_LESS = 1 << BELOW | 1 << AT_MOST | 1 << UNEQUAL
-_HOLD_IF_EQUAL = 1 << EQUAL | 1 << AT_MOST | 1 << AT_LEAST
-_HOLD_IF_GREATER = 1 << ABOVE | 1 << AT_LEAST | 1 << UNEQUAL
 
 MAX_EXPRESSION_BYTES = 64
 MAX_STACK = MAX_EXPRESSION_BYTES + 2
@@ -42,18 +38,29 @@ _WITHOUT_OPERANDS = {
 @helper
 def combined(operation: int, left: int, right: int) -> int:
     """The result of an operation from AND to UNEQUAL."""
-    if operation in (PLUS, MINUS):
-        return left + right if operation == PLUS else left - right
+    if operation == PLUS:
+        return left + right
+    if operation == MINUS:
+        return left - right
     if operation == TIMES:
         return left * right
-    if operation in (AND, OR, XOR):
-        return left & right if operation == AND else left | right if operation == OR else left ^ right
+    if operation == AND:
+        return left & right
+    if operation == OR:
+        return left | right
+    if operation == XOR:
+        return left ^ right
     if operation == SHIFT_LEFT:
-        return left << (right & 63)
-    if operation in (SHIFT_SIGNED, SHIFT_RIGHT):
-        return left >> (right & 63) & (-1 if operation == SHIFT_SIGNED else ~(-2 << 63 - (right & 63)))
-    holding = _HOLD_IF_LESS if left < right else _HOLD_IF_EQUAL if left == right else _HOLD_IF_GREATER
-    return holding >> operation & 1
+        return left << (right % 64)
+    if operation == SHIFT_SIGNED:
+        return left >> (right % 64)
+    if operation == SHIFT_RIGHT:
+        return (left >> (right % 64)) & low_bits(64 - right % 64)
+    if left < right:
+        return int(operation in (BELOW, AT_MOST, UNEQUAL))
+    if left > right:
+        return int(operation in (ABOVE, AT_LEAST, UNEQUAL))
+    return int(operation in (EQUAL, AT_MOST, AT_LEAST))
 
 
 def steps_of(data: Bytes, at: int) -> list[int]:
@@ -76,7 +83,8 @@ def _next_steps(cursor: Cursor) -> list[int]:
     if operation in _WITHOUT_OPERANDS:
         return _WITHOUT_OPERANDS[operation]
     if _FIRST_FIXED <= operation < _UNSIGNED:
-        return [CONSTANT, wrapped(cursor.fixed(1 << (operation - _FIRST_FIXED) // 2, signed=operation % 2 == 1))]
+        size_step, is_signed = divmod(operation - _FIRST_FIXED, 2)  # 1, 2, 4 and 8 bytes, each unsigned and signed
+        return [CONSTANT, wrapped(cursor.fixed(2**size_step, signed=bool(is_signed)))]
     if operation in (_UNSIGNED, CONSTANT):
         return [CONSTANT, cursor.leb128(signed=operation == CONSTANT)]
     if operation == _PLUS_UNSIGNED:

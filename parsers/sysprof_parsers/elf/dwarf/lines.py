@@ -84,9 +84,8 @@ class LineTables:
         )
         with suppress(FormatError):
             if program["version"] == 5:
-                return _described_rows(cursor, int(program["offset_bytes"])), _described_rows(
-                    cursor, int(program["offset_bytes"])
-                )
+                folders = _described_rows(cursor, int(program["offset_bytes"]))
+                return folders, _described_rows(cursor, int(program["offset_bytes"]))
             base = int(roots.forms[codes.AT_FOLDER][unit]), int(roots.values[codes.AT_FOLDER][unit]), 0
             return [base, *_plain_rows(cursor, 0)], [(0, 0, 0), *_plain_rows(cursor, 3)]
         self._info.damaged_parts += 1
@@ -108,11 +107,13 @@ def _read_header(cursor: Cursor) -> tuple[int, ...]:
 
 
 def _plain_rows(cursor: Cursor, numbers_per_row: int) -> list[_Row]:
-    rows = []
-    while (at := cursor.at, cursor.text())[1]:
+    rows: list[_Row] = []
+    while True:
+        name_at = cursor.at
+        if not cursor.text():
+            return rows
         numbers = [cursor.leb128() for _ in range(numbers_per_row)]
-        rows.append((codes.TEXT, at, numbers[0] if numbers else 0))
-    return rows
+        rows.append((codes.TEXT, name_at, numbers[0] if numbers else 0))
 
 
 def _described_rows(cursor: Cursor, offset_bytes: int) -> list[_Row]:
@@ -142,6 +143,12 @@ def _field(cursor: Cursor, form: int, offset_bytes: int) -> tuple[int, int]:
 
 @compiled
 def _run_programs(data: Bytes, programs: Array, addresses: Int64s, lowest_address: int, found: Int64s) -> None:
+    """For each of the ascending `addresses`, fill a row of `found` with its unit, file and line.
+
+    A program drives a machine whose registers are an address, a file and a line. Some opcodes emit them as a row, which
+    holds up to the address of the next row. Rows ascend within a sequence, so `following`, the first address that no
+    row has reached, mostly just steps on. The first row to cover an address keeps it.
+    """
     following = 0
     for index in range(len(programs)):
         program: Any = programs[index]
@@ -169,9 +176,12 @@ def _run_programs(data: Bytes, programs: Array, addresses: Int64s, lowest_addres
                 operand = 0
                 for _ in range(fixed(data, program.operand_counts_at + opcode - 1, 1)[0]):
                     operand, at = leb128(data, at, opcode == _ADVANCE_LINE)
-                address += operand * program.instruction_bytes if opcode == _ADVANCE else 0
-                line += operand if opcode == _ADVANCE_LINE else 0
-                file = operand if opcode == _SET_FILE else file
+                if opcode == _ADVANCE:
+                    address += operand * program.instruction_bytes
+                elif opcode == _ADVANCE_LINE:
+                    line += operand
+                elif opcode == _SET_FILE:
+                    file = operand
             if not is_row:
                 continue
             if not in_sequence:

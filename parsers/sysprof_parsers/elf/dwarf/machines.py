@@ -1,4 +1,8 @@
-"""What unwinding must know of each processor. Columns are DWARF's register numbers."""
+"""What unwinding must know of each processor. Columns are DWARF's register numbers.
+
+Linux's asm/perf_regs.h gives the order of perf's registers, and `struct sigcontext` in asm/sigcontext.h that of the
+registers that a signal saves.
+"""
 
 from dataclasses import dataclass
 
@@ -74,6 +78,7 @@ X86_64 = Machine(
     return_column=16,
     address_mask=-1,
     signal_return_code=bytes.fromhex("48c7c00f000000 0f05"),  # mov $15, %rax; syscall
+    # The registers begin 40 bytes into the ucontext, with r8 to r15 first.
     signal_context=tuple(40 + 8 * slot for slot in (13, 12, 14, 11, 9, 8, 10, 15, *range(8), 16)),
 )
 AARCH64 = Machine(
@@ -85,6 +90,7 @@ AARCH64 = Machine(
     return_column=30,
     address_mask=(1 << 48) - 1,
     signal_return_code=bytes.fromhex("681180d2 010000d4"),  # mov x8, #139; svc #0
+    # After the siginfo (128 bytes), the start of the ucontext (176) and the fault address (8).
     signal_context=tuple(312 + 8 * column for column in range(33)),
 )
 MACHINES = {"x86_64": X86_64, "amd64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}

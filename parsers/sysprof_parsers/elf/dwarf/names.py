@@ -30,11 +30,9 @@ def function_names(info: DebugInfo, offsets: Int64s, references_left: int = _MAX
         np.where(is_instance, part[codes.AT_ORIGIN], part[codes.AT_SPECIFICATION])
         for part in (entries.forms, entries.values)
     )
-    within_unit, elsewhere = (
-        np.isin(forms, codes.FORMS_UNIT_REFERENCE),
-        np.isin(forms, codes.FORMS_SUPPLEMENT_REFERENCE),
-    )
-    targets = targets + info.units["start"][entries.rows["unit"]] * within_unit
+    within_unit = np.isin(forms, codes.FORMS_UNIT_REFERENCE)
+    elsewhere = np.isin(forms, codes.FORMS_SUPPLEMENT_REFERENCE)
+    targets = targets + np.where(within_unit, info.units["start"][entries.rows["unit"]], 0)
     here = within_unit | (forms == codes.FORM_SECTION_REFERENCE)
     found = entries.rows["offset"].tolist()
     linked = zip(found, info.texts(entries, codes.AT_LINKAGE_NAME), strict=True)

@@ -23,7 +23,7 @@ def fixed(data: Bytes, at: int, size_bytes: int) -> tuple[int, int]:
     value = 0
     if at >= 0:
         for index in range(min(size_bytes, 8, len(data) - at)):
-            value |= int(np.int64(data[at + index])) << 8 * index
+            value |= int(np.int64(data[at + index])) << (8 * index)
     return value, at + size_bytes
 
 
@@ -38,6 +38,12 @@ def leb128(data: Bytes, at: int, is_signed: bool) -> tuple[int, int]:
     if is_signed and byte & 0x40 and shift < 64:
         value |= -1 << shift
     return value, at
+
+
+@helper
+def low_bits(count: int) -> int:
+    """A mask of 1 to 64 bits, as a signed 64-bit number."""
+    return -1 if count >= 64 else (1 << count) - 1
 
 
 @helper

@@ -5,21 +5,22 @@ import numpy as np
 from sysprof_parsers.columns.arrays import Bytes, Int64s
 from sysprof_parsers.elf.dwarf import codes
 from sysprof_parsers.elf.dwarf.debug_info import DebugInfo, Entries
-from sysprof_parsers.elf.dwarf.numbers import fixed, is_tombstone, leb128, numbers_at
+from sysprof_parsers.elf.dwarf.numbers import fixed, is_tombstone, leb128, low_bits, numbers_at
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.machine_code.decorators import compiled, helper
 
 RANGE_ATTRIBUTES = (codes.AT_LOW_PC, codes.AT_HIGH_PC, codes.AT_RANGES)
 _MOST_SHARING = 16  # how often, on average, entries may use the same list
 _NO_ROOM = -1
-_BASE_INDEX, _INDEX_INDEX, _INDEX_LENGTH, _OFFSETS, _BASE, _START_END, _START_LENGTH = range(1, 8)
+# The DW_RLE kinds of entry.
+_END_OF_LIST, _BASE_INDEX, _INDEX_INDEX, _INDEX_LENGTH, _OFFSETS, _BASE, _START_END, _START_LENGTH = range(8)
 
 
 def ranges_of(info: DebugInfo, entries: Entries) -> Int64s:
     """Rows of: the entry's row, start, end."""
     lows, highs = info.addresses(entries, codes.AT_LOW_PC), info.addresses(entries, codes.AT_HIGH_PC)
     is_length = ~np.isin(entries.forms[codes.AT_HIGH_PC], (codes.FORM_ADDRESS, *codes.FORMS_ADDRESS_INDEX))
-    single = np.column_stack([np.arange(len(lows)), lows, highs + lows * is_length])
+    single = np.column_stack([np.arange(len(lows)), lows, np.where(is_length, lows + highs, highs)])
     single = single[entries.has(codes.AT_LOW_PC) & entries.has(codes.AT_HIGH_PC)]
 
     rows = np.flatnonzero(entries.has(codes.AT_RANGES))
@@ -60,8 +61,11 @@ def _read_lists(old: Bytes, new: Bytes, addresses: Bytes, lists: Int64s, found: 
             if is_old:
                 start, at = fixed(old, at, size)
                 end, at = fixed(old, at, size)
-                kind = 0 if start == 0 and end == 0 else _BASE if start == ~(-2 << 8 * size - 1) else _OFFSETS
-                start = end if kind == _BASE else start
+                kind = _OFFSETS
+                if start == 0 and end == 0:
+                    kind = _END_OF_LIST
+                elif start == low_bits(8 * size):  # before DWARF 5, a start of all ones announces a new base
+                    kind, start = _BASE, end
             else:
                 kind, at = fixed(new, at, 1)
                 if kind == _OFFSETS:
@@ -74,7 +78,7 @@ def _read_lists(old: Bytes, new: Bytes, addresses: Bytes, lists: Int64s, found: 
                 elif kind != _BASE and kind != _BASE_INDEX:
                     end, at = leb128(new, at, False)
                     end += 0 if kind == _OFFSETS else start
-            if not 0 < kind <= _START_LENGTH:
+            if not _END_OF_LIST < kind <= _START_LENGTH:
                 break
             if kind in (_BASE, _BASE_INDEX):
                 base, end, is_dropped = start, start, is_tombstone(start)

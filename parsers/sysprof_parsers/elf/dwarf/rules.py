@@ -54,7 +54,8 @@ class RuleTable:
         """Rows may come in any order. At one address a rule wins over the end of another, and else the last row."""
         kept = (starts >= 0) & (starts < 1 << 62)
         starts, rules = starts[kept], rules[kept]
-        order = np.argsort(starts << 1 | (rules != NO_RULE), kind="stable")
+        # One key sorts several times faster than two.
+        order = np.argsort(2 * starts + (rules != NO_RULE), kind="stable")
         order = order[np.diff(starts[order], append=-1) != 0]
         return cls(starts[order], rules[order], words)
 
