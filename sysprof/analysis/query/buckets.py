@@ -14,6 +14,7 @@ class Buckets:
         check_parts("buckets", count)
         self._count, self._start_ns, self._end_ns = int(count), view.start_ns, view.end_ns
         width_ns = self._end_ns - self._start_ns
+        self._has_times = view.store.info.has_times
         # Rounded up, to agree with `of`, which rounds down.
         edges = [self._start_ns - (-bucket * width_ns // self._count) for bucket in range(self._count + 1)]
         self.table = pl.DataFrame({"bucket": range(self._count), "start_ns": edges[:-1], "end_ns": edges[1:]})
@@ -53,6 +54,8 @@ class Buckets:
         """The rows with their bucket's edges, in order. Ungrouped, each bucket has one if anything was `recorded`."""
         every = recorded and not grouping.keys
         joined = self.table.join(rows, on="bucket", how="left" if every else "inner")
+        if not self._has_times:
+            return joined.clear()
         return joined.sort(*grouping.keys, "bucket", nulls_last=True)
 
     def _clipped(self, *times_ns: pl.Expr) -> list[pl.Expr]:

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
     from sysprof.trace.info import TraceInfo
 
-CPU_TIME_SOURCES = {"switches": "exact, from context switches", "samples": "estimated from samples"}
-
 _USUAL_EVENT_ROWS = 25
 
 

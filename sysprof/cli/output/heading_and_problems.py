@@ -7,7 +7,6 @@ from sysprof import text
 from sysprof.cli.output import layout, terminal
 from sysprof.cli.output.terminal import Line
 from sysprof.cli.trace_arguments import Selection
-from sysprof.text import moment as moment
 from sysprof.trace.problem_codes import LOSSES
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def _choices(selection: Selection, with_times: bool) -> list[str]:
     if not with_times:
         chosen += [f"{word} {typed}" for word, typed in (("from", filters.start), ("to", filters.end)) if typed]
     elif view.end_ns - view.start_ns < selection.trace.info.duration_ns:
-        chosen.append(f"{moment(view.start_ns)} to {moment(view.end_ns)}")
+        chosen.append(f"{text.moment(view.start_ns)} to {text.moment(view.end_ns)}")
     if filters.region:
         chosen.append(f"the {text.duration(view.covered_ns)} inside {filters.region}")
     if selection.event:

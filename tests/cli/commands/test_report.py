@@ -111,6 +111,16 @@ def test_a_line_of_a_log_gives_the_clock_times_to_narrow_by(traces, tmp_path):
     assert "misses the trace" in sysprof_command("report", "t", "--to", "14:03:01", *zone).err
 
 
+def test_an_imported_profile_says_what_it_lacks(traces, tmp_path):
+    (tmp_path / "p").write_text("main;parse 3\nmain;render 5\n")
+    report = sysprof_command("report", "p")
+    assert report.line("p ·") == "p · folded stacks"
+    assert "no times" in report.line("profile_only")
+    assert sysprof_command("report", "p", "--json").json["cpu"]["over_time"] == []
+    assert "no range" in sysprof_command("report", "p", "--to", "1s").err
+    assert sysprof_command("query", "p", "SELECT DISTINCT time_ns FROM samples", "--json").json == [{"time_ns": None}]
+
+
 def test_top_functions_alone_build_no_other_table(traces):
     traces["t"] = trace = full_trace()
     for table in KEYED.keys() - {"events", "event_types", "frames", "modules", "identities", "processes"}:

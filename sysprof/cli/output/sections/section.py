@@ -54,7 +54,7 @@ class Section:
 
 def timeline(request: Request, values: pl.Series, spell: Callable[[Any], str]) -> list[Line]:
     """A sparkline over the range, with its peak."""
-    if not (peak := values.max()) or not request.trace.info.has_times:
+    if not (peak := values.max()):
         return []
     start, end = (text.duration(time_ns) for time_ns in request.selection.range_ns)
     axis = start + end.rjust(max(len(values) - len(start), len(end) + 1))
