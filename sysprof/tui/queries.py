@@ -1,6 +1,5 @@
 """A table on screen, as a use of the public interface that can be both run and spelled out as code."""
 
-import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -8,16 +7,15 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from sysprof import analysis
 from sysprof.trace.frame_names import is_python
 from sysprof.trace.schema import PUBLIC
 from sysprof.trace.trace import Trace, view_of
+from sysprof.tui.event_fields import EventFields
 from sysprof.tui.selection import Selection
 
 IMPORTS = "import polars as pl\nimport sysprof\n\n"
 
 _RESULTS_KEPT = 32
-_PAYLOAD_EVENTS_KEPT = 5_000_000
 
 
 class Step(Protocol):
@@ -177,8 +175,7 @@ class Source:
         self._opened_with = opened_with or {}
         self._result = lru_cache(_RESULTS_KEPT)(self.compute)
         self._whole_time_result = lru_cache(_RESULTS_KEPT)(self.compute)
-        self._payloads: dict[str, tuple[pl.LazyFrame, int]] = {}
-        self._payloads_lock = threading.Lock()
+        self.event_fields = EventFields(trace)
         self.count = lru_cache(_RESULTS_KEPT)(self._count)
 
     def opening(self, selection: Selection) -> str:
@@ -193,18 +190,6 @@ class Source:
     def analyse(self, selection: Selection, function: Callable[..., Any], **keywords: Hashable) -> pl.DataFrame:
         result: pl.DataFrame = self._kept(Query.of(selection, function, **keywords))
         return result
-
-    def payload(self, name: str) -> pl.LazyFrame:
-        """Of the whole trace. Decoding is slow and the rows in view have several names, so the latest are kept."""
-        with self._payloads_lock:
-            if (kept := self._payloads.pop(name, None)) is None:
-                counts = self.analyse(Selection(self.trace.info.duration_ns), analysis.event_counts)
-                count = int(counts.filter(name=name)["count"].sum())
-                while self._payloads and count + sum(n for _, n in self._payloads.values()) > _PAYLOAD_EVENTS_KEPT:
-                    del self._payloads[next(iter(self._payloads))]
-                kept = self.trace.payload(name), count
-            self._payloads[name] = kept
-            return kept[0]
 
     def _kept(self, query: Query) -> Any:
         # The whole trace's results cost the most and are returned to, so a long pan must not push them out.

@@ -122,13 +122,9 @@ def _payloads(source: Source, events: tuple[_EventKey, ...]) -> dict[int, Row]:
     found: dict[int, Row] = {}
     for name in {event[1] for event in events}:
         ids = [event_id for event_id, its_name in events if its_name == name]
-        # The bounds let a saved trace skip most of its file.
-        rows = source.payload(name).filter(pl.col("event_id").is_between(min(ids), max(ids)))
-        for event_id, fields in (
-            rows.filter(pl.col("event_id").is_in(ids)).select("event_id", "fields").collect().rows()
-        ):
+        for event_id, fields in source.event_fields.of(name, ids).items():
             # Every tracepoint starts with the same few fields, which say the least.
-            ordered = sorted((fields or {}).items(), key=lambda field: field[0].startswith("common_"))
+            ordered = sorted(fields.items(), key=lambda field: field[0].startswith("common_"))
             found[event_id] = {name: value for name, value in ordered if value is not None}
     return found
 
