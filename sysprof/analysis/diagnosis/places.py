@@ -154,6 +154,10 @@ def _place(rows: pl.DataFrame, name: str | None, module: str | None, share: floa
     return Place(name, module, share, function if function != name else None, is_nearest)
 
 
+def has_python_frames(store: Store, rows: pl.DataFrame) -> bool:
+    return first_marked(store, rows["stack_id"], _marked_frames(store)["is_python"]).is_not_null().any()
+
+
 def chief_place(store: Store, rows: pl.DataFrame) -> Place | None:
     """Short waits seldom get their Python frames. Those that did speak for the others in the same call."""
     rows = with_functions(store, rows)

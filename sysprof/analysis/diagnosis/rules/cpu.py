@@ -29,7 +29,7 @@ def find(left: Charge) -> Iterator[Finding]:
             pl.col("activity") == "cpu_queue", pl.col("process_key").is_in(charge.process_keys.implode())
         )
         count = int(wakes.rows["waits"].sum())
-        if count >= _MANY_WAKES and 2 * wakes.cost_ns >= charge.cost_ns:
+        if count >= _MANY_WAKES and 2 * wakes.cost_ns >= charge.cost_ns and not left.account.rows["is_gil"].any():
             summary += f", and took {text.duration(wakes.cost_ns)} more to get a CPU {count:,} times"
             advice = "hand over more work at a time"
         else:

@@ -7,7 +7,7 @@ import polars as pl
 
 from sysprof import text
 from sysprof.analysis.diagnosis.finding import Charge, Finding, process_name, process_row
-from sysprof.analysis.diagnosis.places import places
+from sysprof.analysis.diagnosis.places import has_python_frames, places
 from sysprof.analysis.diagnosis.subject import Subject
 from sysprof.trace.view import View, looked_up
 
@@ -116,6 +116,9 @@ def _finding(
     )
     faults = view.scan("page_faults").filter(own, pl.col("hard").ne_missing(True)).drop_nulls("stack_id")
     touching = places(view.store, faults.group_by("stack_id").agg(pl.col("weight").sum()).collect(), "weight")
+    if has_python_frames(view.store, in_faults.rows):
+        # Faults never get Python frames, but the samples in the kernel's handler do.
+        touching = places(view.store, in_faults.rows) if in_faults.place() else touching
     touching = [place for place in touching if place.share >= _LEAST_FUNCTION_SHARE]
     if touching:
         names = ", ".join(f"{replace(place, callee=None)} ({place.share:.0%})" for place in touching)

@@ -12,7 +12,7 @@ from sysprof.analysis.diagnosis.finding import (
     process_name,
     process_row,
 )
-from sysprof.analysis.diagnosis.places import at, shortened
+from sysprof.analysis.diagnosis.places import at, has_python_frames, shortened
 from sysprof.analysis.diagnosis.waits.connections import sockets_of
 from sysprof.trace.view import View, looked_up
 
@@ -75,6 +75,10 @@ def _between(left: Charge, pairs: pl.DataFrame) -> Finding | None:
         heaviest(view, charge.rows.with_columns(pl.coalesce("asker_id", "who_id")), "asker_id"),
         waiting.place("worker_stack_id") or waiting.place(),
     )
+    # Waits this short seldom get Python frames, but the samples in the calls around them do.
+    calls = charge.where(own, pl.col("activity") == "cpu")
+    if place is None or has_python_frames(view.store, calls.rows):
+        place = calls.place() or place
     summary = (
         f"{process_name(who)} made {trips:,} round trips to {_peer(view, pairs, sockets)}{at(place)}, "
         f"at {text.duration(charge.cost_ns / trips)} each and {charge.cost} in all; ask for many things at once, as "
