@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 _MANGLED = re.compile(r"_Z|_R|\?|_D\d|\$s")
 _MAX_MANGLED_CHARACTERS = 1 << 13
@@ -47,7 +48,7 @@ def demangled(names: Iterable[str]) -> list[str]:
     mangled = {
         name.removesuffix(_PLT) for name in names if _MANGLED.match(name) and len(name) < _MAX_MANGLED_CHARACTERS
     }
-    if not mangled:
+    if not mangled or not find_spec("multi_demangle"):  # it has no wheel for Windows on ARM
         return names
     import multi_demangle
 
