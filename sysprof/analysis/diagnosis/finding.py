@@ -19,8 +19,8 @@ _LEAST_COST_NS = 20_000_000
 _NEARLY_ALL = 0.95
 _MOST_PROGRAMS = 5
 # A service is worth explaining if its threads together are busy for this part of the time, or its requests this slow.
-_LOADED_SHARE = 0.5
-_SLOW_REQUEST_NS = 20_000_000
+_LOADED_SHARE = 0.4
+_SLOW_REQUEST_NS, _SLOW_REQUESTS_NS = 20_000_000, 100_000_000  # each, and all together
 _FEWEST_SAMPLES = 5
 
 
@@ -165,7 +165,8 @@ class Charge:
 def is_strained(account: Account) -> bool:
     """Whether a service is busy or slow. A wait for a CPU that others hold does not make it so."""
     busy_ns = account.whole_ns - _queued_ns(account) * (2 * _queued_ns(account) < account.wall_ns)
-    is_slow = (account.requests["usual_ns"] >= _SLOW_REQUEST_NS).any()
+    usual_ns, count = account.requests["usual_ns"], account.requests["requests"]
+    is_slow = ((usual_ns >= _SLOW_REQUEST_NS) & (usual_ns * count >= _SLOW_REQUESTS_NS)).any()
     return busy_ns >= _LOADED_SHARE * account.wall_ns or is_slow
 
 

@@ -27,9 +27,11 @@ def find(left: Charge) -> Iterator[Finding]:
     if step.cost_ns < _LEAST_ALONE_SHARE * account.wall_ns or not step.matters():
         return
     load = account.load().with_columns(ns=pl.col("end_ns") - pl.col("start_ns"))
+    # Go collects on any of its threads, which then look like parallel work.
+    kinds = ("processes",) if (account.rows["runtime_work"] == "gc").any() else ("processes", "threads")
     was_parallel = any(
-        load.filter(pl.col(kind) >= _PARALLEL_FROM)["ns"].sum() >= share * account.wall_ns
-        for kind, share in _LEAST_PARALLEL_SHARE.items()
+        load.filter(pl.col(kind) >= _PARALLEL_FROM)["ns"].sum() >= _LEAST_PARALLEL_SHARE[kind] * account.wall_ns
+        for kind in kinds
     )
     first_ns, last_ns = step.rows.select(pl.col("start_ns").min(), pl.col("end_ns").max()).row(0)
     alone = clipped(load.filter(pl.col("threads").is_between(0.5, _ALONE_BELOW)), first_ns, last_ns)
