@@ -32,6 +32,7 @@ _LIBRARY_FUNCTION = (
 _LONGEST_NAME = 80
 # A caller is named beside its callee if it accounts for this much of the time.
 _CALLER_SHARE = 0.3
+_NEARLY_ALL = 0.95
 _LEAST_PYTHON_SHARE = 0.1
 
 
@@ -44,15 +45,18 @@ class Place:
     """The library's function that it was mostly in; or, where there are no names, the library."""
     is_nearest: bool = False
     """The code itself has no name, and `function` is its nearest caller that has one."""
+    inner_share: float = 1.0
+    """How much of its time was in the callee, or in the code without a name."""
 
     def __str__(self) -> str:
         if not self.function:
             callee = f" and what it calls in {shortened(self.callee)}" if self.callee else ""
             return f"{shortened(self.module or '')}{callee} (no symbols)"
         name = shortened(_plain(self.function))
-        if self.callee:
-            return f"{shortened(_plain(self.callee))} under {name}"
-        return f"unnamed code under {name}" if self.is_nearest else name
+        inner = shortened(_plain(self.callee)) if self.callee else "unnamed code" if self.is_nearest else None
+        if inner is None:
+            return name
+        return f"{inner} under {name}" if self.inner_share >= _NEARLY_ALL else f"{name} (mostly in {inner})"
 
 
 def _plain(function: str) -> str:
@@ -151,7 +155,7 @@ def _place(rows: pl.DataFrame, name: str | None, module: str | None, share: floa
     function, is_nearest, inner_share = inner.row(0)
     if 2 * inner_share <= share:
         return Place(name, module, share)
-    return Place(name, module, share, function if function != name else None, is_nearest)
+    return Place(name, module, share, function if function != name else None, is_nearest, inner_share / share)
 
 
 def has_python_frames(store: Store, rows: pl.DataFrame) -> bool:

@@ -156,6 +156,7 @@ def _next_step(selection: Selection, findings: "pl.DataFrame") -> list[Line]:
     first, words = findings.row(0, named=True), ["sysprof", selection.name]
     if first["pid"] is not None:
         words += ["--pid", str(first["pid"])]
-    if first["start_ns"] is not None and first["end_ns"] is not None and first["end_ns"] > max(first["start_ns"], 0):
+    has_range = selection.trace.info.has_times and first["start_ns"] is not None
+    if has_range and first["end_ns"] is not None and first["end_ns"] > max(first["start_ns"], 0):
         words += _range(first["start_ns"], first["end_ns"], step_ns=1000)
     return [*layout.heading("See the evidence"), [("  " + terminal.command(*words), "")]]
