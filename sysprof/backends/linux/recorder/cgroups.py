@@ -46,16 +46,18 @@ class Cgroups(Observer):
         self._groups: dict[_Place, _Group] = {}
         self._paths_of: dict[int, dict[str, str]] = {}
         self._members: Counter[_Place] = Counter()
+        self._limited: set[_Place] = set()
         self._looked_up_ids: set[str] = set()
-        self._new_groups_start_at_zero = self._started = False
+        self._new_groups_start_at_zero = self._started = self._sees_moves = False
         self._others_due_ns = 0
 
     def perf_events(self, scope: Scope) -> Iterable[str]:
         """A process that moves itself and lives briefly is gone before /proc can be read."""
         # The event's paths are those of the first namespace.
-        if scope.tracefs and format_of(scope.tracefs, _MOVES) and procfs.in_first_namespace("cgroup"):
-            return tracepoint(_MOVES, "none")
-        return ()
+        self._sees_moves = bool(scope.tracefs and format_of(scope.tracefs, _MOVES)) and procfs.in_first_namespace(
+            "cgroup"
+        )
+        return tracepoint(_MOVES, "none") if self._sees_moves else ()
 
     def start(self, scope: Scope) -> Iterable[Check]:
         for role, hierarchy in self._hierarchies.items():
@@ -66,7 +68,9 @@ class Cgroups(Observer):
         return [Check("limits", "Limits of control groups", bool(self._hierarchies), detail, fix)]
 
     def found(self, pid: int, in_family: bool) -> None:
-        self._locate(pid)
+        # Where perf sees the moves, a new process is known to be in its parent's group until then.
+        if not (self._sees_moves and self._others_due_ns):
+            self._locate(pid)
 
     def executed(self, pid: int, in_family: bool) -> None:
         self._locate(pid)
@@ -75,14 +79,14 @@ class Cgroups(Observer):
         self._leave(self._paths_of.pop(pid, {}))
 
     def sweep(self, family: Collection[int], everyone: Collection[int]) -> None:
-        places: Iterable[_Place]
-        if time.monotonic_ns() >= self._others_due_ns:
-            self._others_due_ns = time.monotonic_ns() + _OTHERS_EVERY_NS
-            for pid in family:
-                self._locate(pid)
-            places = self._members
+        if time.monotonic_ns() < self._others_due_ns:
+            of_family = {place for pid in family for place in _places(self._paths_of.get(pid, {}))}
+            places = of_family & self._limited
         else:
-            places = {place for pid in family for place in _places(self._paths_of.get(pid, {}))}
+            self._others_due_ns = time.monotonic_ns() + _OTHERS_EVERY_NS
+            for pid in {*family, *(pid for pid in everyone if pid not in self._paths_of)}:
+                self._locate(pid)
+            places = set(self._members)
         for place in places:
             self._read(place)
 
@@ -127,6 +131,8 @@ class Cgroups(Observer):
         role, path = place
         if (reading := self._hierarchies[role].read(path)) is None:
             return
+        if reading.limit is not None:
+            self._limited.add(place)
         now_ns, raw = time.monotonic_ns(), reading.counters
         zeros = (0,) * len(raw)
         group = self._groups.setdefault(place, _Group(zeros if self._new_groups_start_at_zero else raw, zeros))

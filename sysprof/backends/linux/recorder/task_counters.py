@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sysprof.backends.linux.recorder.netlink import Taskstats
 
 _NO_USAGE, _NO_CALLS = Usage._make([0] * len(Usage._fields)), Calls(0, 0, 0, 0)
-_MOST_WAKE_UPS_PER_SWEEP = 100
+_MOST_WAKE_UPS_PER_SWEEP = 200
 """Where threads end faster, their counters wait for the next sweep."""
 
 
@@ -47,6 +47,7 @@ class TaskCounters(Observer):
         except OSError as error:
             return [self.recording.access.taskstats(error.strerror)]
         self._alarm.register(self._taskstats.socket, select.EPOLLIN)
+        self.sweep_every_ns = 200_000_000  # there is nothing to poll
         return [self.recording.access.taskstats(None)]
 
     def descriptors(self) -> Iterable[int]:
