@@ -29,6 +29,8 @@ class Request:
     calls: tuple[str, ...] = ()
     cpu_only: bool = False
     runtimes: bool = False
+    last_s: float | None = None
+    """Keep only so much of the end."""
     max_size_bytes: int = DEFAULT_MAX_SIZE_BYTES
     environment: Mapping[str, str] | None = None
     stdin: Stream = None
