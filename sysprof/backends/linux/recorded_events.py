@@ -90,9 +90,17 @@ class Recorded:
         def batches(
             columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
         ) -> Iterator[pl.DataFrame]:
-            return served((conform(decoded([index]), schema) for index in indices), columns, predicate, most_rows)
+            wanted = indices if most_rows else (index for index in indices if self._may_pass(index, predicate))
+            return served((conform(decoded([index]), schema) for index in wanted), columns, predicate, most_rows)
 
         return register_io_source(batches, schema=schema)
+
+    def _may_pass(self, index: int, predicate: pl.Expr | None) -> bool:
+        """A filter on `event_id` alone can rule a window out before it is decoded."""
+        if predicate is None or set(predicate.meta.root_names()) != {"event_id"}:
+            return True
+        event_ids = pl.DataFrame(self.assembly.windows.read(index, ("event_id",)), schema={"event_id": INT})
+        return bool(event_ids.select(predicate.any()).item())
 
     def _joined(
         self, name: str, columns: Sequence[str], fields: Sequence[str] | None, indices: Sequence[int]
