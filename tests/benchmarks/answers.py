@@ -35,8 +35,8 @@ def same_sample_count(mine, profile):
 
 def same_top_functions(ours, perf):
     rows = json.loads(ours.text)
-    total = sum(row["len"] for row in rows)
-    mine = {row["function"]: row["len"] / total for row in rows}
+    total = sum(row["weight"] for row in rows)
+    mine = {row["function"]: row["weight"] / total for row in rows}
     theirs = re.findall(r"^ +([\d.]+)% +planted +planted +\[\.\] (\w+)$", perf.text, re.M)
     theirs = [(function, float(percent)) for percent, function in theirs if not function.startswith("0x")]
     assert theirs and all(abs(100 * mine[function] - percent) < 0.0051 for function, percent in theirs)

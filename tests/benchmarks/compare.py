@@ -14,8 +14,9 @@ from tests.benchmarks.timing import SYSPROF, in_turns, print_heading, print_row,
 
 STATE_TIMES = "import sys, sysprof; print(sysprof.analysis.state_times(sysprof.open(sys.argv[1])).write_json())"
 TOP_FUNCTIONS = """
-import sys, sysprof
-print(sysprof.open(sys.argv[1]).samples.group_by("function").len().sort("len").collect().write_json())
+import sys, polars as pl, sysprof
+functions = sysprof.open(sys.argv[1]).samples.group_by("function").agg(pl.col("weight").sum())
+print(functions.sort("weight").collect().write_json())
 """
 SAMPLES_PER_PROCESS = """
 import json, sys, sysprof
