@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from sysprof.trace.ancestors import marked_or_below
 from sysprof.trace.frame_names import PYTHON_KIND
 from sysprof.trace.stack_walks import first_marked, labelled
 from sysprof.trace.store import Store
@@ -48,6 +49,9 @@ _RUNTIME_THREADS = {
     "jit": r"^(?:C[12] CompilerThre|JVMCI|\.NET Tiered)",
     "tools": r"^(?:Attach Listener|\.NET (?:EventPipe|Debug))",
 }
+_ALLOCATES_CONTAINER = (
+    r"^(?:_PyObject_GC_(?:New|NewVar|Link|Malloc)|_?PyType_(?:GenericAlloc|AllocNoTrack)|PyTuple_New)$"
+)
 _PYTHON = r"(?i)^(?:lib)?python[\d.]*[dm]?(?:\.so.*|\.exe|\.dll)?$"
 
 
@@ -71,6 +75,7 @@ def kernel_work(store: Store, stack_ids: pl.Series) -> pl.Series:
 def runtime_work(store: Store, stack_ids: pl.Series, who_ids: pl.Series) -> pl.Series:
     """`gc`, `jit` or `tools` where a stack, or the name of its thread, shows a runtime's own work."""
     by_stack = labelled(store, stack_ids, _RUNTIME_WORK, kernel=False).cast(pl.String)
+    by_stack = by_stack.set(_in_nameless_collector(store).gather(stack_ids).fill_null(False), "gc")
     return by_stack.fill_null(_runtime_work_by_name(store).gather(who_ids))
 
 
@@ -100,6 +105,29 @@ def python_threads(store: Store) -> pl.Series:
         return pl.int_range(store.frame("identities").height, eager=True).is_in(seen.implode())
 
     return store.cached("python_threads", build)
+
+
+def _in_nameless_collector(store: Store) -> pl.Series:
+    """For each stack. A stripped CPython exports the functions that allocate a container, and those start a collection
+    when one is due. Nothing else that they call is two nameless functions deep.
+    """
+
+    def build() -> pl.Series:
+        frames, nodes = frames_with_modules(store), store.frame("nodes")
+        allocates = frames["function"].str.contains(_ALLOCATES_CONTAINER).fill_null(False)
+        if not allocates.any():
+            return pl.repeat(False, nodes.height, eager=True)
+        is_nameless = (frames["function"].is_null() & frames["module"].str.contains(_PYTHON)).fill_null(False)
+        parents = nodes["parent"].set(nodes["parent"] < 0, None)
+        nameless, under_allocation = (
+            is_nameless.gather(nodes["frame_id"]),
+            allocates.gather(nodes["frame_id"]).gather(parents),
+        )
+        starts = (nameless & (nameless & under_allocation).gather(parents)).fill_null(False)
+        in_kernel = frames["kernel"].gather(nodes["frame_id"]).fill_null(False)
+        return pl.Series(marked_or_below(nodes["parent"].to_numpy(), starts.to_numpy())) & ~in_kernel
+
+    return store.cached("in_nameless_collector", build)
 
 
 def _runtime_work_by_name(store: Store) -> pl.Series:

@@ -77,10 +77,11 @@ def test_a_background_thread_may_sleep():
     assert causes(service(states)) == ["cpu"]
 
 
-def test_a_wait_for_a_local_server_is_followed_into_it():
+@pytest.mark.parametrize("sockets", [connection(1, 5), connection(1, 5) * 9 + connection(5, 1)])
+def test_a_wait_for_a_local_server_is_followed_into_it(sockets):
     asks = (1, run(1), wait(50, "socket", 5, stack=RECEIVE), run(1))
     upstream = [wait(2, "socket", 1, stack=EPOLL), run(50, cpu=1), wait(1, "timer", stack=EPOLL)]
-    trace = service(served(1, [asks] * 10) + life(5, *upstream * 10, process="rates"), connection(1, 5))
+    trace = service(served(1, [asks] * 10) + life(5, *upstream * 10, process="rates"), sockets)
     assert findings(trace, "process", "cost_ns") == [("cpu", "rates", 500 * MS)]
     assert "while shop (1) waited for it in recv under fetch" in summary(trace)
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from sysprof import text
-from sysprof.analysis.diagnosis.finding import Charge, Finding, process_name, process_row
+from sysprof.analysis.diagnosis.finding import Charge, Finding, Who, process_name, process_row
 from sysprof.analysis.diagnosis.places import has_python_frames, places
+from sysprof.analysis.diagnosis.stack_labels import kernel_work, runtime_work
 from sysprof.analysis.diagnosis.subject import Subject
 from sysprof.trace.view import View, looked_up
 
@@ -41,9 +42,7 @@ def find(left: Charge) -> Iterator[Finding]:
             if who["start_ns"] is None and who["end_ns"] is None
             else growth["end_ns"] - (who["start_ns"] or 0)
         )
-        if who["process"] in programs or (
-            age_ns < _START_UP_NS and _has_other_work(Charge(account, account.rows).where(own))
-        ):
+        if who["process"] in programs or (age_ns < _START_UP_NS and _has_other_work(left.view, who)):
             continue
         programs.append(who["process"])
         yield _finding(left.where(own, _IN_FAULT), **growth)
@@ -51,11 +50,13 @@ def find(left: Charge) -> Iterator[Finding]:
             return
 
 
-def _has_other_work(own: Charge) -> bool:
+def _has_other_work(view: View, who: Who) -> bool:
     """A compiler or a compressor grows as it works, and a collected heap grows until it is full. Neither is a fault."""
-    sampled = own.where(pl.col("samples") > 0)
-    has_collector = (own.rows["runtime_work"] == "gc").any()
-    return has_collector or (sampled.cost_ns > 0 and sampled.share_of(_IN_FAULT) < _GROWING_SHARE_OF_CPU)
+    samples = view.events(pl.col("primary")).filter(view.who("process_key")[0] == who["process_key"])
+    stacks = samples.group_by("who_id", "stack_id").len().collect()
+    has_collector = (runtime_work(view.store, stacks["stack_id"], stacks["who_id"]) == "gc").any()
+    in_faults = stacks["len"].filter(kernel_work(view.store, stacks["stack_id"]) == "fault")
+    return has_collector or int(in_faults.sum()) < _GROWING_SHARE_OF_CPU * int(stacks["len"].sum())
 
 
 def _grown(view: View, subject: Subject, shortest_ns: int) -> pl.DataFrame:

@@ -11,6 +11,7 @@ PEER = pl.Enum(["client", "server"])
 _PAIR = {"client": INT, "server": INT}
 # Every JVM and .NET runtime listens here, for profilers and debuggers.
 _TOOLS_SOCKET = r"/\.java_pid\d|/dotnet-diagnostic-"
+_RARE_SHARE = 0.3
 _LOOPBACK = r"^(?:127\.|\[?::1\]?:|\[?::ffff:127\.|/|@)"
 
 
@@ -74,8 +75,9 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     peer = (
         pl.when(is_helper).then(None)
         .when(call == "accept").then(client)
-        .when(~over_socket.fill_null(False) | (own == other) | (pl.col("serves") & pl.col("asks"))).then(None)
+        .when(~over_socket.fill_null(False) | (own == other)).then(None)
         .when(role.is_in(["accepted", "listening"])).then(client)
+        .when(pl.col("serves"), pl.col("asks")).then(pl.when(role == "connected").then(server))
         .when(pl.col("serves")).then(client)
         .when(pl.col("asks") | (call == "connect")).then(server)
         .when(other.is_null()).then(_remote_peer(store, role, listens))
@@ -96,7 +98,11 @@ def _pairs(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
         sockets.filter(role="accepted").select(client="peer_key", server="process_key"),
         connecting.select(client="waker_process", server="process_key"),
     )
-    return pl.concat(part.cast(pl.Schema(_PAIR)) for part in parts).drop_nulls().unique()
+    pairs = pl.concat(part.cast(pl.Schema(_PAIR)) for part in parts).drop_nulls().group_by("client", "server").len()
+    backward = pairs.select(client="server", server="client", backward="len")
+    # One connection the other way, such as a health check, does not make a client a server.
+    is_rare = _RARE_SHARE * pl.col("backward").fill_null(0) > pl.col("len")
+    return pairs.join(backward, ("client", "server"), "left").filter(~is_rare)
 
 
 def _remote_peer(store: Store, role: pl.Expr, listens: pl.Expr) -> pl.Expr:

@@ -117,3 +117,9 @@ def test_a_machines_interrupts_name_the_driver_and_never_the_profilers_own(name,
     )
     assert causes(trace) == found
     assert not found or "took 30.0 ms (30% of the time), 30.0 ms of it in NicDpc of nic.sys" in summary(trace)
+
+
+@pytest.mark.parametrize(("nameless", "cause"), [("python3!0x10;python3!0x20", "gc"), ("python3!0x10", "cpu")])
+def test_a_stripped_pythons_collector_is_deep_nameless_code_under_an_allocation(nameless, cause):
+    samples = [{"stack": f"python3!_PyObject_GC_New;{nameless}", "count": 100}]
+    assert causes(tiny_trace(processes=[command(1, 100)], thread_states=life(1, run(100)), samples=samples)) == [cause]
