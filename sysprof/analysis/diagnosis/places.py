@@ -172,7 +172,9 @@ def chief_place(store: Store, rows: pl.DataFrame) -> Place | None:
     rows = rows.with_columns(
         ns=pl.when(is_known).then(pl.col("ns") * pl.col("in_python") / python_share).otherwise("ns")
     )
-    return next(iter(places(store, rows)), None)
+    place = next(iter(places(store, rows)), None)
+    # Without frame pointers, the stack of every lock, queue and timed wait ends there.
+    return None if place and re.match(r"_+(?:GI_+)?futex_", place.function or "") else place
 
 
 def _marked_frames(store: Store) -> pl.DataFrame:

@@ -95,6 +95,11 @@ def runtime_threads(store: Store) -> pl.Series:
     return store.cached("runtime_threads", build)
 
 
+def collector_threads(store: Store) -> pl.Series:
+    """For each identity, whether its name is that of a collector's thread."""
+    return (_runtime_work_by_name(store) == "gc").fill_null(False)
+
+
 def python_threads(store: Store) -> pl.Series:
     """For each identity, whether a sample shows it in the Python interpreter."""
 

@@ -58,6 +58,8 @@ def _advice(charge: Charge, place: Place | None) -> str:
     kernel_share = charge.where(pl.col("samples") > 0).share_of(pl.col("in_kernel"))
     if kernel_share >= _NOTABLE_KERNEL_SHARE:
         return f"{kernel_share:.0%} was in the kernel, so try fewer system calls and page faults"
+    if charge.rows["process"].n_unique() > 2 and place.share < _DOMINANT_SHARE:
+        return "no one program stands out, so see in the process tree which of them can be left out or run at once"
     if _one_after_another(charge):
         return f"they ran one after another on {charge.view.store.info.cpus} CPUs, so run some at once if they allow it"
     if place.function is None:

@@ -29,7 +29,7 @@ def find(left: Charge) -> Iterator[Finding]:
         place = left.where(own, pl.col("doing") == "cpu", pl.col("runtime_work").is_null()).place()
         place = place if place and place.function and not place.is_nearest else None
         busiest = f"; its own work was mostly in {place}" if place and place.share >= 0.5 else ""
-        advice = "give it a larger heap, allocate less, or keep fewer objects alive"
+        advice = "give it a larger heap or higher thresholds, allocate less, or keep fewer objects alive"
         yield charge.finding("gc", f"{summary}{charge.waiting_for_it()}{busiest}; {advice}.", place)
 
 

@@ -45,8 +45,6 @@ def _lock(waits: Charge) -> Finding:
     waiter, waiters = heaviest(view, rows, "lock_waiter_id"), _notable(rows, "lock_waiter_id")
     others = f" and {text.counted(waiters - 1, 'other thread')}" if waiters > 1 else ""
     waiting_place = waits.place("lock_stack_id")
-    if waiting_place and "futex" in (waiting_place.function or ""):
-        waiting_place = None  # without frame pointers, every lock's stack ends there
     summary = f"{thread_name(waiter)}{others} waited {waits.cost} for a lock{at(waiting_place)}"
     if held.rows.is_empty():
         return waits.finding("lock", f"{summary}; do less while holding the lock, or split it.", waiting_place, waiter)

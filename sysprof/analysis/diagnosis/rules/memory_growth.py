@@ -6,9 +6,10 @@ from dataclasses import replace
 import polars as pl
 
 from sysprof import text
+from sysprof.analysis.diagnosis.account import Account
 from sysprof.analysis.diagnosis.finding import Charge, Finding, Who, process_name, process_row
 from sysprof.analysis.diagnosis.places import has_python_frames, places
-from sysprof.analysis.diagnosis.stack_labels import kernel_work, runtime_work
+from sysprof.analysis.diagnosis.stack_labels import collector_threads, kernel_work, runtime_work
 from sysprof.analysis.diagnosis.subject import Subject
 from sysprof.trace.view import View, looked_up
 
@@ -37,17 +38,25 @@ def find(left: Charge) -> Iterator[Finding]:
     programs = []
     for growth in _grown(account.view, account.subject, shortest_ns).iter_rows(named=True):
         who, own = process_row(left.view, growth["process_key"]), pl.col("process_key") == growth["process_key"]
-        age_ns = (
-            _START_UP_NS
-            if who["start_ns"] is None and who["end_ns"] is None
-            else growth["end_ns"] - (who["start_ns"] or 0)
-        )
-        if who["process"] in programs or (age_ns < _START_UP_NS and _has_other_work(left.view, who)):
+        if who["process"] in programs or _may_be_starting_up(account, who, growth["end_ns"]):
             continue
         programs.append(who["process"])
         yield _finding(left.where(own, _IN_FAULT), **growth)
         if len(programs) == _MOST_FINDINGS:
             return
+
+
+def _may_be_starting_up(account: Account, who: Who, until_ns: int) -> bool:
+    view = account.view
+    if until_ns - (who["start_ns"] or 0) >= _START_UP_NS:
+        return False
+    # A JVM touches its whole heap, a page at a time, whether or not it keeps anything.
+    identities = view.store.frame("identities")
+    if (collector_threads(view.store) & (identities["process_key"] == who["process_key"])).any():
+        return True
+    # A server that was already there has had its start. The age of any other program is not known.
+    is_server = account.kind == "service" or who["process"] in account.requests["process"]
+    return not (is_server and who["start_ns"] is None) and _has_other_work(view, who)
 
 
 def _has_other_work(view: View, who: Who) -> bool:
