@@ -43,7 +43,9 @@ def _relatives(store: Store) -> pl.DataFrame:
 def _by_last_waker(store: Store, lasts: pl.DataFrame) -> pl.DataFrame:
     """Waits with a time-out, repeated until a server, a child or a thread of the process had an answer."""
     relatives = _relatives(store).select("target", own="process_key", parent="parent_key")
-    rows = lasts.filter(pl.col("length") > 1).join(relatives, on="target")
+    # Without frame pointers all futex waits look alike, and one sleep before a wait for the next task is no series.
+    fewest = pl.when(pl.col("reason") == "futex").then(_FEWEST_POLLS).otherwise(2)
+    rows = lasts.filter(pl.col("length") >= fewest).join(relatives, on="target")
     process = pl.col("process_key")
     is_awaited = (process == pl.col("own")) | (process == pl.col("parent")) | (pl.col("peer") == "server")
     return rows.filter(is_awaited).select("series", *_LINK)
