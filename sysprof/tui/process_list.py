@@ -34,7 +34,9 @@ class ProcessList:
         is_command = pl.col("role").eq_missing("command")
         self.has_command = all(tree.select(is_command.any() & ~is_command.all()).item() for tree in trees)
         """Whether there is a recorded command, and other processes beside it."""
-        self.ranks = {key: rank for rank, key in enumerate(processes["process_key"])}
+        command_first = processes.sort(~is_command, maintain_order=True)
+        self.ranks = {key: rank for rank, key in enumerate(command_first["process_key"])}
+        """For the colours. The command's processes come first, since they are the ones on screen."""
         if len(traces) > 1:
             others = _names(processes, least=1)
         else:
