@@ -46,9 +46,6 @@ class Assembly:
         wanted = [int(type_id) for type_id in type_ids]
         return self.windows.scan(self.windows.indices_with(wanted)).filter(pl.col("type_id").is_in(wanted))
 
-    def events(self, type_ids: Iterable[int]) -> pl.DataFrame:
-        return self.scan(type_ids).collect()
-
 
 def assemble(
     capture: Capture, source: Source, make_unwind: Callable[[Symbolizer, AddressMaps], Unwind] | None = None

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 
 import polars as pl
 import pytest
@@ -10,6 +9,7 @@ from sysprof.analysis import explain
 from sysprof.trace.schema import PUBLIC
 from tests.support.loopback import client_of, sleepy_server
 from tests.support.needs import corpus_file, need_perf, need_root
+from tests.support.small_windows import small_windows
 
 TRACEPOINTS = (
     "sched:sched_switch", "sched:sched_waking", "sched:sched_wakeup_new", "syscalls:sys_enter_exit_group",
@@ -54,11 +54,18 @@ def live(planted, tmp_path_factory):
     return sysprof.open(folder / "perf.data"), answers | {"server": server}
 
 
-@pytest.fixture(
-    params=["stored", pytest.param("live", marks=pytest.mark.skipif(sys.platform != "linux", reason="perf"))]
-)
+@pytest.fixture(params=["stored", "live"])
 def recording(request):
     return request.getfixturevalue(request.param)
+
+
+def test_a_real_recording_gives_the_same_tables_in_many_windows(stored):
+    with small_windows(stored[0].info.records // 5):
+        windowed = sysprof.open(corpus_file("perf/system-6.1.data"))
+    for table in ("events", "thread_states", "disk_io"):
+        assert getattr(windowed, table).collect().equals(getattr(stored[0], table).collect())
+    name = "sched:sched_switch"
+    assert windowed.payload(name).collect().equals(stored[0].payload(name).collect())
 
 
 def test_run_times_agree_with_perf_sched_timehist(stored, expected):
