@@ -12,7 +12,7 @@ def demo():
 
 
 def test_it_is_small_and_from_a_guest(demo):
-    assert demo_path().stat().st_size < 1_500_000
+    assert demo_path().stat().st_size < 2_000_000
     assert demo.info.hostname == "guest" and demo.info.command_line == "nightly"
 
 
@@ -24,5 +24,5 @@ def test_each_mistake_of_the_workload_can_be_found(demo):
     assert demo.only(process="backup").processes.collect()["written_bytes"][0] >= 64 << 20
     failed = demo.processes.filter(pl.col("exit_code") != 0).collect()
     assert failed.select("command_line", "exit_code").rows() == [("thumbnail product-7.jpg", 3)]
-    assert demo.calls.collect().height == 450
-    assert {"cpu", "disk", "memory_growth"} <= set(analysis.explain(demo)["cause"])
+    assert demo.calls.collect().height == 800
+    assert {"cpu", "lock", "disk", "memory_growth"} <= set(analysis.explain(demo)["cause"])

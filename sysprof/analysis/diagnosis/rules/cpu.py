@@ -14,6 +14,7 @@ from sysprof.analysis.diagnosis.places import Place, places, shortened
 from sysprof.trace.frame_names import EVALUATION_LOOP
 
 _MANY_WAKES = _MANY_CALLS = 1000
+_LONGEST_WAKE_NS = 100_000
 _MANY_STEPS = 4
 _NOTABLE_KERNEL_SHARE = 0.3
 # Below this share, no one function is worth tuning by itself.
@@ -29,7 +30,9 @@ def find(left: Charge) -> Iterator[Finding]:
             pl.col("activity") == "cpu_queue", pl.col("process_key").is_in(charge.process_keys.implode())
         )
         count = int(wakes.rows["waits"].sum())
-        if count >= _MANY_WAKES and 2 * wakes.cost_ns >= charge.cost_ns and not left.account.rows["is_gil"].any():
+        # Queues that are long, or that come with the GIL, are no sign of small hand-overs.
+        is_brief = wakes.cost_ns <= _LONGEST_WAKE_NS * count and not left.account.rows["is_gil"].any()
+        if count >= _MANY_WAKES and 2 * wakes.cost_ns >= charge.cost_ns and is_brief:
             summary += f", and took {text.duration(wakes.cost_ns)} more to get a CPU {count:,} times"
             advice = "hand over more work at a time"
         else:
