@@ -55,6 +55,11 @@ def mark(text: str) -> int:
     return _send("mark", now_ns, now_ns, threading.get_native_id(), text)
 
 
+def line_of(kind: str, start_ns: int, end_ns: int, tid: int, name: str) -> bytes:
+    one_line = " ".join(str(name)[:_MOST_NAME_CHARACTERS].splitlines())
+    return f"{kind}\t{start_ns}\t{end_ns}\t{os.getpid()}\t{tid}\t{one_line}\n".encode(errors="replace")
+
+
 def _send(kind: str, start_ns: int, end_ns: int, tid: int, name: str) -> int:
     folder, delivered = inbox_folder(), 0
     try:
@@ -62,10 +67,8 @@ def _send(kind: str, start_ns: int, end_ns: int, tid: int, name: str) -> int:
     except OSError:
         return 0
     for inbox in inboxes:
-        one_line = " ".join(str(name)[:_MOST_NAME_CHARACTERS].splitlines())
-        line = f"{kind}\t{start_ns}\t{end_ns}\t{os.getpid()}\t{tid}\t{one_line}\n".encode(errors="replace")
         with suppress(OSError):
-            delivered += _append(f"{folder}{os.sep}{inbox}", line)
+            delivered += _append(f"{folder}{os.sep}{inbox}", line_of(kind, start_ns, end_ns, tid, name))
     return delivered
 
 

@@ -22,7 +22,8 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self.size_bytes = 0
-        self._descriptor = create_private(folder / NOTES)
+        self._path = folder / NOTES
+        self._descriptor = create_private(self._path)
         self._pending = bytearray()
         self._lock = threading.Lock()
         self.write("version", value=VERSION)
@@ -37,6 +38,13 @@ class Journal:
     def problem(self, code: str, count: int, message: str) -> None:
         if count:
             self.write("problem", name=code, value=count, text=message)
+
+    def append(self, other: "Journal") -> None:
+        """Add all of another journal's notes so far, but for its version."""
+        other.flush()
+        lines = other._path.read_bytes().partition(b"\n")[2]
+        with self._lock:
+            self._pending += lines[: lines.rfind(b"\n") + 1]
 
     def flush(self) -> None:
         with self._lock, suppress(OSError):

@@ -1,7 +1,9 @@
 """Takes in what `sysprof mark` and `sysprof.region` send during a recording. `sysprof/marks.py` is the other end."""
 
 import os
+import shutil
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,24 +18,39 @@ _MOST_BYTES = 256 << 20
 class MarkInbox:
     def __init__(self, folder: Path, journal: Journal) -> None:
         self._copy_path, self._journal = folder / MARKS, journal
-        self._path = Path(marks.inbox_folder(), f"{os.getpid()}-{os.urandom(6).hex()}{marks.SUFFIX}")
         self._size_bytes = 0
         self._descriptor: int | None = None
-        try:
-            self._descriptor = _open_inbox(self._path)
-        except OSError as error:
-            message = f"Marks and regions are left out: {self._path.parent} cannot be written ({error.strerror})."
-            journal.problem("not_recorded_marks", 1, f"{message} Make it a folder that anyone may write.")
+        self._open()
+
+    def add_mark(self, text: str) -> None:
+        """For this recording alone."""
+        self.collect()
+        now_ns = time.perf_counter_ns()
+        self._keep(marks.line_of("mark", now_ns, now_ns, 0, text))
+
+    def forget_before(self, time_ns: int) -> None:
+        """Drop what ended before then, and begin an empty inbox. A line that reaches both inboxes is read as one."""
+        if self._descriptor is None or not self.collect():
+            return
+        old_path, old_descriptor = self._path, self._descriptor
+        self._open()
+        with os.fdopen(old_descriptor, "rb") as old:
+            lines = (self._copy_path.read_bytes() + old.read()).splitlines(keepends=True)
+        old_path.unlink(missing_ok=True)
+        self._copy_path.unlink()
+        self._size_bytes = 0
+        ends = ((line, line.split(b"\t")[2:3]) for line in lines)
+        self._keep(b"".join(line for line, end in ends if end and end[0].isdigit() and int(end[0][:19]) >= time_ns))
+
+    def copy_to(self, folder: Path) -> None:
+        if self.collect():
+            shutil.copy(self._copy_path, folder)
 
     def collect(self) -> int:
         """Move what has arrived to the raw folder. Gives the bytes so far."""
         with suppress(OSError):
             while self._descriptor is not None and (lines := os.read(self._descriptor, 1 << 20)):
-                if not self._size_bytes:
-                    os.close(create_private(self._copy_path))
-                self._size_bytes += len(lines)
-                with self._copy_path.open("ab") as copy:
-                    copy.write(lines)
+                self._keep(lines)
                 if self._size_bytes > _MOST_BYTES:
                     message = "There were too many marks and regions, so the later ones are left out. Name fewer."
                     self._journal.problem("not_recorded_marks", 1, message)
@@ -43,6 +60,22 @@ class MarkInbox:
     def close(self) -> None:
         self.collect()
         self._remove()
+
+    def _open(self) -> None:
+        self._path = Path(marks.inbox_folder(), f"{os.getpid()}-{os.urandom(6).hex()}{marks.SUFFIX}")
+        try:
+            self._descriptor = _open_inbox(self._path)
+        except OSError as error:
+            self._descriptor = None
+            message = f"Marks and regions are left out: {self._path.parent} cannot be written ({error.strerror})."
+            self._journal.problem("not_recorded_marks", 1, f"{message} Make it a folder that anyone may write.")
+
+    def _keep(self, lines: bytes) -> None:
+        if not self._copy_path.exists():
+            os.close(create_private(self._copy_path))
+        self._size_bytes += len(lines)
+        with self._copy_path.open("ab") as copy:
+            copy.write(lines)
 
     def _remove(self) -> None:
         descriptor, self._descriptor = self._descriptor, None

@@ -39,7 +39,9 @@ def _with_marks(
     is_open = (pl.col("kind") == "start") | (pl.col("end_ns") < pl.col("start_ns"))
     store.problems.add(
         "unpaired_regions",
-        rows.filter((is_open & is_inside) | ((pl.col("kind") == "end") & (pl.col("start_ns") < 0))).height,
+        rows.filter(
+            (is_open & is_inside) | ((pl.col("kind") == "end") & (pl.col("start_ns") < 0) & (pl.col("end_ns") >= 0))
+        ).height,
     )
     rows = rows.filter(is_inside)
     who_ids = pl.Series(identities.who_ids(*(rows[name].to_numpy() for name in ("start_ns", "pid", "tid"))))

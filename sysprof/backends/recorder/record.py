@@ -6,11 +6,16 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -27,6 +32,7 @@ from sysprof.files import AnyPath, check_output
 if TYPE_CHECKING:
     from sysprof.trace.trace import Trace
 
+_SAVE_ELSEWHERE = "import sys, sysprof; sysprof.open(sys.argv[1]).save(sys.argv[2])"
 _UNSUPPORTED = Check(
     "system", "Linux or Windows", False, f"sysprof cannot record on {sys.platform}.",
     "Record on Linux or Windows, and open the trace here.", essential=True,
@@ -45,6 +51,8 @@ def record(
     calls: Iterable[str] = (),
     cpu_only: bool = False,
     runtimes: bool = False,
+    last_s: float | None = None,
+    until: Iterable[str] = (),
     max_size_bytes: int = DEFAULT_MAX_SIZE_BYTES,
     force: bool = False,
     stop: threading.Event | None = None,
@@ -68,6 +76,8 @@ def record(
         calls: Functions whose every call is counted and timed, each as `BINARY:FUNCTION`. Linux only.
         cpu_only: Leave out waits, disks and page faults, for the least slowdown.
         runtimes: Set the environment variables that make Java, Node and .NET name their code.
+        last_s: Keep only the end of the recording, and at least so much of it.
+        until: Rules such as `cpu > 90% for 5s`. The first to fire ends the recording.
         max_size_bytes: Stop recording when the raw file is this large.
         force: Replace a saved trace at `output`.
         stop: Ends the recording when it is set, from another thread.
@@ -86,7 +96,8 @@ def record(
         command=tuple(os.fsdecode(word) for word in command or ()), duration_s=duration_s, pid=pid,
         frequency_hz=frequency_hz, stacks=stacks, wait_stacks=wait_stacks, cpu_only=cpu_only,
         calls=(calls,) if isinstance(calls, str) else tuple(calls), max_size_bytes=max_size_bytes, stdin=stdin,
-        stdout=stdout, stderr=stderr, runtimes=runtimes,
+        stdout=stdout, stderr=stderr, runtimes=runtimes, last_s=last_s,
+        until=(until,) if isinstance(until, str) else tuple(until),
     )  # fmt: skip
     if output is None:
         output = Path(tempfile.mkdtemp(prefix="sysprof-")) / "trace.sysprof"
@@ -133,7 +144,11 @@ def record_and_save(
             _save(raw, target, force)
 
     try:
-        session.run(new_recorder, then=save)
+        with ExitStack() as stack:
+            if request.last_s:
+                stack.enter_context(interrupts.catching_snapshots())
+                session.take_snapshot = partial(_snapshot, target, stack.enter_context(ThreadPoolExecutor(1)), warn)
+            session.run(new_recorder, then=save)
     except BaseException as error:
         if not (session.result.began and any(path.suffix in (".data", ".etl") for path in raw.glob("*"))):
             shutil.rmtree(raw, ignore_errors=True)
@@ -166,6 +181,10 @@ def unused_path(stem: Path, suffix: str) -> Path:
 
 
 def new_recorder(request: Request, folder: Path, journal: Journal) -> Recorder:
+    if sys.platform == "linux" and request.last_s:
+        from sysprof.backends.linux.recorder.rolling import RollingRecorder
+
+        return RollingRecorder(request, folder, journal)
     if sys.platform == "linux":
         from sysprof.backends.linux.recorder.recorder import PerfRecorder
 
@@ -196,6 +215,34 @@ def _check_destination(output: AnyPath, force: bool) -> Path:
 
         check_destination(output, force)
     return check_output(output, force, folder=True)
+
+
+def _snapshot(
+    target: Path, saver: ThreadPoolExecutor, tell: Callable[[str], None], fill: Callable[[Path], None]
+) -> None:
+    """Saved beside `target` under the time of day, while the recording goes on."""
+    stem = f"{target.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+
+    def save(raw: Path) -> None:
+        kept = unused_path(target.with_name(stem), ".sysprof")
+        # Another process, so that the memory that saving takes is given back, and running out of it costs only this.
+        words = [sys.executable, "-P", "-c", _SAVE_ELSEWHERE, str(raw), str(kept)]
+        if subprocess.run(words, capture_output=True, start_new_session=True, check=False).returncode:
+            kept = raw
+            tell(f"The recording so far could not be saved, but is kept in {raw}, which opens like any trace.")
+        else:
+            shutil.rmtree(raw, ignore_errors=True)
+            tell(f"The recording so far is saved as {kept}. It goes on.")
+        if owner := invoking_user():
+            owner.take(kept)
+
+    try:
+        raw = Path(tempfile.mkdtemp(".raw", f"{stem[-60:]}-", target.parent))
+        fill(raw)
+    except OSError as error:
+        tell(f"The recording so far could not be written: {error.strerror}. It goes on.")
+    else:
+        saver.submit(save, raw)
 
 
 def _save(raw: Path, target: Path, force: bool) -> None:

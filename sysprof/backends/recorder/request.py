@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, TypeAlias
 
+from sysprof.backends.recorder.triggers import parse_trigger
 from sysprof.errors import Error
 
 Stream: TypeAlias = int | IO[Any] | None
@@ -31,6 +32,8 @@ class Request:
     runtimes: bool = False
     last_s: float | None = None
     """Keep only so much of the end."""
+    until: tuple[str, ...] = ()
+    """Rules, of which the first to fire ends the recording."""
     max_size_bytes: int = DEFAULT_MAX_SIZE_BYTES
     environment: Mapping[str, str] | None = None
     stdin: Stream = None
@@ -44,6 +47,10 @@ class Request:
             raise Error("--runtimes sets a command's environment, so it needs a command to start.")
         if self.runtimes and os.name == "nt":
             raise Error("--runtimes is for Linux. On Windows, .NET's code is named without it.")
+        if self.last_s is not None and not 0 < self.last_s < math.inf:
+            raise Error(f"--last must be above 0 seconds, not {self.last_s}.")
+        for rule in self.until:
+            parse_trigger(rule)
         if any("\0" in word for word in self.command):
             raise Error("A command's arguments cannot hold a NUL character.")
         if self.pid is not None and not (isinstance(self.pid, int) and 0 < self.pid < 2**32):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from sysprof import progress, text
 from sysprof.backends.recorder.checks import Check
@@ -18,9 +18,12 @@ from sysprof.backends.recorder.mark_inbox import MarkInbox
 from sysprof.backends.recorder.owner import invoking_user
 from sysprof.backends.recorder.request import Request, command_line
 from sysprof.backends.recorder.signals import Interrupts
+from sysprof.backends.recorder.triggers import Trigger, parse_trigger
 from sysprof.errors import Error
 
 _TICK_S = 0.2
+_AFTER_TRIGGER_S = 0.3
+"""So that the trace also holds the end of what fired."""
 RESERVE_BYTES = 32 << 20
 """A recording stops when the disk has less free than this plus the recording's own size, which its tables need."""
 
@@ -55,6 +58,12 @@ class Recorder(Protocol):
         """After `close` the files are whole, but the system's recorder may still be on its way out."""
 
 
+@runtime_checkable
+class Rolling(Protocol):
+    def write_so_far(self, folder: Path) -> None:
+        """Fill another raw folder with what is kept, and go on."""
+
+
 @dataclass
 class Result:
     began: bool = False
@@ -62,6 +71,8 @@ class Result:
     status: int | None = None
     """The command's, as `subprocess` gives it. None if there is none, or the duration ended it."""
     gaps: list[Check] = field(default_factory=list)
+    trigger: str | None = None
+    """What happened, if a rule of `until` ended the recording."""
 
 
 class Session:
@@ -69,7 +80,11 @@ class Session:
         self, request: Request, folder: Path, interrupts: Interrupts, warn: Callable[[str], None] = lambda _: None
     ) -> None:
         self.result = Result()
+        self.take_snapshot: Callable[[Callable[[Path], None]], None] | None = None
+        """Called after SIGUSR2, with a function that fills a raw folder."""
         self._asked_to_end = False
+        self._triggers: list[Trigger] = []
+        self._marks_trimmed_s = time.monotonic()
         self._marks: MarkInbox
         self._request, self._folder, self._interrupts, self._warn = request, folder, interrupts, warn
 
@@ -89,10 +104,13 @@ class Session:
                 last_of_all.callback(recorder.wait_until_gone)
                 self._start_and_record(recorder, command, journal)
             then()
+        if command and self.result.trigger:
+            self._outlast(command, recorder)
 
     def _start_and_record(self, recorder: Recorder, command: Command | None, journal: Journal) -> None:
         if self._request.pid is not None and not recorder.is_running(self._request.pid):
             raise Error(f"No process has the id {self._request.pid}.")
+        self._triggers = [parse_trigger(rule, recorder.is_running) for rule in self._request.until]
         try:
             progress.report("Starting")
             recorder.start(command.launcher_tid if command else None)
@@ -130,7 +148,7 @@ class Session:
         if message := cut or late:
             journal.problem("recording_cut_short", 1, message)
             self._warn(message)
-        if command is None:
+        if command is None or self.result.trigger:
             return
         # A recording's trouble is no reason to end the user's work.
         while cut and not interrupts.requested and not command.wait(_TICK_S):
@@ -155,6 +173,9 @@ class Session:
             if not warned and (warning := recorder.distortion()):
                 warned = True
                 self._warn(warning)
+            if self._has_fired():
+                break
+            self._roll(recorder)
             journal.flush()
             fraction = elapsed_s / request.duration_s if request.duration_s else None
             progress.report(f"Recording {elapsed_s:.1f} s, {text.size(size_bytes)}", fraction)
@@ -163,6 +184,38 @@ class Session:
             elif command.wait(min(left_s, _TICK_S)):
                 break
         return None
+
+    def _has_fired(self) -> bool:
+        self.result.trigger = next(filter(None, (trigger.check() for trigger in self._triggers)), None)
+        if self.result.trigger:
+            self._marks.add_mark(f"until: {self.result.trigger}")
+            time.sleep(_AFTER_TRIGGER_S)
+        return bool(self.result.trigger)
+
+    def _roll(self, recorder: Recorder) -> None:
+        last_s = self._request.last_s
+        if last_s and time.monotonic() - self._marks_trimmed_s > last_s:
+            self._marks_trimmed_s = time.monotonic()
+            # A trace can reach further back than was asked for.
+            self._marks.forget_before(time.perf_counter_ns() - round((2 * last_s + 10) * 1e9))
+        if self._interrupts.wants_snapshot and self.take_snapshot and isinstance(recorder, Rolling):
+            self._interrupts.wants_snapshot = False
+            self._marks.add_mark("SIGUSR2")
+
+            def fill(folder: Path) -> None:
+                recorder.write_so_far(folder)
+                self._marks.copy_to(folder)
+
+            self.take_snapshot(fill)
+
+    def _outlast(self, command: Command, recorder: Recorder) -> None:
+        """A rule that fires is no reason to end the user's work."""
+        if not command.wait(0):
+            self._warn(f"The trace is saved. {self._request.command[0]} runs on; Ctrl-C ends it.")
+        while not self._interrupts.requested and not command.wait(_TICK_S):
+            pass
+        self._end(command, recorder)
+        self.result.status = command.status
 
     def _limit(self, size_bytes: int) -> str | None:
         if size_bytes >= self._request.max_size_bytes:

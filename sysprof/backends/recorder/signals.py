@@ -1,6 +1,7 @@
 """Turns Ctrl-C and its kin into a request to stop, so that no signal cuts a clean-up short."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ _UNLESS_IGNORED = ("SIGHUP", "SIGQUIT", "SIGBREAK")  # as under nohup
 class Interrupts:
     def __init__(self, stop: threading.Event | None = None) -> None:
         self.signals: list[int] = []
+        self.wants_snapshot = False
+        """SIGUSR2 has come, and is yet to be served."""
         self._stop = stop
         self._patience: int | None = None
 
@@ -34,6 +37,17 @@ class Interrupts:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    @contextmanager
+    def catching_snapshots(self) -> Iterator[None]:
+        if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGUSR2, lambda *_: setattr(self, "wants_snapshot", True))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGUSR2, signal.SIG_DFL if previous is None else previous)
 
     @contextmanager
     def abandonable(self) -> Iterator[None]:

@@ -70,6 +70,17 @@ def record(
     runtimes: Annotated[
         bool, typer.Option("--runtimes", help="Set the variables that make Java, Node and .NET name their code.")
     ] = False,
+    last_ns: Annotated[
+        int | None,
+        typer.Option("--last", parser=time_ns, metavar="SECONDS", help="Keep only the end. SIGUSR2 saves and goes on."),
+    ] = None,
+    until: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RULE",
+            help="Stop at 'cpu > 90% for 5s', 'cpu(NAME) > 150%', 'disk > 50ms', 'log FILE ~ REGEX' or 'exit PID'.",
+        ),
+    ] = None,
     repeat: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Run the command N times, and save the runs in the folder OUT for diff."),
@@ -99,6 +110,7 @@ def record(
             command=tuple(command or ()), duration_s=None if duration_ns is None else duration_ns / 1e9, pid=pid,
             frequency_hz=frequency_hz, stacks=stacks.value, wait_stacks=wait_stacks and wait_stacks.value,
             calls=tuple(calls or ()), cpu_only=cpu_only, runtimes=runtimes, environment=environment,
+            last_s=None if last_ns is None else last_ns / 1e9, until=tuple(until or ()),
             max_size_bytes=DEFAULT_MAX_SIZE_BYTES if max_size_bytes is None else max_size_bytes,
         )  # fmt: skip
     except Error as error:

@@ -64,6 +64,7 @@ class Status:
         if not self._request.command:
             until = f" for {self._request.duration_s:g} s" if self._request.duration_s else ""
             subject = f"process {self._request.pid}" if self._request.pid else "the machine"
+            until += f", keeping the last {self._request.last_s:g} s" if self._request.last_s else ""
             terminal.note(f"Recording {subject}{until}. Ctrl-C stops and saves.")
 
     def _draw(self, label: str) -> None:

@@ -38,6 +38,7 @@ def show(outcome: Outcome, path: str, already_said: list[str], as_root: str) -> 
     lines = [
         *layout.heading(title, f"{path}, {text.size(size_bytes)}"),
         *layout.paragraph(_totals(trace, outcome.result.status)),
+        *(layout.paragraph(f"Stopped by --until: {outcome.result.trigger}") if outcome.result.trigger else ()),
         *_calls(trace),
         *_gaps(outcome.result.gaps, as_root),
         *_warnings(trace, already_said),

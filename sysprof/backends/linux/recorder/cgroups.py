@@ -50,6 +50,7 @@ class Cgroups(Observer):
         self._looked_up_ids: set[str] = set()
         self._new_groups_start_at_zero = self._started = self._sees_moves = False
         self._others_due_ns = 0
+        self._from_ns = time.monotonic_ns()
 
     def perf_events(self, scope: Scope) -> Iterable[str]:
         """A process that moves itself and lives briefly is gone before /proc can be read."""
@@ -157,7 +158,7 @@ class Cgroups(Observer):
         role, path = place
         counters = dict(zip(_COUNTERS[role], reading.counters, strict=False))
         fields = {"limit": reading.limit, "value": reading.level, **counters}
-        self.recording.journal.write(f"cgroup_{role}", time_ns=time_ns, text=path, **fields)
+        self.recording.journal.write(f"cgroup_{role}", from_ns=self._from_ns, time_ns=time_ns, text=path, **fields)
 
 
 def _places(paths: dict[str, str]) -> Iterator[_Place]:

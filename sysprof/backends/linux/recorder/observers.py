@@ -1,6 +1,6 @@
 """The observers of a Linux recording, and the way to call them so that one's failure spoils nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from sysprof.backends.linux.recorder.cgroups import Cgroups
@@ -18,9 +18,9 @@ Answer = TypeVar("Answer")
 
 
 class Observers:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, kinds: Sequence[type[Observer]] | None = None) -> None:
         self._journal = recording.journal
-        self._unstopped = [kind(recording) for kind in OBSERVERS]
+        self._unstopped = [kind(recording) for kind in (OBSERVERS if kinds is None else kinds)]
         self._unclosed = list(self._unstopped)
         self.working = list(self._unstopped)
 

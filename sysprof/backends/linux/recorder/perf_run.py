@@ -88,6 +88,12 @@ class PerfRun:
         with suppress(OSError):
             os.write(self._control, b"ping\n")
 
+    def drain(self) -> None:
+        """Have perf write what it holds. It answers before it writes, so only a second answer shows that it has."""
+        for _ in range(2 if self._is_answering and self.is_running() else 0):
+            self.flush()
+            _is_readable(self._answers, _ANSWER_TIMEOUT_S)
+
     def is_running(self) -> bool:
         return self._process.poll() is None
 
@@ -95,10 +101,8 @@ class PerfRun:
         if self._input.closed:
             return
         # If perf's last write fills a compressed record, the rest stays in its compressor and is lost. So the last
-        # write must be small. perf answers before it writes, so the second answer shows that the first write is done.
-        for _ in range(2 if self._is_answering and self.is_running() else 0):
-            self.flush()
-            _is_readable(self._answers, _ANSWER_TIMEOUT_S)
+        # write must be small.
+        self.drain()
         self._input.close()
 
     def finish_file(self) -> None:

@@ -4,23 +4,23 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from importlib import import_module
-from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO, Access
 from sysprof.backends.linux.recorder.events import Scope, event_arguments
 from sysprof.backends.linux.recorder.install_advice import install_advice
 from sysprof.backends.linux.recorder.observer import Helpers, Recording
-from sysprof.backends.linux.recorder.observers import Observers
 from sysprof.backends.linux.recorder.perf import Perf, PerfMissingError, buffer_sizes
 from sysprof.backends.linux.recorder.perf_run import PerfRun, scratch_file
 from sysprof.backends.linux.recorder.probes import Probes, Target, removal_advice
 from sysprof.backends.linux.recorder.stack_shedding import StackShedding
-from sysprof.backends.linux.recorder.symbol_files import SymbolFiles, keep_kernel_symbols
-from sysprof.backends.linux.recorder.watcher import Watcher
+from sysprof.backends.linux.recorder.symbol_files import keep_kernel_symbols
+from sysprof.backends.linux.recorder.watch import Watch
 from sysprof.backends.recorder.checks import Check
 from sysprof.backends.recorder.journal import Journal, create_private
 from sysprof.backends.recorder.request import Request
@@ -52,12 +52,10 @@ class PerfRecorder:
         self.cautions: list[str] = []
         self._request, self._folder, self._journal = request, folder, journal
         self._data, self._ballast = folder / "perf.data", folder / "ballast"
-        self._symbol_files = SymbolFiles(folder, journal)
-        recording = self._recording = Recording(request, folder, journal, self.access, Helpers(journal))
-        self._observers = Observers(recording)
-        self._watcher = Watcher(recording, self._symbol_files, self._observers)
-        recording.watcher_tid = self._watcher.tid
-        self._sockets = ExitStack()
+        self._recording = Recording(request, folder, journal, self.access, Helpers(journal))
+        self._thread = ThreadPoolExecutor(1, "sysprof-watcher")
+        self._watch = self._new_watch()
+        self._scope: Scope | None = None
         self._targets = list(targets)
         self._probes: Probes | None = None
         self._run: PerfRun | None = None
@@ -87,8 +85,8 @@ class PerfRecorder:
         if request.stacks == "dwarf":
             self.checks.append(self.access.compression())
         self._journal.write("system_wide", value=int(scope.system_wide))
-        self.checks += chain(*self._observers.call_each(lambda observer: list(observer.start(scope))))
-        self._watch(roots, everyone=scope.system_wide or not (request.command or request.pid))
+        self._scope = scope
+        self.checks += self._watch.start(scope, roots)
         unwanted = "tracepoints" if request.cpu_only else None
         self.gaps = [check for check in self.checks if not check.ok and check.code != unwanted]
 
@@ -140,9 +138,7 @@ class PerfRecorder:
             steps.callback(self._ballast.unlink, missing_ok=True)
             steps.callback(self._remove_probes)
             steps.callback(self._finish_perf)
-            steps.callback(self._observers.stop)
-            steps.callback(self._sockets.close)
-            steps.callback(self._watcher.stop)
+            steps.callback(self._watch.stop)
             steps.callback(self._free_ballast_if_needed)
             shedding, self._shedding = self._shedding, None
             if shedding:
@@ -152,12 +148,20 @@ class PerfRecorder:
 
     def close(self) -> None:
         self.stop()
-        self._observers.close()
-        self._symbol_files.keep(self._watcher.pids_seen)
+        self._watch.close()
+        self._thread.shutdown()
+        self._watch.keep_symbol_files()
 
     def wait_until_gone(self) -> None:
         if self._closing_run:
             self._closing_run.stop()
+
+    def _new_watch(self) -> Watch:
+        return Watch(self._recording, self._thread)
+
+    def _new_data_file(self) -> BinaryIO:
+        self._data.unlink(missing_ok=True)
+        return os.fdopen(create_private(self._data), "wb")
 
     def _free_ballast_if_needed(self) -> None:
         """Otherwise it goes last, so that the disk request to discard it stays out of the trace."""
@@ -201,7 +205,7 @@ class PerfRecorder:
         for scope in self.access.scopes():
             if self._probes and not scope.tracefs:
                 raise Error(f"Calls cannot be counted: perf says: {complaint}.")
-            arguments = [*self._target(scope, launcher_tid, roots), *self._observers_events(scope)]
+            arguments = [*self._target(scope, launcher_tid, roots), *self._watch.perf_events(scope)]
             if self._try_shedding(scope, arguments):
                 return scope, complaint
             refusal = self._try([*self._events(scope, twins=False), *arguments])
@@ -228,7 +232,12 @@ class PerfRecorder:
     def _events(self, scope: Scope, twins: bool) -> list[str]:
         probes = self._probes.events if self._probes else ()
         return event_arguments(
-            self._request, scope, probes, self._watcher.tid, compressed=self.perf.compresses, twins=twins
+            self._request,
+            scope,
+            probes,
+            self._watch.recording.watcher_tid,
+            compressed=self.perf.compresses,
+            twins=twins,
         )
 
     def _prepare(self) -> None:
@@ -244,9 +253,6 @@ class PerfRecorder:
         for module in ("sysprof.backends.linux.recorder.netlink", "sysprof_parsers.perf.header"):
             import_module(module)
 
-    def _observers_events(self, scope: Scope) -> Iterator[str]:
-        return chain(*self._observers.call_each(lambda observer: list(observer.perf_events(scope))))
-
     def _target(self, scope: Scope, launcher_tid: int | None, roots: list[int]) -> list[str]:
         if scope.system_wide:
             return ["-a"]
@@ -261,12 +267,11 @@ class PerfRecorder:
         sizes, build_ids = buffer_sizes(self.access.may_lock_memory), self.perf.has("--buildid-mmap")
         while True:
             self._arguments = [*self._options(build_ids), "-m", str(sizes[0]), *arguments]
-            self._data.unlink(missing_ok=True)
-            with os.fdopen(create_private(self._data), "wb") as output:
+            with self._new_data_file() as output:
                 run = self._run = PerfRun(self.perf, self._arguments, output.fileno())
             self._prepare()
             if run.began():
-                self._symbol_files.by_build_id = self._recording.has_build_ids = build_ids
+                self._recording.has_build_ids = self._watch.recording.has_build_ids = build_ids
                 self._journal.write("recorder_tree", pid=run.pid, time_ns=time.monotonic_ns())
                 return None
             self._run = None
@@ -284,22 +289,9 @@ class PerfRecorder:
         yield from (option for option in ("--no-bpf-event", "--compression-level") if self.perf.has(option))
         if build_ids:
             yield "--buildid-mmap"
-        if self.perf.has("--max-size"):
+        if self.perf.has("--max-size") and not self._request.last_s:
             # We stop first, unless we are suspended.
             yield f"--max-size={min(self._request.max_size_bytes + (64 << 20), 2**62):.0f}B"
-
-    def _watch(self, roots: list[int], everyone: bool) -> None:
-        from sysprof.backends.linux.recorder.netlink import ProcConnector
-
-        connector = None
-        try:
-            if self.access.in_container:
-                raise OSError(0, "it does not answer in a container")
-            connector = self._sockets.enter_context(closing(ProcConnector()))
-            self.checks.append(self.access.connector(None))
-        except OSError as error:
-            self.checks.append(self.access.connector(error.strerror))
-        self._watcher.begin(set(roots), everyone, connector)
 
     def _finish_perf(self) -> None:
         run, self._run = self._run, None
@@ -313,14 +305,19 @@ class PerfRecorder:
             if repair.is_unfinished(data):
                 run.stop()
                 self._death = f"perf stopped: {run.complaint()}."
-                # Whom perf was attached to may be gone.
                 with scratch_file() as twin:
-                    twin_run = PerfRun(self.perf, _attached_to_us(self._arguments), twin.fileno())
-                    twin_run.began()
-                    twin_run.stop()
+                    self._record_twin(twin)
                     repair.finish(data, twin)
 
+    def _record_twin(self, twin: BinaryIO) -> str | None:
+        """An empty recording with the same events. Gives perf's complaint if it fails."""
+        run = PerfRun(self.perf, _for_twin(self._arguments, self.access.may_lock_memory), twin.fileno())
+        began = run.began()
+        run.stop()
+        return None if began else run.complaint()
 
-def _attached_to_us(arguments: list[str]) -> list[str]:
-    pairs = zip(["", *arguments], arguments, strict=False)
-    return [str(os.getpid()) if option in ("-p", "-t") else word for option, word in pairs]
+
+def _for_twin(arguments: list[str], may_lock_memory: bool) -> list[str]:
+    """Whom perf was attached to may be gone, and it may hold all the memory that the user may lock."""
+    values = {"-p": str(os.getpid()), "-t": str(os.getpid())} | ({} if may_lock_memory else {"-m": "1"})
+    return [values.get(option, word) for option, word in zip(["", *arguments], arguments, strict=False)]

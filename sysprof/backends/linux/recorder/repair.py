@@ -16,6 +16,12 @@ def is_unfinished(file: BinaryIO) -> bool:
     return header is not None and header.data.size == 0
 
 
+def end_of_records(file: BinaryIO) -> int:
+    """Until perf has finished its file, that is the file's end."""
+    file_bytes, header = file.seek(0, io.SEEK_END), _header(file)
+    return int(header.data.offset + header.data.size) if header and header.data.size else file_bytes
+
+
 def finish(file: BinaryIO, twin: BinaryIO) -> None:
     """The header changes last, so a failure leaves the file as readable as it was."""
     header, model = _header(file), _header(twin)

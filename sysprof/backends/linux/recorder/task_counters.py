@@ -35,6 +35,7 @@ class TaskCounters(Observer):
         self._alarm = select.epoll()
         self._wake_ups = 0
         self._began = False
+        self._from_ns = time.monotonic_ns()
         self._usage_at_start: dict[int, Usage] = {}
         self._calls_at_start: dict[tuple[str, int], Calls] = {}
         self._polled: dict[tuple[str, int], tuple[int, Calls]] = {}
@@ -126,7 +127,7 @@ class TaskCounters(Observer):
     def _note_calls(self, kind: str, tid: int, time_ns: int, calls: Calls, exact: bool) -> None:
         start = self._calls_at_start.get((kind, tid), _NO_CALLS)
         rises = {name: max(now - then, 0) for name, now, then in zip(Calls._fields, calls, start, strict=True)}
-        self.recording.journal.write(kind, tid=tid, time_ns=time_ns, exact=exact, **rises)
+        self.recording.journal.write(kind, tid=tid, from_ns=self._from_ns, time_ns=time_ns, exact=exact, **rises)
 
     def _note_usage(self, usage: Usage, time_ns: int) -> None:
         start = self._usage_at_start.pop(usage.tid, _NO_USAGE)

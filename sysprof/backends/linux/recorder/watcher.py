@@ -6,6 +6,7 @@ import select
 import threading
 import time
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from sysprof.backends.linux.recorder.netlink import ProcConnector
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
+_ROLLING_SLOWNESS = 4
+"""A rolling recording is left running for days, so it sweeps this many times more rarely."""
 _NEWBORN_NS = 20_000_000
 """Until its exec, a child shows its parent's memory."""
 _FORK_LAG_NS = 1_000_000
@@ -48,10 +51,13 @@ class _Process:
 
 
 class Watcher:
-    """Its thread exists before `begin`, so that perf can be told to leave out that thread's own reading."""
-
-    def __init__(self, recording: Recording, symbol_files: SymbolFiles, observers: Observers) -> None:
+    def __init__(
+        self, recording: Recording, symbol_files: SymbolFiles, observers: Observers, thread: ThreadPoolExecutor
+    ) -> None:
         self.pids_seen: set[int] = set()
+        self.last_family: set[int] = set()
+        """Those of it that were alive at the end."""
+        self._slowness = _ROLLING_SLOWNESS if recording.request.last_s else 1
         self._journal, self._helpers = recording.journal, recording.helpers
         self._symbol_files, self._observers = symbol_files, observers
         self._processes: dict[int, _Process] = {}
@@ -61,12 +67,7 @@ class Watcher:
         self._everyone = False
         self._connector: ProcConnector | None = None
         self._go, self._ready, self._stopping = (threading.Event() for _ in range(3))
-        self._thread = threading.Thread(target=self._run, name="sysprof-watcher", daemon=True)
-        self._thread.start()
-
-    @property
-    def tid(self) -> int | None:
-        return self._thread.native_id
+        self._done = thread.submit(self._run)
 
     def begin(self, roots: Collection[int], everyone: bool, connector: "ProcConnector | None") -> None:
         """The family is `roots` and our own children, with all that they start. Returns after a first full sweep."""
@@ -77,15 +78,17 @@ class Watcher:
     def stop(self) -> None:
         self._stopping.set()
         self._go.set()
-        self._thread.join()
+        self._done.result()
 
     def _run(self) -> None:
         self._go.wait()
         try:
             if not self._stopping.is_set():
                 self._watch()
-        except OSError as error:
-            message = f"Reading about processes failed ({error}): later command lines, sizes and counters are missing."
+        except Exception as error:
+            message = (
+                f"Reading about processes failed ({error!r}): later command lines, sizes and counters are missing."
+            )
             self._journal.problem("watching_failed", 1, message)
         finally:
             self._ready.set()
@@ -99,10 +102,18 @@ class Watcher:
         self._sweep_family()
         self._observers.call_each(self._let_sweep)
         self._ready.set()
-        sweeps = [Paced(self._sweep_family, _FAMILY_EVERY_NS), Paced(self._sweep_others, _OTHERS_EVERY_NS)]
+        sweeps = [
+            Paced(self._sweep_family, _FAMILY_EVERY_NS * self._slowness),
+            Paced(self._sweep_others, _OTHERS_EVERY_NS * self._slowness),
+        ]
         for observer in self._observers.working:
             if observer.sweep_every_ns:
-                sweeps.append(Paced(partial(self._observers.call, observer, self._let_sweep), observer.sweep_every_ns))
+                sweeps.append(
+                    Paced(
+                        partial(self._observers.call, observer, self._let_sweep),
+                        observer.sweep_every_ns * self._slowness,
+                    )
+                )
         self._serve(sweeps)
         self._finish()
 
@@ -132,6 +143,7 @@ class Watcher:
         self._sweep_family()
         self._sweep_others()
         self._observers.call_each(self._let_sweep)
+        self.last_family = set(self._family)
         for pid in list(self._processes):
             self._forget(pid)
         self._journal.problem(

@@ -7,7 +7,9 @@ from sysprof.backends.linux.tables.keyed_notes import keyed_notes
 from sysprof.trace.schema import FLAG, INT, Schema
 
 _COUNTS = ("read_calls", "write_calls", "read_call_bytes", "write_call_bytes")
-_COLUMNS: Schema = {**dict.fromkeys(_COUNTS, INT), "exact": FLAG}
+_COLUMNS: Schema = {**dict.fromkeys(_COUNTS, INT), "exact": FLAG, "from_ns": INT}
+_PART = ("process_key", "from_ns")
+"""Counts start at `from_ns`, and a rolling recording has several such starts."""
 
 
 def with_call_counts(recorded: Recorded, processes: pl.LazyFrame) -> pl.DataFrame:
@@ -17,13 +19,16 @@ def with_call_counts(recorded: Recorded, processes: pl.LazyFrame) -> pl.DataFram
     notes, rows = keyed_notes(recorded), processes.collect()
     identities = recorded.assembly.identities
     # A thread that was alive at the end may have been noted again as it exited, and its counts only grow.
-    threads = notes.of("thread_calls", _COLUMNS).unique(["process_key", "tid"], keep="last")
-    sums = threads.group_by("process_key").agg(pl.col(_COUNTS).sum(), exact_threads=pl.col("exact").sum())
-    sums = sums.join(identities.threads.group_by("process_key").len("threads"), on="process_key", how="left")
-    sums = sums.select("process_key", *_COUNTS, exact=pl.col("exact_threads") >= pl.col("threads").fill_null(0))
+    threads = notes.of("thread_calls", _COLUMNS).unique([*_PART, "tid"], keep="last")
+    known_threads = identities.threads.group_by("process_key").len("threads")
+    has_all = pl.col("tid").n_unique().over("process_key") >= pl.col("threads").fill_null(0)
+    threads = threads.join(known_threads, on="process_key", how="left").with_columns(pl.col("exact") & has_all)
+    sums = threads.group_by(_PART).agg(pl.col(_COUNTS).sum(), pl.col("exact").all())
     wholes = notes.of("process_calls", _COLUMNS).filter(~pl.col("process_key").is_in(rows["parent_key"].implode()))
-    best = pl.concat([sums, wholes.select(sums.columns)]).group_by("process_key")
-    counts = best.agg(pl.col(_COUNTS).max(), pl.col("exact").any())
+    best = (
+        pl.concat([sums, wholes.select(sums.columns)]).group_by(_PART).agg(pl.col(_COUNTS).max(), pl.col("exact").any())
+    )
+    counts = best.group_by("process_key").agg(pl.col(_COUNTS).sum(), pl.col("exact").all())
     inexact = rows.filter(pl.col("role") == "command").join(counts.filter(~pl.col("exact")), on="process_key")
     recorded.store.problems.add(
         "rounded_call_counts",

@@ -21,6 +21,7 @@ _READINGS: dict[str, Schema] = {
     "cpu": {"text": TEXT, "limit": FLOAT, "throttled_ns": INT, "throttled_periods": INT},
     "memory": {"text": TEXT, "limit": FLOAT, "value": INT, "oom_kills": INT},
 }
+_COUNTERS = ("throttled_ns", "throttled_periods", "oom_kills")
 _SAME_SWEEP_NS = 2_000_000
 
 
@@ -36,7 +37,17 @@ class ControlGroups:
         self.readings: dict[tuple[str, str], pl.DataFrame] = {}
         """By role and path, in time order."""
         for role, columns in _READINGS.items():
-            rows = self._notes.timed(f"cgroup_{role}", columns).drop_nulls("text").sort("time_ns", maintain_order=True)
+            rows = (
+                self._notes.timed(f"cgroup_{role}", {**columns, "from_ns": INT})
+                .drop_nulls("text")
+                .sort("time_ns", maintain_order=True)
+            )
+            # Counters start at `from_ns`, and a rolling recording has several such starts.
+            counters = (pl.col(name) for name in _COUNTERS if name in columns)
+            rises = ((counter - counter.shift(1, fill_value=0)).over("text", "from_ns") for counter in counters)
+            rows = rows.with_columns(rises).with_columns(
+                pl.col(name).cum_sum().over("text") for name in _COUNTERS if name in columns
+            )
             self.readings |= {(role, str(path)): part for (path,), part in rows.group_by("text", maintain_order=True)}
         self._limited = {place for place, rows in self.readings.items() if rows["limit"].count()}
 
