@@ -49,7 +49,8 @@ def blocks(
     sides: Comparison, tables: dict[str, "pl.DataFrame"], grown: "pl.DataFrame", top: int | None
 ) -> Iterator[Block]:
     """The totals come first, and then what grew, if anything did."""
-    yield Block("Totals", "", _totals(tables["totals"].drop_nulls("change_ns")))
+    if (totals := tables["totals"].drop_nulls("change_ns")).height:
+        yield Block("Totals", "", _totals(totals))
     if grown.height:
         change = figures("Change", grown["change_ns"], _signed(text.duration), style="bold")
         yield Block("What grew", "", [change, Column("Kind", grown["kind"].to_list()), names("Name", grown["name"])])
@@ -138,7 +139,8 @@ def _count(header: str, rows: "pl.DataFrame", optional: bool = True) -> Column:
 
 def _functions(rows: "pl.DataFrame") -> list[Column]:
     shares = _from_to("Share", rows, "share", text.percent, optional=not rows["change_ns"].has_nulls())
-    return [*_change(rows), shares, names("Module", rows["module"]), names("Function", rows["function"])]
+    samples = [_from_to("Samples", rows, "samples", "{:,}".format, False)] if rows["change_ns"].has_nulls() else []
+    return [*_change(rows), *samples, shares, names("Module", rows["module"]), names("Function", rows["function"])]
 
 
 def _processes(rows: "pl.DataFrame") -> list[Column]:

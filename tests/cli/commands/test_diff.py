@@ -119,6 +119,14 @@ def test_system_calls_and_sockets(traces):
     assert shown.line("10.0.0.9") == "100 B → 300 B 1 → 1 app tcp accepted 10.0.0.9"
 
 
+def test_profiles_without_times_are_compared_by_their_samples(tmp_path):
+    for name, count in (("a", 100), ("b", 300)):
+        (tmp_path / name).write_text(f"main;parse {count}\nmain;render 100\n")
+    shown = sysprof_command("diff", "a", "b")
+    assert shown.line("parse").startswith("100 → 300 50.0% → 75.0%")
+    assert "Totals" not in shown.out
+
+
 def test_one_run_a_side_says_what_it_cannot_know():
     assert "--repeat 5" in sysprof_command("diff", "old", "similar", "--fail-above", 10).line("by chance")
 
