@@ -23,6 +23,7 @@ MAX_RECORDS_PER_COMPRESSED_BYTE = 8
 MAX_ZSTD_EXPANSION = 4096
 _FREE_EXPANSION_BYTES = 16 << 20
 _MAX_RECORD_BYTES = 1 << 16
+_FULL_PIECE_BYTES = _MAX_RECORD_BYTES - 32  # less a head and padding
 _PIPE_TRACING_RECORD_BYTES = 16  # a longer one is simpleperf's, with the data inside
 
 
@@ -42,7 +43,7 @@ class RecordStream:
         self._header = metadata.layouts.record_header
         self._unzstd, self._data_buffers, self._offset_buffers = Unzstd(), Buffers(), Buffers()
         self._unpacked, self._filled = np.zeros(0, np.uint8), 0
-        self._unpacked_bytes = self._unpacked_records = 0
+        self._unpacked_bytes = self._unpacked_records = self._last_piece_bytes = 0
         self._block_bytes = BLOCK_BYTES
 
     def __iter__(self) -> Iterator[Block]:
@@ -60,7 +61,12 @@ class RecordStream:
             yield block
             yield from self._unpack(compressed)
         yield from self._unpacked_block()
-        self._metadata.flaws["unread_bytes"] += self._filled + max(self.position - self._end, 0)
+        # perf stops a flush when its record is full, and goes on at the next. After the last there is no next.
+        if self._last_piece_bytes >= _FULL_PIECE_BYTES and not self._unzstd.failed:
+            self._metadata.flaws["unflushed_tail"] += 1
+        else:
+            self._metadata.flaws["unread_bytes"] += self._filled
+        self._metadata.flaws["unread_bytes"] += max(self.position - self._end, 0)
         self._metadata.flaws["undecompressed_bytes"] += self._unzstd.lost_bytes
 
     def _read_following(self, offset: int, size: int) -> bytes:
@@ -122,6 +128,7 @@ class RecordStream:
             pieces.append(joined(block.data, begins[first:record], lengths[first:record]))
             pieces += self._pieces_of_wrapped(self._read_following(int(begins[record]), length))
             first = record + 1
+        self._last_piece_bytes = int(lengths[-1]) if first < len(lengths) else len(pieces[-1])
         return np.concatenate([*pieces, joined(block.data, begins[first:], lengths[first:])])
 
     def _pieces_of_wrapped(self, payload: bytes) -> Iterator[Bytes]:

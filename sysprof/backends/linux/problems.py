@@ -19,6 +19,11 @@ _PARSER_FLAWS = {
         f"The file lacks this many bytes of records; every whole one was read. {_NO_FEATURES}. Copy the file again.",
     ),
     "unread_bytes": ("unread_bytes", None),
+    "unflushed_tail": (
+        "unflushed_tail",
+        "perf left the last records of one buffer in its compressor, at most about 128 KiB, so a few events at the "
+        "very end are missing. The file is not damaged. Record without -z if the last moment matters.",
+    ),
     "undecompressed_bytes": ("damaged_compression", None),
     "damaged_metadata": ("damaged_metadata", None),
     "missing_parts": ("missing_parts", None),

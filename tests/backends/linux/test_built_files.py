@@ -347,6 +347,18 @@ def test_a_recording_without_times_keeps_its_order_and_says_so(opened):
     assert problems(trace)["no_timestamps"] == 2
 
 
+@pytest.mark.parametrize(("piece_bytes", "code"), [(65_527, "unflushed_tail"), (60_000, "unread_bytes")])
+def test_a_last_compressed_record_that_is_full_is_perfs_own_loss_and_no_damage(opened, piece_bytes, code):
+    builder, random = PerfBuilder(), np.random.default_rng(1)
+    for time_ns in range(30):
+        builder.sample(time_ns, 5, 1, chain=chain(random.integers(2**62, size=1000).tolist()))
+    builder.compress(Record.COMPRESSED, piece_bytes)
+    del builder.records[3:]
+    trace = opened(builder)
+    assert trace.samples.collect().height == (128 << 10) // 8072
+    assert problems(trace).keys() & {"unflushed_tail", "unread_bytes"} == {code}
+
+
 def test_compressed_records_that_expand_without_end_are_refused(opened):
     builder = PerfBuilder()
     builder.raw(Record.FINISHED_ROUND, b"")
