@@ -412,6 +412,18 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "Files came and went faster than they could be followed, so some disk requests have no path.",
         "Record on a less busy machine.",
     ),
+    "unflushed_tail": ProblemCode(
+        Severity.GAP,
+        "perf left its last records, at most about 128 KiB, in its compressor, so a few events at the very end are "
+        "missing.",
+        "Record without -z if the last moment matters.",
+    ),
+    "rolling_seams": ProblemCode(
+        Severity.GAP,
+        "The watching of processes began afresh this many times, each with a gap of some milliseconds. No event is "
+        "lost there, but a command line, a Python stack, or a few counted calls and bytes may be.",
+        "Record without --last for unbroken counters.",
+    ),
 }
 
 LOSSES = tuple(code for code, described in PROBLEM_CODES.items() if described.severity is Severity.LOSS)
