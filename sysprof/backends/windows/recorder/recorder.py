@@ -47,10 +47,16 @@ class WprRecorder:
         self._unmerged.mkdir()
         if self._request.frequency_hz:
             self._set_interval(round(_INTERVALS_PER_S / self._request.frequency_hz))
+        # Without -filemode, WPR keeps its newest events in memory, and `-stop` saves those.
+        mode = () if self._request.last_s else ("-filemode", "-recordtempto", str(self._unmerged))
+        if not mode:
+            self.cautions.append(
+                "WPR keeps the newest events that fit its buffers, which may be less than --last asks."
+            )
         try:
             # The profile's name is relative, since a `!` in the folder's would be taken for the separator.
             profile_name = f"{_PROFILE_FILE}!{profile.NAME}"
-            self._wpr.call("-start", profile_name, "-filemode", "-recordtempto", str(self._unmerged), *self._instance)
+            self._wpr.call("-start", profile_name, *mode, *self._instance)
         except BaseException as error:
             if not (isinstance(error, WprError) and error.status in (NOT_ELEVATED, ALREADY_RUNNING)):
                 self._cancel()

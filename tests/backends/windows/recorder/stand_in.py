@@ -29,12 +29,14 @@ def start(state, instance, profile, *options):
     state["providers"] = {element.get("Name"): int(element.find(".//Keyword").get("Value"), 16) for element in used}
     if ids != {f"{name}.Verbose.File", f"{name}.Verbose.Memory"} or not set(state["keywords"]) <= KEYWORDS:
         return INVALID
-    if options[:2] != ("-filemode", "-recordtempto") or len(options) != 3:
+    if options and (options[:2] != ("-filemode", "-recordtempto") or len(options) != 3):
         return INVALID
     if instance in state["running"]:
         return ALREADY_RUNNING
-    state["running"][instance] = str(shutil.copy(state["etl"], Path(options[2], f"{instance}_Collector.etl")))
-    shutil.copy(state["events_etl"], Path(options[2], f"{instance}_Events.etl"))
+    # What is in memory shows in no folder of the recorder's.
+    folder = options[2] if options else Path(state["etl"]).parent
+    state["running"][instance] = str(shutil.copy(state["etl"], Path(folder, f"{instance}_Collector.etl")))
+    shutil.copy(state["events_etl"], Path(folder, f"{instance}_Events.etl"))
     state["interval_while_recording"] = state["interval"]
     return 0
 

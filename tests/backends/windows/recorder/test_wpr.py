@@ -79,6 +79,16 @@ def machine(tmp_path, monkeypatch):
     return machine
 
 
+def test_last_uses_memory_mode_and_a_rule_stops_it(machine):
+    log = machine.folder / "app.log"
+    program = f"import time; open({str(log)!r}, 'w').write('slow\\n'); time.sleep(0.5)"
+    raw = machine.record(command=(sys.executable, "-IS", "-c", program), last_s=30, until=(f"log {log} ~ slow",))
+    (start,) = (call for call in machine["calls"] if call[0] == "-start")
+    assert "-filemode" not in start and sysprof.open(raw).samples.collect().height == 1
+    assert "until: app.log: slow" in (raw / "marks.tsv").read_text()
+    machine.assert_as_before()
+
+
 def test_a_recording_is_saved_with_its_raw_file_and_the_machine_is_put_back(machine):
     output = machine.folder / "t.sysprof"
     trace = sysprof.record(EXITS_WITH_3, output=output, frequency_hz=4000)
