@@ -49,19 +49,22 @@ class Explorer(BaseApp):
         """Why the file that it was started with did not open."""
 
     def on_mount(self) -> None:
+        self.begin()
+
+    def begin(self) -> None:
         if self._path is None:
             self.push_screen(StartScreen())
         else:
-            self._open(self._path, self._give_up, self._shown_name, self._first)
+            self._open(self._path, self.give_up, self._shown_name, self._first)
 
     def on_unmount(self) -> None:
         gc.unfreeze()
 
-    def _give_up(self, error: Exception | None) -> None:
+    def give_up(self, error: Exception | None) -> None:
         self.failure = error
         self.exit()
 
-    def _wait_for(
+    def wait_for(
         self,
         title: str,
         work: Callable[[], MakeScreen],
@@ -92,7 +95,7 @@ class Explorer(BaseApp):
         first: FirstSelection | None = None,
     ) -> None:
         name = name or ("stdin" if path == "-" else Path(path).name or path)
-        self._wait_for(
+        self.wait_for(
             f"Opening {name}", lambda: self._prepare(self._load(path), path, name, first or FirstSelection()), failed
         )
 
@@ -131,7 +134,7 @@ class Explorer(BaseApp):
             if recording:
                 stop, subject = threading.Event(), recording.typed[0] or "the whole machine"
                 work = partial(self._record, recording, stop)
-                self._wait_for(
+                self.wait_for(
                     f"Recording {subject}",
                     work,
                     partial(self._ask_again, self.action_record, recording.typed),

@@ -32,6 +32,7 @@ class Contents:
     has_times: bool
     profile_note: str | None
     """For an imported profile: what it is, and what it lacks."""
+    is_live: bool = False
 
     @property
     def primary_event(self) -> str:

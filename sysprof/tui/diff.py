@@ -187,7 +187,7 @@ class DiffScreen(SelectingScreen):
     help_sections = DIFF_HELP
 
     def __init__(self, pair: Pair, place: Place, processes: ProcessList) -> None:
-        tracks = [cpu_track(side, name.title()) for name, side in pair.sides.items()]
+        tracks = [cpu_track(side, name.title())._replace(side=side) for name, side in pair.sides.items()]
         has_times = all(side.trace.info.has_times for side in pair.sides.values())
         super().__init__(pair, place, processes, tracks, has_times)
         self._pair = pair

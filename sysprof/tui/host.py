@@ -61,6 +61,8 @@ class Question:
 
 class Host(Protocol):
     source: Source
+    patience_s: float
+    """How long a pane may show its old figures before it fades them."""
 
     @property
     def place(self) -> Place: ...

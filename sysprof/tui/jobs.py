@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from sysprof.errors import Error
 
 if TYPE_CHECKING:
     from sysprof.tui.host import Host
+    from sysprof.tui.queries import Source
 
 Value = TypeVar("Value")
 _WORKER_NAME = "sysprof-worker"
@@ -24,6 +26,12 @@ class Request(NamedTuple):
     arguments: tuple[Hashable, ...] = ()
 
 
+class _Job(NamedTuple):
+    source: "weakref.ref[Source]"
+    """A live view changes it, and a pane that is not on screen must not keep an old window alive."""
+    request: Request
+
+
 class _SupersededError(Exception):
     pass
 
@@ -35,8 +43,8 @@ class Feed(Generic[Value]):
         self.value: Value | None = None
         self.error: Exception | None = None
         self._host, self._arrived = host, arrived
-        self._wanted: Request | None = None
-        self._answered: Request | None = None
+        self._wanted: _Job | None = None
+        self._answered: _Job | None = None
         self._running = self._was_slow = False
         self.held = False
         """While set, no request starts."""
@@ -53,16 +61,19 @@ class Feed(Generic[Value]):
         return None if self.is_loading else self.value
 
     def want(self, request: Request | None) -> None:
-        self._wanted = request
-        if request is None:
+        self._wanted = None if request is None else _Job(weakref.ref(self._host.source), request)
+        self._start()
+
+    def _start(self) -> None:
+        if (job := self._wanted) is None:
             self.value = self.error = self._answered = None
         elif self.is_loading and not self._running and not self.held:
             self._running = True
-            in_background(partial(self._run, request), partial(self._finished, request), self._host.soon)
+            in_background(partial(self._run, job, self._host.source), partial(self._finished, job), self._host.soon)
 
-    def _run(self, request: Request) -> Any:
+    def _run(self, job: _Job, source: "Source") -> Any:
         def listen(_stage: str, _fraction: float | None) -> None:
-            if self.is_cancellable and request != self._wanted:
+            if self.is_cancellable and job != self._wanted:
                 raise _SupersededError
 
         if self.is_cancellable and self._was_slow:
@@ -72,7 +83,7 @@ class Feed(Generic[Value]):
         start_s = time.monotonic()
         try:
             with progress.listening(listen):
-                return request.fetch(self._host.source, *request.arguments)
+                return job.request.fetch(source, *job.request.arguments)
         finally:
             self._was_slow |= time.monotonic() - start_s > _SLOW_S
 
@@ -80,13 +91,13 @@ class Feed(Generic[Value]):
         """Start nothing more, and drop what is under way."""
         self._wanted = self._answered
 
-    def _finished(self, request: Request, value: Value | None, error: Exception | None) -> None:
+    def _finished(self, job: _Job, value: Value | None, error: Exception | None) -> None:
         self._running = False
-        if request == self._wanted and not isinstance(error, _SupersededError):
-            self._answered, self.value, self.error = request, value, error
+        if job == self._wanted and not isinstance(error, _SupersededError):
+            self._answered, self.value, self.error = job, value, error
             self._arrived()
         else:
-            self.want(self._wanted)
+            self._start()
 
 
 def in_background(

@@ -101,6 +101,8 @@ class Choice(Generic[Value]):
     default: Value
     pane: str | None = None
     """None for a choice that all panes share."""
+    is_of_one_trace: bool = False
+    """Whether its value holds keys or moments, which mean something else in the next window of a live view."""
 
     def of(self, pane: PaneId) -> "Choice[Value]":
         return replace(self, pane=pane)

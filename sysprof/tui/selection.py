@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sysprof import text
@@ -44,7 +44,8 @@ COMMAND = Who((("role", ("command",)),), "recorded command")
 class Selection:
     """An open end is None, so that the whole trace also holds what began before time zero and its very last event."""
 
-    duration_ns: int
+    duration_ns: int = field(compare=False)
+    """Of the whole trace. In a live view it changes, while the selection stays the same."""
     from_ns: int | None = None
     to_ns: int | None = None
     who: Who = EVERYONE

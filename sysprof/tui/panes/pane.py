@@ -21,7 +21,6 @@ Title: TypeAlias = str | Callable[[Place, Row | None], str]
 
 SEARCH = Choice("search", "")
 
-_PATIENCE_S = 0.3
 _WHEEL_ZOOM = 1.25
 
 
@@ -236,7 +235,7 @@ class Pane(Generic[Data]):
             self._wait, self._overdue = None, False
         elif self._wait is None:
             self._wait = object()
-            self.host.soon(partial(self._lose_patience, self._wait), _PATIENCE_S)
+            self.host.soon(partial(self._lose_patience, self._wait), self.host.patience_s)
 
     def _lose_patience(self, wait: object) -> None:
         if wait is self._wait:

@@ -28,12 +28,13 @@ class Track(NamedTuple):
 
     label: str
     role: str
-    source: Source
     over_time: Callable[..., Any]
     column: str
     show: Callable[[float], str] | None = None
     has_peak: bool = True
     """False for a sum, whose peak depends on the width of a cell."""
+    side: Source | None = None
+    """In a comparison, the trace to chart."""
 
 
 _Values = dict[Track, list[float | None]]
@@ -41,8 +42,8 @@ _Values = dict[Track, list[float | None]]
 
 def cpu_track(source: Source, label: str) -> Track:
     if source.trace.info.cpu_time_from:
-        return Track(label, "green", source, analysis.cpu_over_time, "utilization", _percent)
-    return Track(label, "green", source, analysis.cpu_over_time, "weight")
+        return Track(label, "green", analysis.cpu_over_time, "utilization", _percent)
+    return Track(label, "green", analysis.cpu_over_time, "weight")
 
 
 def tracks_of(source: Source, contents: Contents) -> list[Track]:
@@ -52,9 +53,9 @@ def tracks_of(source: Source, contents: Contents) -> list[Track]:
     elif contents.has("samples"):
         tracks.append(cpu_track(source, "Samples"))
     if contents.was_throttled:
-        tracks.append(Track("Throttle", "red", source, throttled_over_time, "throttled_ns", text.duration, False))
+        tracks.append(Track("Throttle", "amber", throttled_over_time, "throttled_ns", text.duration, False))
     if contents.has("disk_io"):
-        tracks.append(Track("Disk", "amber", source, analysis.disk_over_time, "bytes_per_s", rate))
+        tracks.append(Track("Disk", "amber", analysis.disk_over_time, "bytes_per_s", rate))
     return tracks
 
 
@@ -62,13 +63,14 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.1 else text.percent(share)
 
 
-def _fetch(_source: Source, selection: Selection, buckets: int, tracks: tuple[Track, ...]) -> _Values:
+def _fetch(source: Source, selection: Selection, buckets: int, tracks: tuple[Track, ...]) -> _Values:
     values: _Values = {}
     for track in tracks:
+        charted = track.side or source
         # In a comparison, the shorter trace ends before the axis does.
-        filled = min(selection.column_of(track.source.trace.info.duration_ns - 1, buckets) + 1, buckets)
+        filled = min(selection.column_of(charted.trace.info.duration_ns - 1, buckets) + 1, buckets)
         if filled > 0:
-            values[track] = track.source.analyse(selection, track.over_time, buckets=filled)[track.column].to_list()
+            values[track] = charted.analyse(selection, track.over_time, buckets=filled)[track.column].to_list()
     return values
 
 
@@ -83,7 +85,7 @@ class Strip(Pane[_Values]):
 
     def __init__(self, host: Host, tracks: list[Track]) -> None:
         super().__init__(host, "strip")
-        self._tracks = tuple(tracks)
+        self.tracks = tuple(tracks)
         self._means: Feed[_Values] = Feed(host, self.reload)
         self.side_feeds.append(self._means)
         self.tall = False
@@ -93,10 +95,10 @@ class Strip(Pane[_Values]):
 
     @property
     def _rows_each(self) -> int:
-        return 2 if self.tall and len(self._tracks) <= 2 else 1
+        return 2 if self.tall and len(self.tracks) <= 2 else 1
 
     def wanted_height(self, width: int) -> int:
-        return 2 + len(self._tracks) * self._rows_each
+        return 2 + len(self.tracks) * self._rows_each
 
     def axis(self) -> Axis:
         held = self._held_window
@@ -104,9 +106,9 @@ class Strip(Pane[_Values]):
         return time_axis(self)._replace(selection=window)
 
     def request(self) -> Request:
-        self._means.want(Request(_fetch, (self.selection, 1, self._tracks)))
+        self._means.want(Request(_fetch, (self.selection, 1, self.tracks)))
         axis = self.axis()
-        return Request(_fetch, (axis.selection, axis.columns, self._tracks))
+        return Request(_fetch, (axis.selection, axis.columns, self.tracks))
 
     def hold(self, edge: str | None) -> None:
         self._held_window = self.axis().selection if edge else None
@@ -143,7 +145,7 @@ class Strip(Pane[_Values]):
         if failure := explained(self.feed.error) if self.feed.error else self.side_failure:
             return [ruler_line(self, axis), *self.note(failure, "red")]
         lines = [ruler_line(self, axis)]
-        for track in self._tracks:
+        for track in self.tracks:
             lines += self._track_lines(track, first, end)
         return [*lines, self._bracket(axis, first, end)]
 

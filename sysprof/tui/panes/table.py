@@ -29,7 +29,7 @@ class Seek:
         self.values = values
 
 
-SEEK = Choice[Seek | None]("seek", None)
+SEEK = Choice[Seek | None]("seek", None, is_of_one_trace=True)
 SORT = Choice[Sort | None]("sort", None)
 
 
@@ -95,6 +95,7 @@ class Table(Listing[Page]):
         self._make_query, self._columns, self._empty, self._paged = rows, columns, empty, paged
         self.layout: list[tuple[Column, int]] = []
         self._shown: tuple[Query, Hashable] | None = None
+        self._page: Page | None = None
         self._cursors: dict[Hashable, int] = {}
         self._page_first = 0
         self.fetch = fetch_page
@@ -137,8 +138,18 @@ class Table(Listing[Page]):
                 self.top = 0
             self._shown = shown
             self.cursor = self._cursors.pop(shown, 0) or self._first_row(data, at)
+        elif self._page is not data and self._page and self.cursor:
+            self._keep_cursor_on(self._page.row(self.cursor), data)
+        self._page = data
         self.layout = laid_out(self._columns, self.width - MARGIN - GAP, data.needs)
         self.place_cursor(self.cursor)
+
+    def _keep_cursor_on(self, row: Row | None, data: Page) -> None:
+        """In a live view the rows come in a new order, and the cursor follows the one that it was on."""
+        names = {column.name: row[column.name] for column in self._columns if row and column.searched}
+        now = data.row(self.cursor)
+        if names and now and not data.query.is_lazy and any(now[name] != value for name, value in names.items()):
+            self.cursor = data.index_of(names) or self.cursor
 
     def _first_row(self, data: Page, seek: Seek | None) -> int:
         if seek:

@@ -42,7 +42,7 @@ class At:
     time_ns: int | None = None
 
 
-_AT = Choice[At | None]("at", None, PaneId.THREAD_LANES)
+_AT = Choice[At | None]("at", None, PaneId.THREAD_LANES, is_of_one_trace=True)
 
 
 def showing_thread(place: Place, at: At) -> Place:
@@ -101,8 +101,8 @@ class ThreadLanes(Lanes[Threads]):
     def adapt(self, data: Threads) -> None:
         if (old := self._adapted) is not data:
             self._adapted = data
-            kept = old.keys[self.cursor] if old and self.cursor < len(old.keys) and self.cursor else None
-            self.cursor = data.index_of("thread_key", kept) or 0
+            kept = old.rows["tid"][self.cursor] if old and self.cursor < len(old.keys) and self.cursor else None
+            self.cursor = data.index_of("tid", kept) or 0
         if (at := self.choice(_AT)) != self._at:
             self._at = at
             if at:

@@ -63,6 +63,14 @@ TRACE_HELP: Help = _COMMON | {
     },
     "The rest": {"o  r": "Open another trace; record one", "!": "Problems in the data"} | _REST,
 }
+LIVE_HELP: Help = {
+    "Live": {
+        "z": "Freeze the screen, or go on. Choosing a range freezes it too",
+        "W": "Save the window on the screen as a trace",
+    },
+    **TRACE_HELP,
+    "The rest": {"!": "Problems in the data, and what is not recorded"} | _REST,
+}
 
 
 class Dialog(ModalScreen[None]):

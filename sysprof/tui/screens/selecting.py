@@ -35,19 +35,23 @@ class SelectingScreen(Workbench):
         self, source: Source, place: Place, processes: ProcessList, tracks: list[Track], has_times: bool
     ) -> None:
         super().__init__(source, place)
-        self._processes = processes
-        self._ranked: Callable[[Palette], Palette] = cache(lambda palette: palette.ranking(processes.ranks))
-        self._strip = Strip(self, tracks)
+        self.offer(processes)
+        self.strip = Strip(self, tracks)
         self._has_times, self._no_times = has_times, Note(self, "no_times", "", _NO_TIMES)
         self._before_edge = place
+
+    def offer(self, processes: ProcessList) -> None:
+        """The processes that `p` lists, and whose order gives their colours."""
+        self._processes = processes
+        self._ranked: Callable[[Palette], Palette] = cache(lambda palette: palette.ranking(processes.ranks))
 
     @property
     def palette(self) -> Palette:
         return self._ranked(super().palette)
 
     def heads(self, room: Room) -> list[Pane[Any]]:
-        self._strip.tall = room.tall
-        return [self._strip if self._has_times else self._no_times, *super().heads(room)]
+        self.strip.tall = room.tall
+        return [self.strip if self._has_times else self._no_times, *super().heads(room)]
 
     def header_left(self, width: int) -> list[Segment]:
         """What is open."""
@@ -86,10 +90,10 @@ class SelectingScreen(Workbench):
     def _hold_edge(self, edge: str) -> None:
         self.history.end_gesture()
         self._before_edge = self.place
-        self._strip.hold(edge)
+        self.strip.hold(edge)
 
     def _drop_edge(self) -> None:
-        self._strip.hold(None)
+        self.strip.hold(None)
         self.go(self._before_edge, "edge")
 
     def _ask_range(self) -> None:
@@ -145,12 +149,12 @@ class SelectingScreen(Workbench):
         ]
 
     def commands(self) -> list[Key]:
-        if not self._strip.held_edge:
+        if not self.strip.held_edge:
             return super().commands()
         # Any other key lets go of the edge first.
         others = [Key(key.keys, partial(self._let_go_and, key)) for key in super().commands()]
-        return [*self._strip.edge_keys(), Key("escape", self._drop_edge, "cancel", 0, "esc"), *others]
+        return [*self.strip.edge_keys(), Key("escape", self._drop_edge, "cancel", 0, "esc"), *others]
 
     def _let_go_and(self, key: Key) -> None:
-        self._strip.hold(None)
+        self.strip.hold(None)
         key.run()

@@ -24,15 +24,28 @@ class TraceScreen(SelectingScreen):
     def __init__(self, opened: Opened, more_keys: list[Key]) -> None:
         tracks = tracks_of(opened.source, opened.contents)
         super().__init__(opened.source, opened.place, opened.processes, tracks, opened.contents.has_times)
-        self._opened, self._more_keys = opened, more_keys
-        self.tabs = [tab for module in _TABS if (tab := module.build(self, opened.contents))]
+        self.opened, self._more_keys = opened, more_keys
+        self._build_tabs()
+
+    def _build_tabs(self) -> None:
+        self.tabs = [tab for module in _TABS if (tab := module.build(self, self.opened.contents))]
+
+    def show_trace(self, opened: Opened) -> None:
+        """Another trace under the same place. The panes keep their cursors, unless it has a table that this lacks."""
+        has_more = opened.contents.tables != self.opened.contents.tables
+        self.opened, self.source = opened, opened.source
+        self.offer(opened.processes)
+        self.strip.tracks = tuple(tracks_of(opened.source, opened.contents))
+        if has_more:
+            self._build_tabs()
+        self.lay_out()
 
     def on_mount(self) -> None:
-        self.say(self._opened.greeting)
+        self.say(self.opened.greeting)
 
     def header_left(self, width: int) -> list[Segment]:
         palette, info = self.palette, self.source.trace.info
-        name = clipped(self._opened.name, width - 3, keep_end=True)
+        name = clipped(self.opened.name, width - 3, keep_end=True)
         line = [Segment(f" {name}", palette.ink("foreground", bold=True))]
         system = " ".join(part for part in (info.os.title(), (info.os_version or "").split("-")[0], info.arch) if part)
         if info.os == "unknown":
@@ -48,7 +61,7 @@ class TraceScreen(SelectingScreen):
 
     def header_right(self, width: int) -> list[Button]:
         buttons = super().header_right(width)
-        if problems := self._opened.contents.problems:
+        if problems := self.opened.contents.problems:
             warning = Segment(f"⚠ {problems}", self.palette.ink("amber", bold=True))
             buttons.append(Button([bars.dot(self.palette), warning], self._show_problems))
         return buttons

@@ -32,6 +32,7 @@ _PAGE_OF_OPTIONS = 10
 class Workbench(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     help_sections: ClassVar[Help]
+    patience_s = 0.3
 
     def __init__(self, source: Source, place: Place) -> None:
         super().__init__()
@@ -185,7 +186,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         else:
             self.say("This pane has no table to export. Tab goes to the next pane.")
 
-    def _copy_code(self) -> None:
+    def copy_code(self) -> None:
         if self.pane and (query := self.pane.table_query()):
             code = self.source.code(query)
             self.app.copy_to_clipboard(code)
@@ -207,7 +208,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             *(Key(str(number), partial(self.show_tab, tab)) for number, tab in enumerate(self.tabs, 1)),
             Key("m", self._say_in_full, "more", 1, title="Show the status line in full").listed_if(is_cut),
             Key("e", self._export, "export", 6, title="Export this table").listed_if(has_table),
-            Key("c", self._copy_code, "copy code", 7, title="Copy polars code for this table").listed_if(has_table),
+            Key("c", self.copy_code, "copy code", 7, title="Copy polars code for this table").listed_if(has_table),
         ]
 
     def commands(self) -> list[Key]:

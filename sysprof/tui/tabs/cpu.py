@@ -105,6 +105,19 @@ def _function_keys(contents: Contents, pane: Pane[Any]) -> list[Key]:
     return [callers, *_event_key(pane, contents)]
 
 
+def busiest_functions(host: Host) -> Table:
+    """For the Overview of a live view. Without totals it reads no stacks."""
+    return Table(
+        host,
+        "busiest_functions",
+        "Functions",
+        lambda place, _row: profile_query(place, analysis.top_functions, totals=False),
+        [*_SELF_AND_TOTAL[:2], column.function(), column.module()],
+        Drill("its callers", _showing_function),
+        empty="No sample in this window.",
+    )
+
+
 def _tree_view(host: Host, contents: Contents) -> View:
     tree = call_tree(host, "call_tree", _titled(contents, "Call tree"), "cpu")
     return View(ViewId.CALL_TREE, alone(tree.with_keys(partial(_function_keys, contents))))

@@ -18,7 +18,7 @@ from sysprof.tui.selection import Who
 from sysprof.tui.tabs.shared import absent, alone, selected, showing_its_work, with_process
 from sysprof.tui.times import rate
 
-_CONNECTION = Choice[tuple[Equals, ...]]("connection", ())
+_CONNECTION = Choice[tuple[Equals, ...]]("connection", (), is_of_one_trace=True)
 """Narrows the list of sockets to those behind one row of the connections."""
 
 _EACH_SOCKET = "process", "socket_key", "protocol", "role", "address", "local", "remote", "peer_key", "peer"

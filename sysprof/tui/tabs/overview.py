@@ -21,6 +21,7 @@ from sysprof.tui.panes.side_table import Side, SideTable, side_column
 from sysprof.tui.place import TabId, ViewId
 from sysprof.tui.queries import Query, Sort, Source
 from sysprof.tui.selection import Selection
+from sysprof.tui.tabs.cpu import busiest_functions
 from sysprof.tui.tabs.findings import evidence_view, findings_pane, stalls_pane, steps_pane
 from sysprof.tui.tabs.regions import regions_views
 from sysprof.tui.tabs.shared import region_lanes, selected, showing_its_work, with_process
@@ -33,6 +34,7 @@ def build(host: Host, contents: Contents) -> Tab:
     lacks = Note(host, "profile", "What this profile lacks", contents.profile_note or "")
     steps, stalls = steps_pane(host, contents), stalls_pane(host)
     top, regions = _top_processes(host, contents), region_lanes(host, contents, "summary_regions")
+    functions = busiest_functions(host)
     facts = Entries(host, "facts", "Machine and trace", lambda _place, _row: Request(_fetch_facts))
     problems = Entries(
         host,
@@ -46,14 +48,18 @@ def build(host: Host, contents: Contents) -> Tab:
     def summary(room: Room) -> Layout:
         if not contents.has_times:
             return rows(Part(lacks, snug=True), Part(top, 2, snug=True), facts)
+        if contents.is_live:
+            # Nothing is snug here, so that the panes stay where they are from one window to the next.
+            busiest = columns(Part(top, 4), Part(functions, 3)) if room.wide else rows(top, functions)
+            return rows(Part(account, 3, snug=True) if room.tall else None, Part(busiest, 7), Part(findings, 3))
         course = None
         if account.data and (account.data.stalls or account.data.steps > 1):
-            course = Part(stalls if account.data.stalls else steps, 4, snug=True)
+            course = Part(stalls if account.data.stalls else steps, 8 if room.tall else 4, snug=True)
         few = top.total < _FEW_PROCESSES
         return rows(
             Part(lacks if contents.profile_note else account, 3, snug=True),
             course,
-            Part(findings, 5 if room.tall else 4, snug=True),
+            Part(findings, 9 if room.tall else 4, snug=True),
             regions if room.tall else None,
             Part(top, 3, snug=few) if room.tall or not course else None,
             Part(columns(facts, problems), 3, snug=not few) if room.wide and room.tall and not course else None,
@@ -63,7 +69,7 @@ def build(host: Host, contents: Contents) -> Tab:
         return columns(facts, problems) if room.wide else rows(facts, Part(problems, snug=True))
 
     views = [
-        View(ViewId.SUMMARY, summary, findings),
+        View(ViewId.SUMMARY, summary, top if contents.is_live else findings),
         View(ViewId.FACTS, details, problems if contents.problems else None),
     ]
     if contents.has_times:

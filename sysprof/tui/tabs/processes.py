@@ -26,7 +26,7 @@ from sysprof.tui.tabs.cgroups import cgroups_view
 from sysprof.tui.tabs.shared import absent, showing_its_work, with_thread
 from sysprof.tui.theme import Palette, style
 
-_OPENED = Choice[frozenset[int]]("opened", frozenset())
+_OPENED = Choice[frozenset[int]]("opened", frozenset(), is_of_one_trace=True)
 """The keys of the processes whose threads are shown."""
 _ALL_THREADS = Choice("all_threads", False)
 

@@ -1,0 +1,17 @@
+"""How busy the machine is, at the cost of reading one line."""
+
+import os
+from pathlib import Path
+
+_IDLE = 3
+_OWN_TIMES = 7
+
+
+def busy_seconds() -> float:
+    """The time since boot that all CPUs together spent working, or waiting for a disk.
+
+    The first line of /proc/stat has user, nice, system, idle, iowait, irq and softirq, in clock ticks.
+    """
+    with Path("/proc/stat").open("rb") as file:
+        ticks = [int(word) for word in file.readline().split()[1 : 1 + _OWN_TIMES]]
+    return (sum(ticks) - ticks[_IDLE]) / os.sysconf("SC_CLK_TCK")
