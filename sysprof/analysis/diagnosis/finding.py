@@ -127,12 +127,16 @@ class Charge:
         return self.view.scan(name).filter(self.view.who("process_key")[0].is_in(self.process_keys.implode()))
 
     def place(self, stack_id: str = "stack_id") -> Place | None:
-        """Where most of the time was spent. A few samples single out no function."""
+        """Where most of the time was spent."""
         if stack_id != "stack_id":
             return chief_place(self.view.store, self.rows.select("ns", stack_id=stack_id))
-        is_thin = (self.rows["doing"] == "cpu").all() and self.rows["samples"].sum() < _FEWEST_SAMPLES
-        # A profile without times has one row for all the samples of a stack.
-        return None if is_thin and self.view.store.info.has_times else chief_place(self.view.store, self.rows)
+        return None if self.is_thin else chief_place(self.view.store, self.rows)
+
+    @property
+    def is_thin(self) -> bool:
+        """A few samples single out no function. In a profile without times, though, one row stands for many."""
+        is_few = (self.rows["doing"] == "cpu").all() and self.rows["samples"].sum() < _FEWEST_SAMPLES
+        return is_few and self.view.store.info.has_times
 
     def waiting_for_it(self) -> str:
         """Names the subject's process that these entries held up, if they are another program's."""

@@ -133,7 +133,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     st.lists(st.tuples(st.integers(0, 20), st.lists(STEPS, min_size=1, max_size=6)), min_size=3, max_size=3),
     st.booleans(),

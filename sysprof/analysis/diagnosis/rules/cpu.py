@@ -42,9 +42,10 @@ def find(left: Charge) -> Iterator[Finding]:
 
 def hot_spots(charge: Charge) -> tuple[Place | None, str]:
     """The hottest place, and words for it and for the next ones where it does not stand out."""
-    if charge.place() is None:
+    hottest = [] if charge.is_thin else places(charge.view.store, charge.rows)
+    if not hottest:
         return None, ""
-    first, *others = places(charge.view.store, charge.rows)
+    first, *others = hottest
     notable = [place for place in others if place.share >= _NOTABLE_SHARE and first.share < _DOMINANT_SHARE]
     return first, f", {first.share:.0%} of it in {first}" + "".join(
         f", {place.share:.0%} in {place}" for place in notable

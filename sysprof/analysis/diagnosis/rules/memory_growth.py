@@ -128,7 +128,7 @@ def _finding(
     touching = places(view.store, faults.group_by("stack_id").agg(pl.col("weight").sum()).collect(), "weight")
     if has_python_frames(view.store, in_faults.rows):
         # Faults never get Python frames, but the samples in the kernel's handler do.
-        touching = places(view.store, in_faults.rows) if in_faults.place() else touching
+        touching = touching if in_faults.is_thin else places(view.store, in_faults.rows)
     touching = [place for place in touching if place.share >= _LEAST_FUNCTION_SHARE]
     if touching:
         names = ", ".join(f"{replace(place, callee=None)} ({place.share:.0%})" for place in touching)
