@@ -1,5 +1,6 @@
 """The last seconds of a rolling recording as a Trace, again and again: what `sysprof top` shows."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -7,9 +8,8 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from os import getpid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sysprof.trace.trace import Trace
 
 _TICK_S = 0.2
+_PREFIX = "sysprof-live-"
 _LEFT_OUT = "Sockets, files, limits, counters and Python's functions are not followed live. `sysprof record` has them."
 
 
@@ -39,7 +40,7 @@ class Live:
         from sysprof.backends.inputs.open import open as open_trace
         from sysprof.trace.trace import view_of
 
-        folder = Path(tempfile.mkdtemp(prefix="sysprof-live-"))
+        folder = Path(tempfile.mkdtemp(prefix=_own_prefix()))
         try:
             with self._lock:
                 self._working().write_latest(folder, round(seconds * 1e9))
@@ -71,7 +72,7 @@ class Live:
         with self._lock:
             self._end()
             with ExitStack() as stack:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sysprof-live-")))
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_own_prefix())))
                 journal = stack.enter_context(closing(Journal(folder)))
                 recorder = RollingRecorder(request, folder, journal, kinds=())
                 stack.callback(recorder.wait_until_gone)
@@ -84,7 +85,7 @@ class Live:
                 journal.problem("not_recorded_live", 1, _LEFT_OUT)
                 if given_up:
                     journal.problem("not_recorded_detail", 1, given_up)
-                journal.write("recorder", pid=getpid(), time_ns=time.monotonic_ns())
+                journal.write("recorder", pid=os.getpid(), time_ns=time.monotonic_ns())
                 if request.pid is not None:
                     journal.write("subject", pid=request.pid, time_ns=time.monotonic_ns())
                 self._recorder, self._running = recorder, stack.pop_all()
@@ -120,6 +121,7 @@ def live(pid: int | None = None, keep_s: float = 10, stacks: str = "dwarf") -> I
     """Record the machine or a process until the block ends. perf ends by itself if we are killed."""
     rolling, stopping = Live(Request(pid=pid, last_s=keep_s, stacks=stacks)), threading.Event()
     rolling.begin()
+    _remove_abandoned()
     thread = threading.Thread(target=rolling.roll_until, args=(stopping,), name="sysprof-live")
     thread.start()
     try:
@@ -127,3 +129,17 @@ def live(pid: int | None = None, keep_s: float = 10, stacks: str = "dwarf") -> I
     finally:
         stopping.set()
         thread.join()
+
+
+def _own_prefix() -> str:
+    return f"{_PREFIX}{os.getpid()}-"
+
+
+def _remove_abandoned() -> None:
+    """This user's folders of live views that were killed."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
+        pid = folder.name.removeprefix(_PREFIX).partition("-")[0]
+        with suppress(OSError):
+            is_own = folder.lstat().st_uid == Path("/proc/self").stat().st_uid
+            if is_own and pid.isdecimal() and not Path("/proc", pid).exists():
+                shutil.rmtree(folder)

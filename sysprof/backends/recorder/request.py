@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, TypeAlias
 
-from sysprof.backends.recorder.triggers import parse_trigger
 from sysprof.errors import Error
 
 Stream: TypeAlias = int | IO[Any] | None
@@ -49,8 +48,6 @@ class Request:
             raise Error("--runtimes is for Linux. On Windows, .NET's code is named without it.")
         if self.last_s is not None and not 0 < self.last_s < math.inf:
             raise Error(f"--last must be above 0 seconds, not {self.last_s}.")
-        for rule in self.until:
-            parse_trigger(rule)
         if any("\0" in word for word in self.command):
             raise Error("A command's arguments cannot hold a NUL character.")
         if self.pid is not None and not (isinstance(self.pid, int) and 0 < self.pid < 2**32):

@@ -104,6 +104,7 @@ def record(
     from sysprof.backends.recorder.record import free_name
     from sysprof.backends.recorder.request import DEFAULT_MAX_SIZE_BYTES, Request
     from sysprof.backends.recorder.signals import Interrupts
+    from sysprof.backends.recorder.triggers import parse_trigger
 
     try:
         request = Request(
@@ -113,6 +114,8 @@ def record(
             last_s=None if last_ns is None else last_ns / 1e9, until=tuple(until or ()),
             max_size_bytes=DEFAULT_MAX_SIZE_BYTES if max_size_bytes is None else max_size_bytes,
         )  # fmt: skip
+        for rule in request.until:
+            parse_trigger(rule)
     except Error as error:
         raise typer.BadParameter(str(error)) from error
     if output == "-":

@@ -41,7 +41,7 @@ def test_the_command_keeps_its_streams_arguments_and_environment(tmp_path):
     [
         ["-d", "0"], ["-d", "soon"], ["-p", "1", "true"], ["-p", "-3"], ["-F", "0"], ["--stacks", "lbr"],
         ["--max-size", "big"], ["--max-size", "0"], ["-o", "-"], ["--repeat", "2"], ["--repeat", "0", "true"],
-        ["--runtimes", "-p", "1"],
+        ["--runtimes", "-p", "1"], ["--until", "soon"], ["--last", "0"],
     ],
 )  # fmt: skip
 def test_wrong_usage(words):
