@@ -38,7 +38,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 COMMANDS = typer.main.get_command(command_line()).commands
 ONLY_PARSED = {
-    "record", "doctor", "mark", "--tui", "--symbol-servers", "--symbols", "--kallsyms", "--scheduler", "-", "--help",
+    "record", "doctor", "mark", "top",
+    "--tui", "--symbol-servers", "--symbols", "--kallsyms", "--scheduler", "-", "--help",
 }  # fmt: skip
 READ = {"pid": 0, "start_ns": 0, "duration_ns": 1000, "op": "read", "size_bytes": 512}
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
@@ -281,7 +282,8 @@ def test_tables_page_has_every_table_and_fact():
 
 def test_every_option_is_documented():
     for name, command in COMMANDS.items():
-        page = text_of("recording.md" if name in ("record", "doctor", "mark") else "cli.md")
+        own_page = {"record": "recording.md", "doctor": "recording.md", "mark": "recording.md", "top": "tui.md"}
+        page = text_of(own_page.get(name, "cli.md"))
         assert f"sysprof {name}" in page
         for option in (parameter for parameter in command.params if parameter.opts[0].startswith("-")):
             assert any(re.search(rf"{spelling}\b", page) for spelling in option.opts), f"{name} {option.opts}"

@@ -26,6 +26,7 @@ from sysprof.cli.commands.mark import mark
 from sysprof.cli.commands.query import query
 from sysprof.cli.commands.record import record
 from sysprof.cli.commands.report import report
+from sysprof.cli.commands.top import top
 from sysprof.cli.commands.view import demo, view
 from sysprof.cli.options import OptionGroup
 from sysprof.cli.output import terminal
@@ -33,7 +34,8 @@ from sysprof.errors import Error
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo, "record": record, "explain": explain, "report": report, "info": info, "diff": diff, "query": query,
-    "fleet": fleet, "export": export, "import": import_, "view": view, "mark": mark, "doctor": doctor,
+    "fleet": fleet, "export": export, "import": import_, "view": view, "top": top,
+    "mark": mark, "doctor": doctor,
 }  # fmt: skip
 _OWN_OPTIONS = ("-h", "--help", "-V", "--version", "--install-completion", "--show-completion")
 
