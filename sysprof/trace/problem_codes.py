@@ -139,12 +139,6 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         "So many events came that recording them slowed the workload. Its times are too long; counts hold.",
         "For true times use --cpu-only, without --calls.",
     ),
-    "missing_switches": ProblemCode(
-        Severity.DOUBT,
-        "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is too low. "
-        "Events were lost, or the trace holds only some processes.",
-        "Record the whole system to see every switch.",
-    ),
     "no_switch_ins": ProblemCode(
         Severity.DOUBT,
         "The trace shows when its threads left a CPU, but seldom when they got one, so most of their time is "
@@ -199,6 +193,12 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
         Severity.DOUBT,
         "Sockets closed faster than their last counters could be read, so `network_io` is too low.",
         "Record with fewer connections opening and closing.",
+    ),
+    "missing_switches": ProblemCode(
+        Severity.DOUBT,
+        "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is a little "
+        "low. Some kernels omit a few switches, and lost events or a trace of only some processes omit more.",
+        "If the count is large, record the whole system, with fewer events.",
     ),
     "unknown_records": ProblemCode(
         Severity.GAP,
