@@ -182,7 +182,7 @@ def test_colour_only_where_it_is_wanted(traces, monkeypatch):
 
 
 def test_a_linux_trace_shows_what_was_planted():
-    report = sysprof_command("report", corpus_file("perf/system-6.1.data"))
+    report = sysprof_command("report", corpus_file("perf/system-6.1.data"), "--all")
     assert report.line("Disk") == "Disk 326 requests: 16.0 MiB read, 64.0 MiB written"
     assert report.line("planted (103)").startswith("2.18 s")
     assert report.line("Process tree").endswith("3 failed")
