@@ -14,6 +14,7 @@ from sysprof.analysis.diagnosis.rules.cpu import hot_spots
 
 _ALONE_BELOW, _PARALLEL_FROM = 1.15, 1.6  # threads that run or are ready to, on average
 _LEAST_ALONE_SHARE = 0.35
+_SHORTEST_NS = 250_000_000  # every program starts up on one CPU
 # Many programs start a few threads that spin for a moment, so threads must show more than processes.
 _LEAST_PARALLEL_SHARE = {"processes": 0.1, "threads": 0.2}
 
@@ -36,7 +37,7 @@ def find(left: Charge) -> Iterator[Finding]:
     first_ns, last_ns = step.rows.select(pl.col("start_ns").min(), pl.col("end_ns").max()).row(0)
     alone = clipped(load.filter(pl.col("threads").is_between(0.5, _ALONE_BELOW)), first_ns, last_ns)
     alone_ns = min(int((alone["end_ns"] - alone["start_ns"]).sum()), step.cost_ns)
-    if not was_parallel or alone_ns < _LEAST_ALONE_SHARE * account.wall_ns:
+    if not was_parallel or alone_ns < max(_LEAST_ALONE_SHARE * account.wall_ns, _SHORTEST_NS):
         return
     # The function to name is the one that ran meanwhile, not the one of the parallel part.
     meanwhile = step.where(pl.col("end_ns") > alone["start_ns"].min(), pl.col("start_ns") < alone["end_ns"].max())
