@@ -196,8 +196,8 @@ PROBLEM_CODES: dict[str, ProblemCode] = {
     ),
     "missing_switches": ProblemCode(
         Severity.DOUBT,
-        "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is a little "
-        "low. Some kernels omit a few switches, and lost events or a trace of only some processes omit more.",
+        "Threads left a CPU without a switch to show it, so that time is `unknown` and their CPU time is too low. "
+        "Some kernels omit a few switches, and lost events or a trace of only some processes omit more.",
         "If the count is large, record the whole system, with fewer events.",
     ),
     "unknown_records": ProblemCode(
