@@ -99,10 +99,13 @@ def test_the_sockets_role_tells_a_remote_server_from_a_remote_client(role, found
     assert not found or "for 192.0.2.1:5432 in recv under fetch, in 10 waits" in summary(trace)
 
 
-def test_sessions_that_wake_each_other_inside_requests_share_a_lock():
+@pytest.mark.parametrize("sees_answers", [True, False])
+def test_sessions_that_wake_each_other_inside_requests_share_a_lock(sees_answers):
     def session(pid, other, client_tid):
         turn = (1, run(1), wait(47, "signal", other, stack=f"row;{EPOLL}"), run(1))
-        return served(pid, [turn] * 10, client_tid=client_tid, process="db")
+        rows = served(pid, [turn] * 10, client_tid=client_tid, process="db")
+        # A client with many connections is seldom asleep when an answer comes.
+        return [row for row in rows if sees_answers or row["pid"] == pid or row["start_ns"] < 50 * MS]
 
     trace = tiny_trace(
         processes=[attached(1, process="db"), *({"pid": pid, "parent_pid": 1, "process": "db"} for pid in (2, 3))],

@@ -61,9 +61,12 @@ def with_locks(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
         & ~reason.is_in(["socket", "pipe", "child", "disk", "sync", "paging"])
     ).fill_null(False)  # fmt: skip
     site = (sibling_worker, "program", "stack_id")
+    # A client with many connections is often awake when an answer comes, so many answers are not seen. Processes need
+    # only have taken work. Threads also pass on the turn to poll, so they must be seen to answer.
+    after_takes = pl.col("after_take").mean().over(site) > 0.5
     in_requests = (pl.col("after_take") & pl.col("before_answer")).mean().over(site) > 0.3
     other_process = pl.col("process_key") != pl.col("waker_process")
-    between_workers = sibling_worker & pl.when("sees_answers").then(in_requests).otherwise(other_process)
+    between_workers = sibling_worker & (other_process & after_takes | in_requests)
 
     is_lock = (is_named | is_nameless | pl.col("takes_turns") | between_workers).fill_null(False)
     is_sure = between_workers | pl.col("takes_turns") | is_named & (pl.col("holder_was_busy") | (reason == "lock"))
