@@ -1,13 +1,14 @@
 """What each cell of a lane stands for, where a lane is one CPU, process or thread over equal parts of the range."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import polars as pl
 
 from sysprof.analysis.cpu import cpu_over_time, is_timed
 from sysprof.analysis.events import other_event
 from sysprof.analysis.query.buckets import Buckets
-from sysprof.analysis.query.groups import ratio
+from sysprof.analysis.query.groups import Who, ratio
 from sysprof.analysis.query.owners import process_names, thread_names
 from sysprof.analysis.query.state_pools import pooled_states
 from sysprof.trace.schema import PUBLIC, conform
@@ -21,7 +22,7 @@ WOKE_BRIEFLY = "woke briefly"
 _IS_THROTTLED = (pl.col("reason") == "cpu_quota").fill_null(False)
 
 
-def cpu_cells(trace: Trace, *, by: str, buckets: int, event: str | None = None) -> pl.DataFrame:
+def cpu_cells(trace: Trace, *, by: Who | Literal["cpu"], buckets: int, event: str | None = None) -> pl.DataFrame:
     """`cpu_over_time`, with `busiest_pid` and `load`.
 
     The load is the number of CPUs kept busy or, without CPU times, the weight as a part of the largest.
@@ -58,8 +59,8 @@ def thread_cells(trace: Trace, *, buckets: int) -> pl.DataFrame:
         .agg(pl.col("state", "throttled").first(), ran=(pl.col("state") == "running").any())
     )
     state = pl.col("state").cast(pl.String)
-    shown = pl.when("throttled").then(pl.lit(THROTTLED))
-    shown = shown.when(state == "sleeping", "ran").then(pl.lit(WOKE_BRIEFLY)).otherwise(state)
+    throttled = pl.when("throttled").then(pl.lit(THROTTLED))
+    shown = throttled.when(state == "sleeping", "ran").then(pl.lit(WOKE_BRIEFLY)).otherwise(state)
     return cells.select("thread_key", "bucket", state=shown)
 
 
