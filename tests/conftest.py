@@ -1,5 +1,6 @@
 import os
 import subprocess
+from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,19 @@ from tests.support.needs import WORKLOADS, need_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@cache
+def _records(path):
+    return "need_perf" in path.read_text(encoding="utf-8") or path.parts[-3:-1] == ("linux", "recorder")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs all that records: recordings of the whole machine see each other, and each is then made once."""
+    for item in items:
+        if _records(item.path) and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("records"))
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pytest
 from tests.fuzzing.campaign import mutated
 from tests.fuzzing.targets import TARGETS
 
-WHOLE_TRACES = ("perf", "etl", "saved")
+WHOLE_TRACES = ("perf", "etl", "saved", "profiles")
 
 
 @pytest.mark.parametrize("name", TARGETS)

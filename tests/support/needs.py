@@ -12,11 +12,12 @@ ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
 WORKLOADS = FIXTURES / "workloads"
 CORPUS = Path(os.environ.get("SYSPROF_CORPUS", ROOT.parent / "shared" / "corpus"))
+IN_CI = bool(os.environ.get("SYSPROF_FULL_TESTS"))
 
 
 def need(condition, reason):
     if not condition:
-        (pytest.fail if os.environ.get("SYSPROF_FULL_TESTS") else pytest.skip)(f"needs {reason}")
+        (pytest.fail if IN_CI else pytest.skip)(f"needs {reason}")
 
 
 def need_program(name):

@@ -8,7 +8,7 @@ import pytest
 
 import sysprof
 from sysprof.tui.app import Explorer
-from tests.support.needs import CORPUS, FIXTURES, corpus_file, need_perf
+from tests.support.needs import CORPUS, FIXTURES, IN_CI, corpus_file, need_perf
 from tests.support.tui_driver import LARGE, SMALL, driving, exploring, synchronous
 
 
@@ -100,7 +100,7 @@ def corpus_names():
     yield from ("profiles/go-sample.pprof", "profiles/no-times.txt", "profiles/system-wide.txt")
 
 
-@pytest.mark.parametrize(("number", "name"), list(enumerate(corpus_names())))
+@pytest.mark.parametrize(("number", "name"), list(enumerate(corpus_names()))[:: 1 if IN_CI else 5])
 @synchronous
 async def test_every_tab_works_for_every_corpus_trace(number, name):
     async with driving(Explorer(str(corpus_file(name))), (SMALL, LARGE)[number % 2]) as user:
