@@ -7,7 +7,7 @@ import pytest
 from tests.fuzzing.campaign import mutated
 from tests.fuzzing.targets import TARGETS
 
-WHOLE_TRACES = ("perf", "etl", "saved", "profiles")
+WHOLE_TRACES = ("perf", "etl", "saved")
 
 
 @pytest.mark.parametrize("name", TARGETS)
