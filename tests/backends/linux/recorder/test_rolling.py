@@ -19,7 +19,7 @@ from sysprof.backends.linux.recorder import rolling
 
 # Numbered steps, each with one sleep and one write. A child that was forked at the start does the work.
 STEPS = """
-import os, sys, time, sysprof.marks
+import glob, os, sys, time, sysprof.marks
 if os.fork():
     sys.exit(os.wait()[1])
 with open(sys.argv[1], "wb", buffering=0) as log:
@@ -29,6 +29,10 @@ with open(sys.argv[1], "wb", buffering=0) as log:
         log.write(b"step %d\\n" % step)
         if step == 130:
             os.kill(int(sys.argv[2]), 12)
+            # A rule may be noticed late while a snapshot is saved. Sleeping here would count as a step.
+            give_up = time.monotonic() + 60
+            while not glob.glob(os.path.dirname(sys.argv[1]) + "/t-*.sysprof") and time.monotonic() < give_up:
+                sum(range(100_000))
     time.sleep(0.7)
 """
 
