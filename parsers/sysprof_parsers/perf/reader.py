@@ -44,6 +44,8 @@ class Batch:
     number: int
     """Counts from 0."""
     fraction_done: float
+    is_sound: bool
+    """Whether every record could be decoded."""
 
 
 class PerfReader:
@@ -75,7 +77,8 @@ class PerfReader:
 
         with closing(one_ahead(decoded())) as batches:
             for batch in batches:
-                self._count_flaws(batch.rows)
+                if not batch.is_sound:
+                    self._count_flaws(batch.rows)
                 yield batch
 
     def hold_files(self) -> None:
@@ -123,8 +126,8 @@ class PerfReader:
         words = self._word_buffers.empty(len(block.data) // 8 + _SPARE_WORDS_PER_RECORD * count, np.int64)
         swap = layouts.order == ">"
         tables = (plans.per_attr, plans.ids, plans.attr_of_id, codes)
-        decode_records(block.data, block.offsets, swap, *tables, with_chains, rows, words, starts)
-        return Batch(block.data, rows, words[: starts[-1]], starts, plans, number, fraction_done)
+        sound = decode_records(block.data, block.offsets, swap, *tables, with_chains, rows, words, starts)
+        return Batch(block.data, rows, words[: starts[-1]], starts, plans, number, fraction_done, sound == count)
 
     def _count_flaws(self, rows: Array) -> None:
         self.metadata.flaws["unknown_event_id"] += int(np.count_nonzero(rows["attr"] == UNKNOWN_ID))

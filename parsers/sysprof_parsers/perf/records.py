@@ -76,7 +76,7 @@ def has_wrapped(stated_bytes: Any, whole_bytes: Any) -> Any:
 
 @compiled
 def find_records(
-    data: Bytes, swap: bool, size_at: int, appendages: tuple[int, ...], offsets: Int32s
+    data: Bytes, swap: bool, size_at: int, appendages: tuple[int, ...], offsets: Int32s, types: Array
 ) -> tuple[int, int]:
     """The number of whole records, and where the next one starts. That can lie beyond `data`."""
     auxtrace, tracing_data, longest_tracing_record, compressed2 = appendages
@@ -89,12 +89,12 @@ def find_records(
         if kind == compressed2 and at + COMPRESSED2_HEAD_BYTES <= len(data):
             whole = COMPRESSED2_HEAD_BYTES + (_word(data, at + _HEADER_BYTES, swap) & _LENGTH_MASK)
             if has_wrapped(size, whole):
-                offsets[count] = at
+                offsets[count], types[count] = at, kind
                 count, at = count + 1, at + whole
                 continue
         if size < _HEADER_BYTES or kind > _HIGHEST_TYPE or at + size > len(data):
             break
-        offsets[count] = at
+        offsets[count], types[count] = at, kind
         count += 1
         if kind == auxtrace and size >= 16:
             size += _word(data, at + _HEADER_BYTES, swap) & _LENGTH_MASK
@@ -127,8 +127,9 @@ def decode_records(
     rows: Array,
     words: Int64s,
     starts: Int64s,
-) -> None:
-    """Fill the zeroed `rows`, and lay each record's chain into `words` in the form that Chains takes.
+) -> int:
+    """Fill the zeroed `rows`, and lay each record's chain into `words` in the form that Chains takes. Returns how many
+    records are sound.
 
     A sample's parts follow each other in the order of Layouts.sample, and `at` walks over those that its plan has. A
     count that cannot be true moves `at` past the record's end, so one check after the walk finds every flaw. Until a
@@ -136,7 +137,7 @@ def decode_records(
     """
     sample_type, deferred_type, first_user_type, misc_at, size_at, simd_flag = codes[:6]
     first_marker, user_marker, deferred_marker, truncated_marker = codes[6:]
-    used = 0
+    used = sound = 0
     for index in range(len(offsets)):
         row: Any = rows[index]
         begin = wide(offsets[index])
@@ -147,6 +148,7 @@ def decode_records(
         is_sample = row.type == sample_type
         if row.type >= first_user_type or not len(plans):
             row.attr = UNKNOWN_ID if is_sample else NOT_AN_EVENT
+            sound += not is_sample
             continue
 
         attr = 0
@@ -222,7 +224,7 @@ def decode_records(
             at += plan.place_bytes
         if at > end:
             continue
-        row.attr = attr
+        row.attr, sound = attr, sound + 1
         if not with_chains:
             continue
 
@@ -257,3 +259,4 @@ def decode_records(
             words[used] = truncated_marker
             used += 1
         starts[index + 1] = used
+    return sound

@@ -1,13 +1,13 @@
 """Cuts a stream of bytes into blocks of whole records, and unpacks the compressed ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
 
 from sysprof_parsers.binary.buffer_pool import Buffers
-from sysprof_parsers.columns.arrays import Array, Bytes, Int32s
+from sysprof_parsers.columns.arrays import Array, Bytes, Int32s, Int64s
 from sysprof_parsers.columns.ranges import joined, numbers_at
 from sysprof_parsers.errors import FormatError
 from sysprof_parsers.perf.codes import Record
@@ -33,6 +33,11 @@ class Block:
     offsets: Int32s
     types: Array
 
+    def places_of(self, record_types: Sequence[int]) -> Int64s:
+        """The numbers of the records of these types, which must not be that of samples."""
+        others = np.flatnonzero(self.types != int(Record.SAMPLE))
+        return others[np.isin(self.types[others], record_types)]
+
 
 class RecordStream:
     """The records of one file. Those that carry metadata go to `metadata` before their block is handed out."""
@@ -41,7 +46,8 @@ class RecordStream:
         self.position = extent.start
         self._file, self._end, self._metadata = file, extent.stop, metadata
         self._header = metadata.layouts.record_header
-        self._unzstd, self._data_buffers, self._offset_buffers = Unzstd(), Buffers(), Buffers()
+        self._unzstd = Unzstd()
+        self._data_buffers, self._offset_buffers, self._type_buffers = Buffers(), Buffers(), Buffers()
         self._unpacked, self._filled = np.zeros(0, np.uint8), 0
         self._unpacked_bytes = self._unpacked_records = self._last_piece_bytes = 0
         self._block_bytes = BLOCK_BYTES
@@ -76,16 +82,17 @@ class RecordStream:
     def _cut(self, data: Bytes, read: Callable[[int, int], bytes]) -> tuple[Block, int]:
         """The whole records at the start of `data`, and the bytes that they and their appendages take."""
         order, header_at = self._metadata.layouts.order, offsets_in(self._header)
-        offsets = self._offset_buffers.empty(len(data) // self._header.sizeof() + 1, np.int32)
+        most = len(data) // self._header.sizeof() + 1
+        offsets, types = self._offset_buffers.empty(most, np.int32), self._type_buffers.empty(most, np.uint16)
         appendages = (
             int(Record.AUXTRACE),
             int(Record.TRACING_DATA),
             _PIPE_TRACING_RECORD_BYTES,
             int(Record.COMPRESSED2),
         )
-        count, used = find_records(data, order == ">", header_at["size"], appendages, offsets)
-        block = Block(data, offsets[:count], numbers_at(data, offsets[:count], order + "u4"))
-        for offset in block.offsets[np.isin(block.types, METADATA_RECORDS, kind="table")].tolist():
+        count, used = find_records(data, order == ">", header_at["size"], appendages, offsets, types)
+        block = Block(data, offsets[:count], types[:count])
+        for offset in block.offsets[block.places_of(METADATA_RECORDS)].tolist():
             header = self._header.parse(data[offset : offset + self._header.sizeof()].tobytes())
             body = data[offset + self._header.sizeof() : offset + header.size].tobytes()
             if header.type == Record.TRACING_DATA and 12 <= header.size <= _PIPE_TRACING_RECORD_BYTES:
@@ -111,7 +118,7 @@ class RecordStream:
             yield from self._unpacked_block()
 
     def _compressed_pieces(self, block: Block) -> Bytes:
-        order, chosen = self._metadata.layouts.order, np.isin(block.types, (Record.COMPRESSED, Record.COMPRESSED2))
+        order, chosen = self._metadata.layouts.order, block.places_of((Record.COMPRESSED, Record.COMPRESSED2))
         offsets = block.offsets[chosen].astype(np.int64)
         if not len(offsets):
             return block.data[:0]

@@ -30,7 +30,7 @@ from sysprof_parsers.machine_code.decorators import on_compiling
 on_compiling(lambda: progress.report(progress.COMPILING))
 
 _KERNEL_SPACE = 0  # a process's address space is its key + 1
-_COPIED = ("time_ns", "type_id", "cpu", "duration_ns", "weight", "cpu_ns", "idle")
+_COPIED = ("time_ns", "type_id", "cpu", "duration_ns", "weight", "cpu_ns", "idle", "row", "arguments_row")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Assembly:
     windows: EventWindows
 
     def scan(self, type_ids: Iterable[int]) -> pl.LazyFrame:
-        """The keyed events of these types in time order, with `row`: their number in the order spooled."""
+        """The keyed events of these types in time order, with their `row`."""
         wanted = [int(type_id) for type_id in type_ids]
         return self.windows.scan(self.windows.indices_with(wanted)).filter(pl.col("type_id").is_in(wanted))
 
@@ -152,14 +152,16 @@ class _Resolver:
         times = chunk["time_ns"]
         keyed = {name: chunk[name] for name in _COPIED if name in chunk}
         keyed.setdefault("idle", np.zeros(len(times), np.bool_))
-        keyed["row"] = np.arange(self._rows, self._rows + len(times), dtype=np.int32)
+        first_row = self._rows
+        if "row" not in keyed:
+            keyed["row"] = np.arange(first_row, first_row + len(times), dtype=np.int32)
         keyed["who_id"] = self.identities.who_ids(times, chunk.get("pid", ABSENT), chunk.get("tid", ABSENT))
         self._rows, self.last_ns = self._rows + len(times), max(self.last_ns, int(times.max()))
         if not chunk.keys() & {"space", "chain_id"}:
             return keyed
-        user_roots = self._user_roots.at(self.identities.process_key_of[keyed["who_id"]], times)
+        user_roots = self._user_roots.at(self.identities.process_key_of.take(keyed["who_id"]), times)
         kernel_roots = self._kernel_roots.at(np.full(len(times), _KERNEL_SPACE), times)
-        is_busy_sample = self._is_primary[chunk["type_id"]] & ~keyed["idle"]
+        is_busy_sample = self._is_primary.take(chunk["type_id"]) & ~keyed["idle"]
         if "space" in chunk:
             frame_ids = keyed["frame_id"] = self.tree.frame_ids(
                 chunk["address"], chunk["space"], user_roots, kernel_roots
@@ -167,4 +169,4 @@ class _Resolver:
             counted = frame_ids[is_busy_sample & (frame_ids >= 0)]
             self.samples_per_frame = with_room(self.samples_per_frame, int(frame_ids.max()) + 1)
             np.add.at(self.samples_per_frame, counted, 1)
-        return keyed | stacks.add(chunk, int(keyed["row"][0]), user_roots, kernel_roots, is_busy_sample)
+        return keyed | stacks.add(chunk, first_row, user_roots, kernel_roots, is_busy_sample)

@@ -37,8 +37,10 @@ EVENT_COLUMNS = {
     "address": np.uint64,
     "space": np.int8,
     "idle": np.bool_,
+    "row": np.int32,  # the event under whose number its fields are kept, where that is not always itself
+    "arguments_row": np.int32,  # the same for the arguments of its system call
 }
-"""The columns of a chunk of events. The first two are required. Events are numbered as `row` in the order spooled."""
+"""The columns of a chunk of events. The first two are required. Events are numbered in the order spooled."""
 
 LIFECYCLE: Schema = {
     "time_ns": INT,

@@ -1,6 +1,8 @@
 """The keyed events of a recording, in windows of time."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import polars as pl
@@ -12,8 +14,8 @@ from sysprof.trace.store import ByRange
 from sysprof_parsers.columns.arrays import Bools, Columns
 
 SCHEMA = {**KEYED["events"], "row": KEY}
-"""`row` is an event's number in the order in which the first pass spooled it."""
-NULLABLE = ("cpu", "who_id", "stack_id", "duration_ns", "weight", "frame_id", "cpu_ns")
+"""`row` leads to an event's own fields. See EVENT_COLUMNS."""
+NULLABLE = ("cpu", "who_id", "stack_id", "duration_ns", "weight", "frame_id", "cpu_ns", "arguments_row")
 
 
 class EventWindows(TimeWindows):
@@ -22,6 +24,7 @@ class EventWindows(TimeWindows):
         super().__init__(self.spool_alike(), SCHEMA, NULLABLE)
         self._first_ids = [0]
         self._has_type: list[Bools] = []
+        self._last_read: tuple[int, Columns] = (-1, {})
         self._late: dict[str, Callable[[], object]] = {}
 
     @property
@@ -30,7 +33,7 @@ class EventWindows(TimeWindows):
 
     def add_late_column(self, name: str, update: Callable[[], object]) -> None:
         """`update` puts the column right in `spool`. It runs before the column is read, perhaps more than once."""
-        self._late[name] = update
+        self._late[name], self._last_read = update, (-1, {})
         vars(self).pop("_frames", None)
 
     def by_range(self, *, waits_for_late_columns: bool) -> ByRange:
@@ -64,13 +67,21 @@ class EventWindows(TimeWindows):
         schema, frames = {name: SCHEMA[name] for name in names}, []
         for index in indices:
             if (wanted := self._wanted_types(index, type_ids)).any():
-                stored = self.read(index, {"type_id", *schema} - {"event_id"})
-                places = np.flatnonzero(wanted.take(stored["type_id"]))
+                stored = self._read_again(index, {"type_id", *schema} - {"event_id"})
+                places = np.flatnonzero(reduce(or_, (stored["type_id"] == id_ for id_ in wanted.nonzero()[0].tolist())))
                 chosen = {name: column.take(places) for name, column in stored.items() if name in schema}
                 frames.append(self.frame(chosen | {"event_id": places + self._first_ids[index]}))
         if not frames:
             return pl.DataFrame(schema=schema)
         return conform(pl.concat(frames, how="diagonal").lazy(), schema).collect(engine="in-memory").rechunk()
+
+    def _read_again(self, index: int, names: set[str]) -> Columns:
+        """A table asks the same window for one type of event after another."""
+        last_index, known = self._last_read
+        known = known if last_index == index else {}
+        known = known | self.read(index, names - known.keys())
+        self._last_read = index, known
+        return {name: column for name, column in known.items() if name in names}
 
     def _complete(self, names: Collection[str] | None) -> None:
         for name, update in list(self._late.items()):

@@ -100,8 +100,10 @@ def _find_news(times_ns: Int64s, pids: Int32s, tids: Int32s, recent: Int64s, new
     return count
 
 
-def _both(pid: Array | int, tid: Array | int) -> Int64s:
-    return np.asarray(pid, np.int64) << 32 | np.asarray(tid, np.int64) & 0xFFFFFFFF
+def _both(pid: Array | int, tid: Array | int) -> Array:
+    """One key for the two. Without a pid it is the tid, which spares a scheduler's millions of look-ups a step."""
+    tids = np.asarray(tid).astype(np.int32, copy=False)
+    return tids if isinstance(pid, int) and pid == ABSENT else (np.add(pid, 1, dtype=np.int64) << 32) + tids
 
 
 def _names_between(life: Life, from_ns: int, to_ns: int) -> list[tuple[int, str | None]]:

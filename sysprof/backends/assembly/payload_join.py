@@ -8,6 +8,7 @@ import polars as pl
 from sysprof_parsers.columns.arrays import Array
 
 _BLOCK_BITS = 10
+_FEW_CHUNKS = 8
 
 
 class RowIndex:
@@ -22,8 +23,15 @@ class RowIndex:
         self._blocks.append(slice(first >> _BLOCK_BITS, (last >> _BLOCK_BITS) + 1))
 
     def chunks_with(self, event_rows: Array, among: Iterable[int]) -> list[int]:
+        if not len(event_rows):
+            return []
+        first, last = int(event_rows.min()) >> _BLOCK_BITS, int(event_rows.max()) >> _BLOCK_BITS
+        near = [index for index in among if self._blocks[index].start <= last and self._blocks[index].stop > first]
+        if len(near) <= _FEW_CHUNKS:
+            return near
+        # An idle CPU's buffer is written long after its time, so the chunks in between may not be needed.
         is_wanted = np.bincount(event_rows >> _BLOCK_BITS) > 0
-        return [index for index in among if is_wanted[self._blocks[index]].any()]
+        return [index for index in near if is_wanted[self._blocks[index]].any()]
 
 
 def in_event_order(fields: pl.DataFrame, field_rows: Array, event_rows: Array) -> pl.DataFrame:
@@ -36,7 +44,7 @@ def in_event_order(fields: pl.DataFrame, field_rows: Array, event_rows: Array) -
     place_of_row = np.full(last - first + 3, -1, np.int32)
     slots = (field_rows.astype(np.intp) - (first - 1)).clip(0, len(place_of_row) - 1)
     place_of_row[slots] = np.arange(len(field_rows), dtype=np.int32)
-    found = place_of_row.take(event_rows.astype(np.intp) - (first - 1))
+    found = place_of_row.take(np.subtract(event_rows, first - 1, dtype=np.intp))
     places = pl.Series(found.view(np.uint32))
     if found.min(initial=0) < 0:
         places = places.set(pl.Series(found < 0), None)

@@ -35,11 +35,11 @@ class Clock:
         times: Int64s = rows["time"].copy()
         if not plans["time"].any():
             return self._in_file_order(batch)
-        if times.min() < 0 or times.max() >= _LATEST_REAL_NS:
+        if times.view(np.uint64).max() >= _LATEST_REAL_NS:  # as a negative one is, too
             self._replace_impossible(times)
         if not (plans["trailer_time"].all() and plans["time"].all()):
             self._place_between_neighbours(batch, times)
-        if len(real := times[times > 0]):
+        if len(real := times if times.min() > 0 else times[times > 0]):
             self.first_ns = min(self.first_ns or _LATEST_REAL_NS, int(real.min()))
             self._last_ns = max(self._last_ns, int(real.max()))
         return times

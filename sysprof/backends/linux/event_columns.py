@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sysprof.backends.assembly.capture import ABSENT, EVENT_COLUMNS, FOREIGN, KERNEL, USER
-from sysprof_parsers.columns.arrays import Array, Columns, Int64s
+from sysprof_parsers.columns.arrays import Array, Columns, Int64s, plain, starts_of
 from sysprof_parsers.machine_code.decorators import compiled
 from sysprof_parsers.perf.codes import MODE_MASK, Mode, Record
 
@@ -36,6 +36,41 @@ def event_columns(rows: Array, records: Int64s, times_ns: Int64s, earliest_ns: i
     events = _Events(*(np.empty(len(records), EVENT_COLUMNS[name]) for name in _Events._fields))
     _fill(rows, records, times_ns, earliest_ns, events)
     return events._asdict()
+
+
+class OfAttr(NamedTuple):
+    attr: int
+    places: Int64s
+    weight: float
+    has_idle: bool
+
+
+def by_attr(attrs: Array, chunk: Columns, attr_count: int) -> list[OfAttr]:
+    """The events of each attr that has any."""
+    counts, weights, has_idle = (np.zeros(attr_count, dtype) for dtype in (np.int64, np.float64, np.bool_))
+    attrs, places = plain(attrs, np.int32), np.empty(len(attrs), np.int64)
+    _tally(attrs, plain(chunk["weight"], np.int64), chunk["idle"], counts, weights, has_idle)
+    starts = starts_of(counts)
+    _deal(attrs, starts.copy(), places)
+    return [
+        OfAttr(attr, places[starts[attr] : starts[attr + 1]], float(weights[attr]), bool(has_idle[attr]))
+        for attr in np.flatnonzero(counts).tolist()
+    ]
+
+
+@compiled
+def _tally(attrs: Array, weight: Int64s, idle: Array, counts: Int64s, weights: Array, has_idle: Array) -> None:
+    for row in range(len(attrs)):
+        counts[attrs[row]] += 1
+        weights[attrs[row]] += max(weight[row], 0)
+        has_idle[attrs[row]] |= idle[row]
+
+
+@compiled
+def _deal(attrs: Array, next_places: Int64s, places: Int64s) -> None:
+    for row in range(len(attrs)):
+        places[next_places[attrs[row]]] = row
+        next_places[attrs[row]] += 1
 
 
 @compiled

@@ -9,7 +9,7 @@ from sysprof.backends.assembly.capture import ABSENT, NO_ADDRESS
 from sysprof.backends.assembly.spool import Spool
 from sysprof.backends.linux.call_arguments import CallArguments
 from sysprof.backends.linux.clock import Clock
-from sysprof.backends.linux.event_columns import event_columns, split_records
+from sysprof.backends.linux.event_columns import by_attr, event_columns, split_records
 from sysprof.backends.linux.event_fields import Payloads
 from sysprof.backends.linux.event_types import EventTypes, Origin
 from sysprof.backends.linux.perf_command import PerfCommand
@@ -17,7 +17,9 @@ from sysprof.backends.linux.user_stacks import UserStacks
 from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s, groups
 from sysprof_parsers.columns.chains import Chains
 from sysprof_parsers.columns.ranges import numbers_at
+from sysprof_parsers.columns.repeats import first_alike
 from sysprof_parsers.errors import FormatError
+from sysprof_parsers.perf.attrs import TRACEPOINT
 from sysprof_parsers.perf.codes import FIRST_USER_RECORD, Record
 from sysprof_parsers.perf.counters import CounterReadings
 from sysprof_parsers.perf.layouts import offsets_in
@@ -105,7 +107,7 @@ class Collection:
             return
         # A sample without a time of its own came no earlier than the first that has one.
         chunk = event_columns(rows, records, times, self.clock.first_ns or 0)
-        record_attrs = chunk["type_id"].copy()
+        record_attrs = chunk["type_id"]
         attrs, chunk["weight"] = members[1:] if members else (record_attrs, chunk["weight"])
         if not plans["ip"].all():
             chunk["space"][plans["ip"][record_attrs] == 0] = NO_ADDRESS
@@ -113,25 +115,36 @@ class Collection:
             chunk |= self._chain_columns(batch, records)
         else:
             chunk |= {"record": records.astype(np.int32), "batch": _fingerprint(batch)}
-        self.call_arguments.add(batch, records, self.event_count)
-        for attr, places in groups(attrs):
-            type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
-            chunk["type_id"][places] = type_id
+        chunk |= self.call_arguments.add(batch, records, self.event_count)
+        type_of_attr = np.zeros(len(plans), np.int32)
+        for attr, places, weight, has_idle in by_attr(attrs, chunk, len(plans)):
+            type_id = type_of_attr[attr] = self.types.id_of(Origin(Record.SAMPLE, attr))
             tally = self.types.tallies[type_id]
             tally.events += len(places)
-            tally.weight += float(chunk["weight"][places].clip(0).sum(dtype=np.float64))
-            tally.in_idle_thread = tally.in_idle_thread or bool(chunk["idle"][places].any())
-            if not sample_parts(self.metadata, self.metadata.attrs[attr]):
-                continue
-            # The members of a group that was read have no record, and so no fields, of their own.
-            own = places[record_attrs[places] == attr] if members else places
-            extents = sample_extents(self.metadata, self.metadata.attrs[attr], rows, records[own])
-            plain = {
-                "row": (self.event_count + own).astype(np.int32),
-                "latest_time": chunk["time_ns"][places].max(keepdims=True),
-            }
-            self.payloads.add(type_id, plain, batch.data, extents)
+            tally.weight += weight
+            tally.in_idle_thread |= has_idle
+            if sample_parts(self.metadata, self.metadata.attrs[attr]):
+                # The members of a group that was read have no record, and so no fields, of their own.
+                own = places[record_attrs[places] == attr] if members else places
+                self._add_fields(batch, attr, records, own, chunk)
+        chunk["type_id"] = type_of_attr.take(attrs)
         self._spool(chunk)
+
+    def _add_fields(self, batch: Batch, attr: int, records: Int64s, places: Int64s, chunk: Columns) -> None:
+        """Keep the fields of the chunk's events at `places`. Those of a tracepoint are kept once, and shared."""
+        described = self.metadata.attrs[attr]
+        extents = sample_extents(self.metadata, described, batch.rows, records.take(places))
+        rows = (self.event_count + places).astype(np.int32)
+        if described.type == TRACEPOINT:
+            alike = first_alike(batch.data, *extents["raw"])
+            if "row" not in chunk:
+                chunk["row"] = np.arange(self.event_count, self.event_count + len(records), dtype=np.int32)
+            chunk["row"][places] = rows.take(alike)
+            firsts = np.flatnonzero(alike == np.arange(len(alike), dtype=np.int32))
+            rows, extents = rows[firsts], {"raw": (extents["raw"][0][firsts], extents["raw"][1][firsts])}
+        latest_times = np.full(len(rows), chunk["time_ns"].take(places).max(initial=0))
+        type_id = self.types.id_of(Origin(Record.SAMPLE, attr))
+        self.payloads.add(type_id, {"row": rows, "latest_time": latest_times}, batch.data, extents)
 
     def _with_members(self, batch: Batch, records: Int64s, reads: Bools) -> list[Array]:
         """The record, attr and weight of each sample, with one for each counter of a group that was read."""

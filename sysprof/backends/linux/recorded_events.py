@@ -1,7 +1,8 @@
 """A perf.data after assembly: its events joined with their own fields, for the tables that derive from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,8 @@ from sysprof_parsers.columns.arrays import Array
 from sysprof_parsers.perf.codes import MISC_PREEMPTED, MISC_SWITCH_OUT
 from sysprof_parsers.perf.record_parts import BRANCH_WORDS, Parts
 from sysprof_parsers.perf.tracing_data import EventFormat
+
+Derive: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
 
 _SWITCH_FLAGS = {"out": MISC_SWITCH_OUT, "preempted": MISC_PREEMPTED}
 
@@ -52,12 +55,22 @@ class Recorded:
         attrs = (self._types.attr_of(origin) for origin in self._origins.get(name, {}).values())
         return next((self._metadata.format_of(attr) for attr in attrs if attr), None)
 
-    def fields(self, name: str, *fields: str, columns: Sequence[str] | None = None) -> pl.DataFrame | None:
-        """The keyed events of one name in time order, or just `columns`, plus `f_<field>` for the fields they have."""
+    def fields(
+        self, name: str, *fields: str, columns: Sequence[str] | None = None, derive: Derive | None = None
+    ) -> pl.DataFrame | None:
+        """The keyed events of one name in time order, or just `columns`, plus `f_<field>` for the fields they have.
+
+        `derive` replaces those with columns of its own, row for row. It sees the fields that events share only once.
+        """
         if name not in self.names:
             return None
-        events, own = self._joined(name, columns or list(KEYED["events"]), fields, self._indices)
-        return events.hstack([column.alias(f"f_{column.name}") for column in own])
+
+        def named(own: pl.DataFrame) -> pl.DataFrame:
+            own = own.rename(lambda field: f"f_{field}")
+            return derive(own) if derive else own
+
+        events, own = self._joined(name, columns or list(KEYED["events"]), fields, self._indices, named)
+        return events.hstack(own.get_columns())
 
     def call_arguments(self) -> pl.DataFrame:
         """`event_id` and `argument_0` to `argument_3`, in time order, of the events that came in a system call.
@@ -66,9 +79,11 @@ class Recorded:
         """
         frames = [pl.DataFrame(schema=dict.fromkeys(("event_id", *ARGUMENTS), INT))]
         for index in self._indices if self._call_arguments else ():
-            events = self.assembly.windows.read(index, ("row", "event_id"))
-            arguments = self._call_arguments.of(events["row"])
-            frames.append(pl.DataFrame({"event_id": events["event_id"]}).hstack(arguments).drop_nulls())
+            events = self.assembly.windows.read(index, ("arguments_row", "event_id"))
+            if "arguments_row" in events:
+                places = np.flatnonzero(events["arguments_row"] >= 0)
+                arguments = self._call_arguments.of(events["arguments_row"][places])
+                frames.append(pl.DataFrame({"event_id": events["event_id"][places]}).hstack(arguments))
         return pl.concat(frames)
 
     def _payload(self, name: str) -> pl.LazyFrame | None:
@@ -77,7 +92,7 @@ class Recorded:
             return None
 
         def decoded(indices: Sequence[int]) -> pl.LazyFrame:
-            events, own = self._joined(name, ["event_id"], None, indices)
+            events, own = self._joined(name, ["event_id"], None, indices, lambda own: own)
             if BRANCH_WORDS.name in own.columns and not self.format(name):
                 own = own.with_columns(_branches()).drop(BRANCH_WORDS.name)
             return events.hstack(own.rename({"event_id": "event_id_"}, strict=False).get_columns()).lazy()
@@ -103,7 +118,7 @@ class Recorded:
         return bool(event_ids.select(predicate.any()).item())
 
     def _joined(
-        self, name: str, columns: Sequence[str], fields: Sequence[str] | None, indices: Sequence[int]
+        self, name: str, columns: Sequence[str], fields: Sequence[str] | None, indices: Sequence[int], derive: Derive
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The events of these windows, and row for row their fields."""
         origins = self._origins[name]
@@ -118,8 +133,8 @@ class Recorded:
             plain, own = self._payloads.table(parts, ("row",), event_rows)
             own_rows = plain["row"]
         else:
-            return events, pl.DataFrame()
-        return events, in_event_order(own, own_rows, event_rows)
+            own_rows, own = event_rows[:0], pl.DataFrame()
+        return events, in_event_order(derive(own), own_rows, event_rows)
 
     def _switch_fields(
         self, parts: dict[int, Parts], fields: Sequence[str] | None, event_rows: Array

@@ -70,6 +70,6 @@ def _mentioned_threads(collection: Collection) -> Iterator[pl.DataFrame]:
                 if len(unseen := np.flatnonzero(~seen.take(tids.view(np.int64)))):
                     firsts = unseen[np.unique(tids[unseen], return_index=True)[1]]
                     seen[tids[firsts]] = True
-                    time_ns = chunk.columns["latest_time"].max() - (collection.clock.first_ns or 0)
+                    time_ns = chunk.columns["latest_time"][firsts] - (collection.clock.first_ns or 0)
                     columns = {"time_ns": time_ns, "tid": tids[firsts], "name": chunk.decode(names, firsts)[0]}
                     yield pl.DataFrame(columns).with_columns(action=pl.lit("thread_seen"))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from sysprof.backends.assembly.assemble import Assembly
-from sysprof.backends.thread_states.state_machine import LOST, NONE, ROW_TYPES, RUNNING, UNKNOWN
+from sysprof.backends.thread_states.state_machine import NONE, ROW_TYPES, RUNNING, UNKNOWN
 from sysprof_parsers.columns.arrays import Array, Bools, Columns, Int64s
 
 # With more of the runs than this lacking their end, and no loss to explain it, the trace holds only some threads.
@@ -25,9 +25,11 @@ class Doubts:
         if not is_explained and lost > _CUT_DOWN_SHARE * threads["runs"].sum():
             self._is_stranger = _strangers(assembly, threads)
 
+    def __bool__(self) -> bool:
+        return self._is_stranger is not None or self._gaps.height > 0
+
     def settled(self, rows: Columns, end_ns: int | None) -> Columns:
         """Takes the windows in their order. Every later row starts from `end_ns` on, which is None for the last."""
-        rows["state"][rows["state"] == LOST] = UNKNOWN
         if self._is_stranger is not None:
             rows["state"][self._is_stranger[rows["who_id"]]] = UNKNOWN
         if self._gaps.height and len(rows["state"]):

@@ -1,6 +1,6 @@
 """Runs the state machine over a trace's windows, and keeps its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sysprof.backends.assembly.spool import Spool
 from sysprof.backends.thread_states import state_machine as machine
 from sysprof.backends.thread_states.state_machine import NO_INTERVAL, NONE, Marks, Rows, Switches
 from sysprof.backends.thread_states.survey import Survey
-from sysprof_parsers.columns.arrays import Columns, plain
+from sysprof_parsers.columns.arrays import Columns, Int64s, plain
 
 SWITCH_TYPES = dict(zip(Switches._fields, ("i8", "i4", "i4", "i4", "i1", "i1", "i4", "i4"), strict=True))
 MARK_TYPES = dict(zip(Marks._fields, ("i8", "i4", "i4", "i4", "i1", "i1", "i4"), strict=True))
@@ -25,7 +25,10 @@ def filled(columns: Columns, types: dict[str, str]) -> Columns:
 
 
 class Intervals:
-    """`follow` each window, then `end`, and then take the rows from `completed`."""
+    """`follow` each window and `keep` its rows, then `end`. `completed` then gives a window's rows as they are in the end.
+
+    The spool is written once. The few rows that outlasted their window are put in their places whenever it is read.
+    """
 
     def __init__(self, assembly: Assembly, survey: Survey, new_thread: int, spool: Spool) -> None:
         self.spool = spool
@@ -36,9 +39,14 @@ class Intervals:
         self._cpus["row"], self._cpus["last_event_id"] = NONE, survey.cpus["event_id"]
         self._first_rows = [0]
         self._late: list[Columns] = []
+        self._dropped: list[Int64s] = []
+        """For each window, the places of the rows that lasted no time."""
+        self._patches: list[Columns] = []
+        self.extents: list[tuple[int, int]] = []
+        """For each window, the first start and the last end."""
 
-    def follow(self, switches: Columns, marks: Columns) -> Columns:
-        """The window's rows, for the caller to append to `spool`. Those that are still open are provisional."""
+    def follow(self, switches: Columns, marks: Columns) -> tuple[Columns, Int64s]:
+        """The window's rows, and the places of those that are still open."""
         own_switches, own_marks = Switches(**filled(switches, SWITCH_TYPES)), Marks(**filled(marks, MARK_TYPES))
         events = 2 * len(own_switches.time_ns) + len(own_marks.time_ns)
         late_rows = np.empty(min(events, len(self.threads)), np.int64)
@@ -49,12 +57,23 @@ class Intervals:
         )  # fmt: skip
         # Whatever the memory held would keep a column from being packed small.
         still_open = self.threads[self.threads["row"] >= self._first_rows[-1]]
+        open_places = still_open["row"] - self._first_rows[-1]
         for name, column in rows.items():
-            column[still_open["row"] - self._first_rows[-1]] = still_open[name]
+            column[open_places] = still_open[name]
         self._first_rows.append(self._first_rows[-1] + count)
         late_columns = {name: column[events : events + late].copy() for name, column in rows.items()}
         self._late.append(late_columns | {"row": late_rows[:late].copy()})
-        return {name: column[:count] for name, column in rows.items()}
+        return {name: column[:count] for name, column in rows.items()}, open_places
+
+    def keep(self, rows: Columns, open_places: Int64s) -> None:
+        """Takes what `follow` gave, in the same order. It may run while another thread follows the next window."""
+        is_kept = rows["duration_ns"] > 0
+        is_kept[open_places] = True
+        self._dropped.append(np.flatnonzero(~is_kept))
+        if len(self._dropped[-1]):
+            rows = {name: column[is_kept] for name, column in rows.items()}
+        self.spool.append(_without_lost(rows))
+        self.extents.append((int(rows["start_ns"].min(initial=2**62)), _last_end_ns(rows)))
 
     def end(self, *, sees_switch_ins: bool) -> None:
         """Close what is still open, at its thread's exit or at the end of the trace."""
@@ -67,15 +86,29 @@ class Intervals:
             "what": np.where(stays_in_sight, machine.TRACE_ENDS, machine.SIGHT_ENDS),
         }
         self.follow({}, marks)
-
-    def completed(self) -> Iterator[Columns]:
-        """The rows of each window of `spool`, with the late ones in their places and without the empty ones."""
-        late = {name: np.concatenate([part[name] for part in self._late]) for name in self._late[0]}
+        self.spool.flush()
+        late = _without_lost({name: np.concatenate([part[name] for part in self._late]) for name in self._late[0]})
         order = np.argsort(late["row"])
         edges = np.searchsorted(late["row"][order], self._first_rows)
-        for index in range(len(self.spool)):
-            rows, own = self.spool.read(index), order[edges[index] : edges[index + 1]]
-            for name, column in rows.items():
-                column[late["row"][own] - self._first_rows[index]] = late[name][own]
-            lasts = rows["duration_ns"] > 0
-            yield rows if lasts.all() else {name: column[lasts] for name, column in rows.items()}
+        for index, dropped in enumerate(self._dropped):
+            patch = {name: column[order[edges[index] : edges[index + 1]]] for name, column in late.items()}
+            places = patch.pop("row") - self._first_rows[index]
+            self._patches.append(patch | {"place": places - np.searchsorted(dropped, places)})
+            self.extents[index] = self.extents[index][0], max(self.extents[index][1], _last_end_ns(patch))
+        self._late.clear()
+
+    def completed(self, index: int, names: Collection[str] | None = None) -> Columns:
+        rows, patch = self.spool.read(index, names), self._patches[index]
+        for name, column in rows.items():
+            column[patch["place"]] = patch[name]
+        empty = patch["place"][patch["duration_ns"] <= 0]
+        return {name: np.delete(column, empty) for name, column in rows.items()} if len(empty) else rows
+
+
+def _without_lost(rows: Columns) -> Columns:
+    rows["state"][rows["state"] == machine.LOST] = machine.UNKNOWN
+    return rows
+
+
+def _last_end_ns(rows: Columns) -> int:
+    return int((rows["start_ns"] + rows["duration_ns"]).max(initial=-1))

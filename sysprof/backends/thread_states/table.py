@@ -1,13 +1,13 @@
 """The `thread_states` table of either system, from its switches and wake-ups. docs/timelines.md gives the rules.
 
-Memory stays bounded, because each of three passes takes one window of time at a time from a spool:
+Memory stays bounded, because each pass takes one window of time at a time from a spool:
 
 1. Ids become keys, and a survey notes what the state machine must know ahead.
 2. The state machine makes the intervals.
-3. Intervals that outlasted their window are completed, and those that lost events put in doubt become `unknown`.
+3. If events were lost, the intervals that this puts in doubt become `unknown`.
 """
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from contextlib import closing
 from functools import cache
 from itertools import pairwise, product
@@ -30,7 +30,7 @@ from sysprof.backends.thread_states.survey import MOST_CPUS, Survey
 from sysprof.trace.schema import INT, KEY, STATE, STATES, WORD, Schema, conform
 from sysprof.trace.store import ByRange
 from sysprof.trace.view import looked_up
-from sysprof_parsers.columns.arrays import Array, Columns
+from sysprof_parsers.columns.arrays import Array, Columns, Int64s
 from sysprof_parsers.columns.prefetch import one_ahead
 
 REASONS = (
@@ -103,14 +103,15 @@ def thread_states_by_range(
     intervals = Intervals(assembly, survey, _CODE["new"], assembly.windows.spool_alike())
     seen = filled(_columns(sightings(assembly, survey)), MARK_TYPES)
     with closing(one_ahead(_followed(intervals, switches, wakeups, seen, lasts_ns))) as coming:
-        for rows in coming:
-            intervals.spool.append(rows)
+        for rows, open_places in coming:
+            intervals.keep(rows, open_places)
     intervals.end(sees_switch_ins=sees_switch_ins)
     switches.clear()
     wakeups.clear()
 
     lost = conform(pl.LazyFrame() if gaps is None or gaps.is_empty() else gaps.lazy(), GAPS).drop_nulls("end_ns")
-    table = _settled(intervals, Doubts(assembly, intervals.threads, lost.collect()), lasts_ns)
+    doubts = Doubts(assembly, intervals.threads, lost.collect())
+    table = _settled(intervals, doubts, lasts_ns) if doubts else _Completed(intervals)
     tids = assembly.identities.threads["tid"].cast(KEY, strict=False)
     return lambda from_ns, to_ns: _described(table.between(from_ns, to_ns), tids)
 
@@ -132,11 +133,22 @@ def _spool_inputs(
     return lasts_ns
 
 
+class _Completed(TimeWindows):
+    def __init__(self, intervals: Intervals) -> None:
+        super().__init__(intervals.spool, _ROWS)
+        self._intervals = intervals
+        for first_ns, last_ns in intervals.extents:
+            self.add_extent(first_ns, last_ns)
+
+    def read(self, index: int, names: Collection[str] | None = None) -> Columns:
+        return self._intervals.completed(index, names)
+
+
 def _settled(intervals: Intervals, doubts: Doubts, lasts_ns: list[int]) -> TimeWindows:
     """The final rows take the place of the provisional ones, in the same spool."""
     table = TimeWindows(intervals.spool, _ROWS)
-    for index, (rows, last_ns) in enumerate(zip(intervals.completed(), [*lasts_ns, None], strict=True)):
-        settled = doubts.settled(rows, None if last_ns is None else last_ns + 1)
+    for index, last_ns in enumerate([*lasts_ns, None]):
+        settled = doubts.settled(intervals.completed(index), None if last_ns is None else last_ns + 1)
         table.spool.update(index, settled)
         starts_ns, ends_ns = settled["start_ns"], settled["start_ns"] + settled["duration_ns"]
         table.add_extent(int(starts_ns.min(initial=2**62)), int(ends_ns.max(initial=-1)))
@@ -185,7 +197,7 @@ def _keyed_wakeups(assembly: Assembly, wakeups: pl.DataFrame | None) -> Columns:
 
 def _followed(
     intervals: Intervals, switches: Spool, wakeups: Spool, seen: Columns, lasts_ns: list[int]
-) -> Generator[Columns, None, None]:
+) -> Generator[tuple[Columns, Int64s], None, None]:
     """The rows of each window, and then those of the sightings that come after the last."""
     edges = [0, *np.searchsorted(seen["time_ns"], lasts_ns, "right"), len(seen["time_ns"])]
     for index, (first, end) in enumerate(pairwise(edges)):

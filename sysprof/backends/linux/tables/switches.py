@@ -8,19 +8,9 @@ import polars as pl
 from sysprof.backends.linux.recorded_events import Recorded
 from sysprof.backends.linux.tables.tracepoints import key_of, rows_of, spelling
 from sysprof.backends.linux.tables.wait_reasons import wait_reasons
+from sysprof.backends.linux.task_states import OLDEST_LETTERS, SCHED_SWITCH, state_bits
+from sysprof.backends.thread_states.table import REASON
 from sysprof.trace.schema import KEY, STATE
-
-SCHED_SWITCH = "sched:sched_switch"
-
-_FLAG = re.compile(r'\{\s*(0x[0-9a-fA-F]{1,15}|\d{1,18})[uUlL]*\s*,\s*"(\w)"\s*\}')
-# The same in every kernel. They serve where a format spells its states with names that the file does not define.
-_OLDEST_LETTERS = {"S": 1, "D": 2, "T": 4, "t": 8}
-
-
-def state_bits(print_format: str) -> dict[str, int]:
-    """The bit of each letter in `prev_state`."""
-    found = {letter: int(bit, 16 if "x" in bit else 10) for bit, letter in _FLAG.findall(print_format)}
-    return found or _OLDEST_LETTERS
 
 
 def state_of(prev_state: pl.Expr, bits: dict[str, int]) -> pl.Expr:
@@ -30,7 +20,7 @@ def state_of(prev_state: pl.Expr, bits: dict[str, int]) -> pl.Expr:
         return prev_state & sum({bits.get(letter, 0) for letter in letters}) != 0
 
     # The bit above the letters marks a preemption, which leaves the thread runnable whatever its state.
-    preempted = prev_state >= 2 * max(bits.values()) if bits is not _OLDEST_LETTERS else pl.lit(False)
+    preempted = prev_state >= 2 * max(bits.values()) if bits is not OLDEST_LETTERS else pl.lit(False)
     return (
         pl.when(preempted | (prev_state == 0)).then(pl.lit("runnable", STATE))
         .when(has("XZx")).then(pl.lit(None, STATE))
@@ -43,18 +33,18 @@ def state_of(prev_state: pl.Expr, bits: dict[str, int]) -> pl.Expr:
 
 def traced_switches(recorded: Recorded) -> pl.DataFrame | None:
     """SWITCHES from the tracepoint, with the kernel's own thread ids."""
-    columns = ("time_ns", "event_id", "cpu", "stack_id")
-    rows = rows_of(recorded, SCHED_SWITCH, columns, "prev_pid", "prev_state", "next_pid")
-    if rows is None:
-        return None
     declared = recorded.format(spelling(recorded, SCHED_SWITCH) or SCHED_SWITCH)
-    rows = rows.select(
-        *columns,
-        state_of(pl.col("f_prev_state"), state_bits(declared.print_format if declared else "")),
-        prev_tid=pl.col("f_prev_pid").cast(KEY, strict=False),
-        next_tid=pl.col("f_next_pid").cast(KEY, strict=False),
+    bits, prev_state = state_bits(declared.print_format if declared else ""), pl.col("f_prev_state")
+    is_out_of_work = (prev_state == bits.get("I", -1)) & pl.col("f_prev_comm").str.starts_with("kworker/")
+    derived = (
+        state_of(prev_state, bits),
+        pl.when(is_out_of_work).then(pl.lit("idle", REASON)).alias("reason"),
+        pl.col("f_prev_pid").cast(KEY, strict=False).alias("prev_tid"),
+        pl.col("f_next_pid").cast(KEY, strict=False).alias("next_tid"),
     )
-    return _with_reasons(recorded, rows)
+    columns, fields = ("time_ns", "event_id", "cpu", "stack_id"), ("prev_pid", "prev_comm", "prev_state", "next_pid")
+    rows = rows_of(recorded, SCHED_SWITCH, columns, *fields, derived=derived)
+    return None if rows is None else _with_reasons(recorded, rows)
 
 
 class SwitchRecords:
@@ -143,7 +133,8 @@ def _with_details(switches: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame
 def _with_reasons(recorded: Recorded, rows: pl.DataFrame) -> pl.DataFrame:
     if rows["stack_id"].null_count() == rows.height:
         return rows
-    return rows.with_columns(wait_reasons(recorded.store, rows["stack_id"]))
+    by_stack = wait_reasons(recorded.store, rows["stack_id"])
+    return rows.with_columns(by_stack.fill_null(rows["reason"]) if "reason" in rows.columns else by_stack)
 
 
 def _kernel_version(recorded: Recorded) -> tuple[int, ...]:

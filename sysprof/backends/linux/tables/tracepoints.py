@@ -1,6 +1,7 @@
 """What every table here asks of a recording's events."""
 
 import re
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from sysprof.backends.thread_states.table import GAPS
 from sysprof.trace.schema import INT, TEXT
 from sysprof.trace.view import looked_up
 
-_TEXT_FIELDS = ("rwbs", "name", "__filename_val", "__pathname_val")
+_TEXT_FIELDS = ("rwbs", "name", "prev_comm", "__filename_val", "__pathname_val")
 # Bits of common_flags: TRACE_FLAG_HARDIRQ with TRACE_FLAG_NMI, and TRACE_FLAG_SOFTIRQ.
 HARD_INTERRUPT, SOFT_INTERRUPT = 0x08 | 0x40, 0x10
 _SAME_WRITE_NS = 20_000
@@ -24,24 +25,30 @@ def spelling(recorded: Recorded, *names: str) -> str | None:
     return None
 
 
-def rows_of(recorded: Recorded, name: str | None, columns: tuple[str, ...], *fields: str) -> pl.DataFrame | None:
-    """These columns and `f_<field>` of one event, in time order. A field that is absent or of a wrong type is null."""
+def rows_of(
+    recorded: Recorded, name: str | None, columns: tuple[str, ...], *fields: str, derived: Sequence[pl.Expr] = ()
+) -> pl.DataFrame | None:
+    """These columns and `f_<field>` of one event, in time order. A field that is absent or of a wrong type is null.
+
+    `derived` are computed from the fields alone, and take their place. That is quicker than computing them afterwards.
+    """
+
+    def typed(own: pl.DataFrame) -> pl.DataFrame:
+        rows = own.lazy().with_columns(_typed(field, own.schema.get(f"f_{field}", pl.Null())) for field in fields)
+        return rows.select(derived or [f"f_{field}" for field in fields]).collect(engine="in-memory")
+
     spelled = spelling(recorded, name) if name else None
-    rows = recorded.fields(spelled, *fields, columns=columns) if spelled else None
-    if rows is None or rows.is_empty():
-        return None
+    rows = recorded.fields(spelled, *fields, columns=columns, derive=typed if fields else None) if spelled else None
+    return None if rows is None or rows.is_empty() else rows
 
-    def typed(field: str) -> pl.Expr:
-        column, dtype = f"f_{field}", rows.schema.get(f"f_{field}", pl.Null())
-        if field in _TEXT_FIELDS:
-            return pl.col(column) if dtype == TEXT else pl.lit(None, TEXT).alias(column)
-        if dtype == pl.UInt64:
-            return pl.col(column).reinterpret(signed=True)
-        return (
-            pl.col(column).cast(INT) if dtype.is_integer() or dtype == pl.Boolean else pl.lit(None, INT).alias(column)
-        )
 
-    return rows.select(*columns, *map(typed, fields))
+def _typed(field: str, dtype: pl.DataType) -> pl.Expr:
+    column = f"f_{field}"
+    if field in _TEXT_FIELDS:
+        return pl.col(column) if dtype == TEXT else pl.lit(None, TEXT).alias(column)
+    if dtype == pl.UInt64:
+        return pl.col(column).reinterpret(signed=True)
+    return pl.col(column).cast(INT) if dtype.is_integer() or dtype == pl.Boolean else pl.lit(None, INT).alias(column)
 
 
 def in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:

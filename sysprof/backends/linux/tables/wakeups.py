@@ -1,6 +1,6 @@
 """Wake-ups, each with the thread that really caused it."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import polars as pl
 
@@ -51,24 +51,28 @@ class Wakeups:
 
 def _of_event(recorded: Recorded, name: str | None) -> pl.DataFrame | None:
     columns = ("time_ns", "event_id", "cpu", "stack_id")
-    rows = rows_of(recorded, name, columns, "pid", "common_pid", "common_flags", "success")
+    rows = rows_of(recorded, name, columns, "pid", "common_pid", "common_flags", "success", derived=_derived())
     if rows is None:
         return None
-    flags = pl.col("f_common_flags").fill_null(0)
-    # Old kernels also trace attempts that found the thread awake.
-    rows = rows.filter(pl.col("f_success").ne_missing(0)).select(
-        *columns,
-        tid=pl.col("f_pid").cast(KEY, strict=False),
-        current_tid=pl.col("f_common_pid").cast(KEY, strict=False),
-        hard=flags & HARD_INTERRUPT != 0,
-        soft=flags & SOFT_INTERRUPT != 0,
-    )
-    reason, sent = pl.lit(None, REASON), pl.lit(False)
-    if rows["stack_id"].null_count() < rows.height:
-        reason = pl.lit(wake_causes(recorded.store, rows["stack_id"]))
-        sent = pl.lit(sent_by_current_task(recorded.store, rows["stack_id"]))
-    rows = rows.with_columns(reason=reason, sent=sent)
-    own_doing = ~pl.col("hard") & (~pl.col("soft") | pl.col("sent") & (pl.col("reason") == "socket"))
-    return rows.with_columns(
-        waker_tid=pl.when(own_doing & (pl.col("current_tid") != pl.col("tid"))).then("current_tid")
-    )
+    rows = rows if rows["woke"].all() else rows.filter("woke")
+    if rows["stack_id"].null_count() == rows.height:
+        return rows.with_columns(reason=pl.lit(None, REASON))
+    causes = wake_causes(recorded.store, rows["stack_id"])
+    is_sender = pl.col("soft") & ~pl.col("hard") & sent_by_current_task(recorded.store, rows["stack_id"])
+    sender = pl.when(is_sender & (causes == "socket")).then("other_tid")
+    return rows.with_columns(causes, waker_tid=pl.coalesce("waker_tid", sender))
+
+
+@cache
+def _derived() -> list[pl.Expr]:
+    flags, tid, current_tid = pl.col("f_common_flags").fill_null(0), pl.col("f_pid"), pl.col("f_common_pid")
+    other_tid = pl.when(current_tid != tid).then(current_tid).cast(KEY, strict=False)
+    return [
+        # Old kernels also trace attempts that found the thread awake.
+        pl.col("f_success").ne_missing(0).alias("woke"),
+        tid.cast(KEY, strict=False).alias("tid"),
+        other_tid.alias("other_tid"),
+        pl.when(flags & (HARD_INTERRUPT | SOFT_INTERRUPT) == 0).then(other_tid).alias("waker_tid"),
+        (flags & HARD_INTERRUPT != 0).alias("hard"),
+        (flags & SOFT_INTERRUPT != 0).alias("soft"),
+    ]
