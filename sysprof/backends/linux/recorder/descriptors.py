@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from sysprof.backends.linux.recorder import procfs
 from sysprof.backends.linux.recorder.access import SUDO
 from sysprof.backends.linux.recorder.events import Scope, format_of, tracepoint
 from sysprof.backends.linux.recorder.observer import Observer, Recording
@@ -51,7 +52,7 @@ class Descriptors(Observer):
         return [Check("call_files", "The files of system calls", are_closes_seen, detail, fix)]
 
     def found(self, pid: int, in_family: bool) -> None:
-        if not self.recording.request.cpu_only:
+        if not self.recording.request.cpu_only and (in_family or not _is_recorder(pid)):
             self._processes[pid] = _Process()
 
     def ended(self, pid: int) -> None:
@@ -84,6 +85,12 @@ class Descriptors(Observer):
             for number in earlier.keys() | process.targets.keys():
                 if (target := process.targets.get(number)) != earlier.get(number):
                     write("descriptor", pid=pid, time_ns=time_ns, value=int(number), text=target)
+
+
+def _is_recorder(pid: int) -> bool:
+    """Or one of its helpers. perf holds a descriptor for each event on each CPU."""
+    status = procfs.status(pid)
+    return status is not None and os.getpid() in (pid, status.parent_pid)
 
 
 def _cpu_clock(pid: int) -> int:

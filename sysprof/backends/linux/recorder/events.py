@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.task_states import SCHED_SWITCH, state_bits
 from sysprof.backends.recorder.request import Request
 
 _REGISTERS = {
@@ -109,9 +110,12 @@ def _tracepoints(request: Request, tracefs: Path, watcher_tid: int | None, twins
         return [*tracepoint(name, stacks, condition), *(tracepoint(name, "none", condition) if twins else ())]
 
     exists = partial(format_of, tracefs)
-    # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch.
-    yield from with_stacks("sched:sched_switch", request.stacks_of_waits, "prev_pid != 0")
-    yield from tracepoint("sched:sched_switch", "none", "prev_pid == 0")
+    # The idle thread's stack tells nothing, and on a quiet machine it leaves a CPU at every other switch. Nor does that
+    # of a kernel worker that has run out of work, which its state says too.
+    idle_state = state_bits(format_of(tracefs, SCHED_SWITCH).decode(errors="replace")).get("I")
+    is_idle = "prev_pid == 0" + (f' || (prev_state == {idle_state} && prev_comm ~ "kworker/*")' if idle_state else "")
+    yield from with_stacks(SCHED_SWITCH, request.stacks_of_waits, f"!({is_idle})")
+    yield from tracepoint(SCHED_SWITCH, "none", is_idle)
     # A wake-up's stack shows its cause. That of queueing work for the kernel is known.
     wake_stacks = "none" if request.stacks_of_waits == "none" else "fp"
     yield from with_stacks("sched:sched_waking", wake_stacks, f"!({_IN_SOFTIRQ}) && !({_QUEUEING})")

@@ -50,9 +50,13 @@ class JvmMaps(Observer):
     def executed(self, pid: int, in_family: bool) -> None:
         self._processes.pop(pid, None)
 
+    def mapped(self, pid: int, paths: Collection[str]) -> None:
+        if pid not in self._processes and any("/libjvm.so" in path for path in paths):
+            self._processes[pid] = _Process()
+
     def sweep(self, family: Collection[int], everyone: Collection[int]) -> None:
         now_s = time.monotonic()
-        self._processes = {pid: self._processes.get(pid) or _Process(due_s=now_s) for pid in family}
+        self._processes = {pid: process for pid, process in self._processes.items() if pid in family}
         due = {pid: process for pid, process in self._processes.items() if process.due_s <= now_s}
         if due and not (self._asking and self._asking.is_alive()):
             self._asking = threading.Thread(target=self._ask_each, args=(due,), name="sysprof-jvm", daemon=True)

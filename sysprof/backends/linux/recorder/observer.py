@@ -93,6 +93,9 @@ class Observer:
     def executed(self, pid: int, in_family: bool) -> None:
         """It has a new program."""
 
+    def mapped(self, pid: int, paths: Collection[str]) -> None:
+        """The files whose code a process of the family has mapped by now. The looks grow rarer with its age."""
+
     def ended(self, pid: int) -> None:
         """It is gone, or the recording is over."""
 

@@ -5,14 +5,14 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Literal, TypeAlias
 
-from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.recorder import libc, procfs
 from sysprof.backends.linux.recorder.events import Scope
 from sysprof.backends.linux.recorder.observer import Observer, Recording
 from sysprof.backends.linux.recorder.py_spy import PySpyRun, find_py_spy
@@ -63,6 +63,8 @@ class PythonStacks(Observer):
         self._thread = threading.Thread(target=self._serve, name="sysprof-python", daemon=True)
         self._finisher = ThreadPoolExecutor(1, "sysprof-py-spy")
         self._processes: dict[int, _Process] = {}
+        self._told: set[int] = set()
+        """Only likely Pythons are news, since each waking of the thread costs a busy build time."""
         self._with_waits = False
         self._runs_begun = 0
 
@@ -74,15 +76,24 @@ class PythonStacks(Observer):
         return ()
 
     def found(self, pid: int, in_family: bool) -> None:
-        if in_family:
+        if in_family and _is_called_python(pid):
             self._tell("found", pid)
 
     def executed(self, pid: int, in_family: bool) -> None:
-        if in_family:
+        if in_family and _is_called_python(pid):
+            self._tell("executed", pid)
+        else:
+            self.ended(pid)
+
+    def mapped(self, pid: int, paths: Collection[str]) -> None:
+        """Many programs embed the interpreter, or rename themselves."""
+        if pid not in self._told and _INTERPRETER.search(os.fsencode("\n".join(paths))):
             self._tell("executed", pid)
 
     def ended(self, pid: int) -> None:
-        self._tell("ended", pid)
+        if pid in self._told:
+            self._tell("ended", pid)
+            self._told.discard(pid)
 
     def stop(self) -> None:
         if self._thread.is_alive():
@@ -92,6 +103,7 @@ class PythonStacks(Observer):
 
     def _tell(self, news: _News, pid: int) -> None:
         if self._thread.is_alive():
+            self._told.add(pid)
             self._news.put((news, pid))
 
     def _serve(self) -> None:
@@ -194,9 +206,12 @@ class PythonStacks(Observer):
 
 
 def _is_python(pid: int) -> bool:
-    """By its mapped files, since many programs embed the interpreter. Those of another user's process are secret."""
-    if maps := procfs.read_whole(f"/proc/{pid}/maps"):
-        return bool(_INTERPRETER.search(maps))
+    """By its mapped files, unless those are secret, as another user's are."""
+    maps = procfs.read_whole(f"/proc/{pid}/maps")
+    return bool(_INTERPRETER.search(maps)) if maps else _is_called_python(pid)
+
+
+def _is_called_python(pid: int) -> bool:
     return bool(_INTERPRETER.search(b"/" + procfs.read(f"/proc/{pid}/cmdline").partition(b"\0")[0]))
 
 
@@ -204,5 +219,6 @@ def _robust_list_head(tid: int) -> int:
     """An address inside the structure that the thread's `pthread_t` points to, or 0. See get_robust_list(2)."""
     head, size = ctypes.c_void_p(), ctypes.c_size_t()
     if number := _GET_ROBUST_LIST.get(os.uname().machine):
-        ctypes.CDLL(None).syscall(ctypes.c_long(number), ctypes.c_long(tid), ctypes.byref(head), ctypes.byref(size))
+        with suppress(OSError):
+            libc.call("syscall", ctypes.c_long(number), ctypes.c_long(tid), ctypes.byref(head), ctypes.byref(size))
     return head.value or 0

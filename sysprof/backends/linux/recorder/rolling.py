@@ -32,7 +32,7 @@ from sysprof.symbols.search.folders import KEPT_BINARIES
 _SHIFTS = "shifts"
 _SHORTEST_SHIFT_NS = 2_000_000_000
 _SHIFTS_PER_FRESH_COPY = 40
-_READ_EVERY_NS = 1_000_000_000
+_READS_PER_LENGTH, _SHORTEST_READ_PAUSE_NS = 10, 1_000_000_000
 _MOST_UNREAD_BYTES = 8 << 20
 _MARGIN_NS = 100_000_000
 """A trace runs from its first event to its last, which lie a little inside the stretch."""
@@ -72,7 +72,8 @@ class RollingRecorder(PerfRecorder):
     def tick(self) -> int:
         assert self._ring
         written_bytes, now_ns = super().tick(), time.monotonic_ns()
-        if now_ns - self._read_ns >= _READ_EVERY_NS or written_bytes - self._read_bytes >= _MOST_UNREAD_BYTES:
+        is_due = now_ns - self._read_ns >= max(self._last_ns // _READS_PER_LENGTH, _SHORTEST_READ_PAUSE_NS)
+        if is_due or written_bytes - self._read_bytes >= _MOST_UNREAD_BYTES:
             self._read_ns, self._read_bytes = now_ns, written_bytes
             self._ring.read()
             self._watch.recording.journal.flush()

@@ -18,7 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from sysprof.backends.linux.recorder import procfs
+from sysprof.backends.linux.recorder import libc, procfs
 from sysprof.backends.linux.recorder.events import SUBMISSIONS, format_of
 from sysprof.backends.recorder.journal import Journal
 
@@ -167,7 +167,4 @@ def _find_twins(data: BinaryIO, tracefs: Path, numbers: dict[int, int]) -> list[
 
 def _system_call(number: int, *arguments: int) -> int:
     """conda's Python lacks `os.pidfd_open`, and older C libraries lack both calls."""
-    result: int = ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, (number, *arguments)))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+    return libc.call("syscall", *map(ctypes.c_long, (number, *arguments)))

@@ -10,6 +10,7 @@ import resource
 import shutil
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from sysprof.backends.recorder.session import RESERVE_BYTES
 _JITDUMP = re.compile(r"jit-\d+(-\w+)?\.dump")
 _DELETED = " (deleted)"
 _MOST_HELD, _MOST_COPIED_BYTES = 2048, 2 << 30
+_RUNS_UNTIL_FAMILIAR = 4
 
 
 class SymbolFiles:
@@ -30,23 +32,32 @@ class SymbolFiles:
         self._began_s = time.time()
         self._room = min(_MOST_HELD, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         self._seen: set[object] = set()
+        self._runs: dict[object, int] = {}
         self._binaries: list[tuple[int, str]] = []
         self._copied_ids: set[str] = set()
         self._jit_files: dict[str, int] = {}
         self._copied_bytes = self._left_out = 0
 
-    def hold_program(self, pid: int) -> None:
-        """Cheap enough for every exec."""
+    def hold_program(self, pid: int) -> bool:
+        """Cheap enough for every exec. True for a program of this machine's own that has run several times already."""
         link = f"/proc/{pid}/exe"
         with suppress(OSError):
             found, root = os.stat(link), _root_of(pid)  # noqa: PTH116
-            if (identity := (found.st_dev, found.st_ino, root)) not in self._seen:
+            identity = (found.st_dev, found.st_ino, root)
+            if identity not in self._seen:
                 self._seen.add(identity)
-                self._hold_binary(_as_seen_from(root, os.readlink(link)), link)  # noqa: PTH115
+                path = _as_seen_from(root, os.readlink(link))  # noqa: PTH115
+                self._hold_binary(path, link)
+                if os.path.samestat(found, os.stat(path)):  # noqa: PTH116
+                    self._runs[identity] = 0
+            elif identity in self._runs:
+                self._runs[identity] += 1
+                return self._runs[identity] >= _RUNS_UNTIL_FAMILIAR
+        return False
 
-    def hold_mapped(self, pid: int) -> None:
+    def hold_mapped(self, pid: int, mappings: Iterable[procfs.Mapping]) -> None:
         root = _root_of(pid)
-        for listed in procfs.file_mappings(pid, only_code=True):
+        for listed in mappings:
             if (listed.identity, root) not in self._seen:
                 self._seen.add((listed.identity, root))
                 file = listed._replace(path=_as_seen_from(root, listed.path))

@@ -3,6 +3,7 @@
 import mmap
 import os
 import select
+import socket
 import threading
 import time
 from collections.abc import Collection
@@ -32,6 +33,8 @@ _NEWBORN_NS = 20_000_000
 _FORK_LAG_NS = 1_000_000
 """perf stamps a fork a little later than the connector does."""
 _LONGEST_BETWEEN_LOOKS_NS = 10_000_000_000
+_FAMILIAR_LOOK_NS = 500_000_000
+"""A build runs its compiler thousands of times, with the same libraries. Only a run that lasts is looked at."""
 
 
 @dataclass(slots=True)
@@ -67,6 +70,7 @@ class Watcher:
         self._everyone = False
         self._connector: ProcConnector | None = None
         self._go, self._ready, self._stopping = (threading.Event() for _ in range(3))
+        self._alarm, self._alarm_bell = socket.socketpair()
         self._done = thread.submit(self._run)
 
     def begin(self, roots: Collection[int], everyone: bool, connector: "ProcConnector | None") -> None:
@@ -78,7 +82,9 @@ class Watcher:
     def stop(self) -> None:
         self._stopping.set()
         self._go.set()
-        self._done.result()
+        with self._alarm:
+            self._alarm_bell.close()
+            self._done.result()
 
     def _run(self) -> None:
         self._go.wait()
@@ -121,11 +127,11 @@ class Watcher:
         """Until the end: read whatever is ready, and run the sweeps that are due."""
         poller = select.poll()
         owners = dict(pair for pairs in self._observers.call_each(_descriptors) for pair in pairs)
-        for descriptor in (*owners, *([self._connector.socket.fileno()] if self._connector else ())):
-            poller.register(descriptor, select.POLLIN)
+        for source in (*owners, self._alarm, *([self._connector.socket] if self._connector else ())):
+            poller.register(source, select.POLLIN)
         while not self._stopping.is_set():
             wait_ns = min(sweep.due_ns for sweep in sweeps) - time.monotonic_ns()
-            for descriptor, _ in poller.poll(min(max(wait_ns, 0), _FAMILY_EVERY_NS) / 1e6):
+            for descriptor, _ in poller.poll(max(wait_ns, 0) / 1e6):
                 if descriptor not in owners:
                     self._follow_events()
                 elif not self._observers.call(owners[descriptor], methodcaller("readable", descriptor)):
@@ -180,8 +186,8 @@ class Watcher:
         self._note_command_line(event.pid, event.time_ns, process.command_line)
         self._close_file_maps(process, event.time_ns)
         process.seen_ns, process.readable_ns, process.next_look_ns = event.time_ns, 0, 0
-        if process.command_line:
-            self._symbol_files.hold_program(event.pid)
+        if process.command_line and self._symbol_files.hold_program(event.pid):
+            process.next_look_ns = event.time_ns + _FAMILIAR_LOOK_NS
         self._observers.call_each(lambda observer: observer.executed(event.pid, process.in_family))
 
     def _exited(self, event: Exit) -> None:
@@ -302,7 +308,11 @@ class Watcher:
         now_ns = time.monotonic_ns()
         if now_ns >= max(process.next_look_ns, process.readable_ns):
             process.next_look_ns = now_ns + min(2 * (now_ns - process.seen_ns), _LONGEST_BETWEEN_LOOKS_NS)
-            self._symbol_files.hold_mapped(pid)
+            mappings = procfs.file_mappings(pid, only_code=True)
+            self._symbol_files.hold_mapped(pid, mappings)
+            if process.in_family:
+                paths = [mapping.path for mapping in mappings]
+                self._observers.call_each(lambda observer: observer.mapped(pid, paths))
 
 
 def _descriptors(observer: Observer) -> list[tuple[int, Observer]]:
