@@ -18,7 +18,7 @@ from sysprof.analysis.diagnosis.pieces import as_pieces, blank, clipped, covered
 from sysprof.analysis.diagnosis.service_time import busy_stretches, busy_time, is_service
 from sysprof.analysis.diagnosis.stack_labels import runtime_threads
 from sysprof.analysis.diagnosis.subject import Subject
-from sysprof.analysis.diagnosis.timeline import Timeline, estimated_timeline, timeline, windows
+from sysprof.analysis.diagnosis.timeline import Timeline, estimated_timeline, timeline, timelines_backwards, windows
 from sysprof.analysis.diagnosis.waits.activities import ACTIVE
 from sysprof.analysis.query.buckets import Buckets
 from sysprof.trace.view import View, looked_up
@@ -115,9 +115,8 @@ def _pieces(view: View, subject: Subject, kind: Kind, estimated: bool) -> Iterat
     elif kind == "job":
         yield from job_path(view, subject)
     else:
-        for window in reversed(windows(view)):
-            lines = timeline(view.store, window)
-            yield lines, busy_time(lines, subject, max(window[0], view.start_ns), min(window[1], view.end_ns))
+        for lines in timelines_backwards(view):
+            yield lines, busy_time(lines, subject, max(lines.start_ns, view.start_ns), min(lines.end_ns, view.end_ns))
 
 
 def _one_at_a_time(lines: Timeline, pieces: pl.DataFrame) -> pl.DataFrame:

@@ -31,7 +31,7 @@ from sysprof.analysis.diagnosis.pieces import (
     within,
 )
 from sysprof.analysis.diagnosis.subject import Subject
-from sysprof.analysis.diagnosis.timeline import Timeline, timeline, windows
+from sysprof.analysis.diagnosis.timeline import Timeline, timelines_backwards
 from sysprof.analysis.diagnosis.waits.activities import ACTIVE
 from sysprof.trace.view import View, looked_up
 
@@ -69,11 +69,10 @@ def job_path(view: View, subject: Subject) -> Iterator[tuple[Timeline, pl.DataFr
     root_start_ns, root_end_ns = (wall_start_ns, wall_end_ns)
     if root is not None and subject.roots.height > 1:
         root_start_ns, root_end_ns = wall_time(view, root)
-    for window in reversed(windows(view.between(wall_start_ns, wall_end_ns))):
-        start_ns, end_ns = max(window[0], wall_start_ns), min(window[1], wall_end_ns)
+    for lines in timelines_backwards(view.between(wall_start_ns, wall_end_ns)):
+        start_ns, end_ns = max(lines.start_ns, wall_start_ns), min(lines.end_ns, wall_end_ns)
         if start_ns >= end_ns:
             continue
-        lines = timeline(view.store, window)
         intervals, whole = lines.intervals, blank("unknown", start_ns, end_ns)
         busy = partial(covered, intervals, ACTIVE & subject.has())
         if thread_key is None:
@@ -99,19 +98,24 @@ def _leads_to_member(view: View, subject: Subject, intervals: pl.DataFrame) -> A
 
 def _hops(view: View, intervals: pl.DataFrame, subject: Subject, to_member: Array, length_ns: int) -> Array:
     """The rows at which the walk leaves a thread for good: its birth, a child's end, and hand-overs that mattered."""
-    own = intervals.lazy().with_columns(row=pl.int_range(pl.len()), to_member=to_member).filter(subject.has())
-    seen = own.filter(pl.col("state").is_not_null())
+    rows = intervals.select(
+        "thread_key", "target", "reason", "is_poll", ns=_DURATION, row=pl.int_range(pl.len()), is_own=subject.has(),
+        to_member=to_member, is_seen=pl.col("state").is_not_null(),
+        is_hand_over=~pl.col("is_lock") & ~pl.col("inferred") & pl.col("peer").ne_missing("server"),
+    )  # fmt: skip
     # A thread that wakes up to look around, like Go's sysmon, passes work on but does none.
-    polling_share = _DURATION.filter("is_poll").sum() / _DURATION.sum()
-    tickers = seen.group_by(target="thread_key").agg(share=polling_share).filter(pl.col("share") > _TICKING_SHARE)
-    is_hand_over = ~pl.col("is_lock") & ~pl.col("inferred") & pl.col("peer").ne_missing("server")
-    waits = seen.filter("to_member", is_hand_over).join(tickers, "target", "anti")
+    may_tick = pl.col("thread_key").is_in(rows["thread_key"].filter(rows["is_poll"]).unique().implode())
+    times = rows.filter(may_tick, "is_own", "is_seen").group_by("thread_key")
+    shares = times.agg(share=pl.col("ns").filter("is_poll").sum() / pl.col("ns").sum())
+    tickers = shares.filter(pl.col("share") > _TICKING_SHARE)["thread_key"].implode()
+    linked = rows.filter("is_own", "to_member")
+    waits = linked.filter("is_seen", "is_hand_over", ~pl.col("target").is_in(tickers))
     finished = view.store.frame("processes").filter(pl.col("signal").is_null()).select("process_key", tid="pid")
     steps = view.store.frame("threads").join(finished, ("process_key", "tid"), "semi")["thread_key"]
     for_a_step = (pl.col("reason") == "child") & pl.col("target").is_in(steps.implode())
-    waits = waits.filter(for_a_step | (_DURATION.sum().over("thread_key", "target") >= _LEAST_HOP_SHARE * length_ns))
-    births = own.filter(pl.col("state").is_null(), "to_member")
-    return pl.concat([waits.select("row"), births.select("row")]).collect().to_series().sort().to_numpy()
+    mattered = pl.col("ns").sum().over("thread_key", "target") >= _LEAST_HOP_SHARE * length_ns
+    births = linked.filter(~pl.col("is_seen"))
+    return pl.concat([waits.filter(for_a_step | mattered)["row"], births["row"]]).sort().to_numpy()
 
 
 def _walk(

@@ -1,5 +1,6 @@
 """Every thread's intervals in one window of time, each wait with what it was for and the thread that ended it."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.schema import FLAG, INT, KEY, STATE, WORD, Schema, conform
 from sysprof.trace.store import Store
 from sysprof.trace.view import View, looked_up
+from sysprof_parsers.columns.prefetch import one_ahead
 
 WINDOW_ROWS = 500_000
 """About as many intervals as are in memory at once."""
@@ -74,6 +76,13 @@ def windows(view: View) -> list[tuple[int, int]]:
 
 def timeline(store: Store, window: tuple[int, int]) -> Timeline:
     return recent(View(store), "timeline", window, lambda: _from_states(store, *window))
+
+
+def timelines_backwards(view: View) -> Generator[Timeline, None, None]:
+    """Those of the view's windows, the last first. A second core works on the next while each is in use."""
+    ranges = windows(view)
+    lines = (timeline(view.store, window) for window in reversed(ranges))
+    return one_ahead(lines) if len(ranges) > 1 else lines
 
 
 def estimated_timeline(view: View) -> Timeline:

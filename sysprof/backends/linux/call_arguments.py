@@ -26,13 +26,16 @@ class CallArguments:
     def __init__(self, metadata: Metadata) -> None:
         self._metadata, self._spool, self._index = metadata, Spool(_MEMORY_BYTES), RowIndex()
 
-    def add(self, batch: Batch, records: Int64s, first_row: int) -> Columns:
+    def add(self, batch: Batch, records: Int64s, attrs: Array, first_row: int) -> Columns:
         """`records` are the samples that become the events from `first_row` on. Gives their `arguments_row`, if any."""
         registers = _REGISTERS.get(self._metadata.texts.get(Feature.ARCH, ""))
         if registers is None or not batch.plans.per_attr["has_user_registers"].any():
             return {}
         arguments_rows = np.full(len(records), ABSENT, np.int32)
-        starts, attrs = batch.rows["any_registers_at"][records], batch.rows["attr"][records]
+        # Only a stack tells which call the arguments are of.
+        with_stacks = np.flatnonzero(batch.plans.per_attr["has_chain"].take(attrs))
+        records, attrs = records[with_stacks], attrs[with_stacks]
+        starts = batch.rows["any_registers_at"][records]
         in_kernel = (starts > 0) & (batch.rows["misc"][records] & MODE_MASK == Mode.KERNEL)
         word = self._metadata.layouts.order + "i8"
         for attr in np.flatnonzero(np.bincount(attrs[in_kernel])).tolist():
@@ -43,7 +46,8 @@ class CallArguments:
                 # A sample holds only the registers of its mask, in their order.
                 offsets = (8 * (mask % (1 << register)).bit_count() for register in registers)
                 values = np.column_stack([numbers_at(batch.data, starts[places] + offset, word) for offset in offsets])
-                arguments_rows[places] = self._keep((first_row + places).astype(np.int32), values)
+                events = with_stacks[places]
+                arguments_rows[events] = self._keep((first_row + events).astype(np.int32), values)
         return {"arguments_row": arguments_rows}
 
     def _keep(self, rows: Array, values: Array) -> Array:

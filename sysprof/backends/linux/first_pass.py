@@ -115,7 +115,7 @@ class Collection:
             chunk |= self._chain_columns(batch, records)
         else:
             chunk |= {"record": records.astype(np.int32), "batch": _fingerprint(batch)}
-        chunk |= self.call_arguments.add(batch, records, self.event_count)
+        chunk |= self.call_arguments.add(batch, records, record_attrs, self.event_count)
         type_of_attr = np.zeros(len(plans), np.int32)
         for attr, places, weight, has_idle in by_attr(attrs, chunk, len(plans)):
             type_id = type_of_attr[attr] = self.types.id_of(Origin(Record.SAMPLE, attr))

@@ -34,7 +34,7 @@ class Recorded:
         self._metadata, self._types, self._payloads = collection.metadata, collection.types, collection.payloads
         self.perf_command = collection.perf_command
         self._call_arguments = collection.call_arguments
-        self._indices: Sequence[int] = range(len(assembly.windows.spool))
+        self.indices: Sequence[int] = range(len(assembly.windows.spool))
         self._origins: dict[str, dict[int, Origin]] = {}
         self.names: set[str] = set()
         """Of the events that occur."""
@@ -44,12 +44,13 @@ class Recorded:
                 self.names.add(described.name)
         self.store.payload = self._payload
 
-    def windows(self) -> Iterator["Recorded"]:
-        """The same recording again and again, each time with `fields` kept to the next window of time."""
-        for index in self._indices:
-            part = copy(self)
-            part._indices = [index]
-            yield part
+    def windows(self, predicate: pl.Expr | None = None) -> Iterator["Recorded"]:
+        """The same recording again and again, each time kept to the next window of time in which a row may pass."""
+        for index in self.indices:
+            if self._may_pass(index, predicate):
+                part = copy(self)
+                part.indices = [index]
+                yield part
 
     def format(self, name: str) -> EventFormat | None:
         attrs = (self._types.attr_of(origin) for origin in self._origins.get(name, {}).values())
@@ -69,7 +70,7 @@ class Recorded:
             own = own.rename(lambda field: f"f_{field}")
             return derive(own) if derive else own
 
-        events, own = self._joined(name, columns or list(KEYED["events"]), fields, self._indices, named)
+        events, own = self._joined(name, columns or list(KEYED["events"]), fields, self.indices, named)
         return events.hstack(own.get_columns())
 
     def call_arguments(self) -> pl.DataFrame:
@@ -78,7 +79,7 @@ class Recorded:
         An event in an interrupt or a page fault is among them too, and its registers mean nothing.
         """
         frames = [pl.DataFrame(schema=dict.fromkeys(("event_id", *ARGUMENTS), INT))]
-        for index in self._indices if self._call_arguments else ():
+        for index in self.indices if self._call_arguments else ():
             events = self.assembly.windows.read(index, ("arguments_row", "event_id"))
             if "arguments_row" in events:
                 places = np.flatnonzero(events["arguments_row"] >= 0)

@@ -236,8 +236,8 @@ def _described(intervals: pl.LazyFrame, tids: pl.Series) -> pl.LazyFrame:
 
 def _reasons(situations: pl.Series) -> pl.Series:
     state, own, cause = (column.to_numpy() for column in situations.struct.unnest())
-    places = np.ravel_multi_index((state, own + 1, cause + 1), (len(STATES), _CODES, _CODES))
-    return _reasons_of_situations().gather(places)
+    places = (state.astype(np.int16) * _CODES + own + 1) * _CODES + cause + 1
+    return _reasons_of_situations().gather(places.astype(np.uint32))
 
 
 @cache

@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +34,7 @@ from sysprof.trace.saved.manifest import (
 from sysprof.trace.schema import KEYED, PUBLIC, TABLES, Narrowing
 from sysprof.trace.stack_filters import StackFilters
 from sysprof.trace.view import View
+from sysprof_parsers.columns.prefetch import one_ahead
 
 _ROW_GROUP_ROWS = 128 << 10
 
@@ -63,15 +64,17 @@ def save(view: View, path: AnyPath, force: bool = False) -> None:
     with atomic_folder(path, force) as folder:
         files: dict[str, Entry] = {}
         payloads: dict[str, str] = {}
-        for file, rows in _tables(view):
-            files[file] = _write(rows, folder / file)
+        with closing(one_ahead(_tables(view))) as tables:
+            for file, rows in tables:
+                files[file] = _write(rows, folder / file)
         for table in (name for name, table in TABLES.items() if table.narrowing is Narrowing.CLIPPED):
             if files[keyed_file(table)].rows > reader.IN_MEMORY_ROWS:
                 file = long_spans_file(table)
                 files[file] = _write(long_spans(_keyed_rows(view, table)), folder / file)
-        for event, rows in _payloads(view):
-            file = payloads[event] = f"payloads/{len(payloads)}.parquet"
-            files[file] = _write(rows, folder / file)
+        with closing(one_ahead(_payloads(view))) as events:
+            for event, rows in events:
+                file = payloads[event] = f"payloads/{len(payloads)}.parquet"
+                files[file] = _write(rows, folder / file)
         # The raw file would bring back all that narrowing left out.
         if view.store.raw_folder and not _is_narrowed(view):
             _keep_raw(view.store.raw_folder, folder / RAW)
@@ -87,7 +90,7 @@ def _is_narrowed(view: View) -> bool:
     return view.from_ns is not None or view.to_ns is not None or view.chosen is not None
 
 
-def _tables(view: View) -> Iterator[tuple[str, pl.LazyFrame]]:
+def _tables(view: View) -> Generator[tuple[str, pl.LazyFrame], None, None]:
     for index, table in enumerate(KEYED):
         rows = _keyed_rows(view, table)
         progress.report("Saving", index / len(KEYED) / 3)
@@ -124,7 +127,7 @@ def _states_in_range(view: View) -> pl.LazyFrame:
     return pl.concat([kept.filter(early), inside, kept.filter(~early)])
 
 
-def _payloads(view: View) -> Iterator[tuple[str, pl.LazyFrame]]:
+def _payloads(view: View) -> Generator[tuple[str, pl.LazyFrame], None, None]:
     events = view.store.frame("event_types")["name"].unique(maintain_order=True)
     for index, event in enumerate(events):
         progress.report("Saving", (2 + index / len(events)) / 3)

@@ -40,9 +40,12 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     The first evidence that there is decides: the call, the socket's role, the connections between the two processes,
     and which of the two listens. Also adds `socket_key`, where the trace shows which socket it was.
     """
-    near = pl.col("event_id").is_between(waits["event_id"].min() or 0, waits["event_id"].max() or 0)
-    uses = store.scan("descriptor_uses").filter(near).drop_nulls("socket_key").select("event_id", "socket_key")
-    waits = waits.lazy().join(uses, "event_id", "left", maintain_order="left").collect()
+    event_ids = waits["event_id"].filter(waits["stack_id"].is_not_null())
+    # The bounds let a saved trace skip parts of its file. A few waits began long ago, so they alone would rule out little.
+    near = pl.col("event_id").is_between(event_ids.min() or 0, event_ids.max() or 0)
+    near &= pl.col("event_id").is_in(event_ids.implode())
+    uses = store.scan("descriptor_uses").filter(near).select("event_id", "socket_key").collect()
+    waits = waits.join(uses.drop_nulls(), "event_id", "left", maintain_order="left")
     role = pl.lit(sockets_of(store)["role"].gather(waits["socket_key"]))
     # A wait that was recorded without its stack has no reason. Between two connected processes it is the socket.
     is_connected = (pl.col("serves") | pl.col("asks")) & ~pl.col("is_sibling")

@@ -39,17 +39,22 @@ def descriptor_uses(recorded: Recorded) -> pl.LazyFrame:
     by_call = in_tenancies(recorded, named, "call_ns").select(*TENANCY, traced_key="socket_key")
     by_call = by_call.unique(TENANCY, keep="none")
 
-    def windows() -> Iterator[pl.LazyFrame]:
-        for index, window in enumerate(recorded.windows()):
+    def windows(predicate: pl.Expr | None) -> Iterator[pl.LazyFrame]:
+        for window in recorded.windows(predicate):
             if (arguments := window.call_arguments()).is_empty():
                 continue
-            events = recorded.assembly.windows.of_types([index], type_ids, _EVENT_COLUMNS)
+            events = recorded.assembly.windows.of_types(window.indices, type_ids, _EVENT_COLUMNS)
             uses = with_meanings(recorded, calls_on_descriptors(recorded, events, arguments), opens)
             uses = uses.join(by_inode, on="inode", how="left").join(by_call, on=TENANCY, how="left")
             socket_key = pl.coalesce("socket_key", pl.when(pl.col("path").is_null()).then("traced_key"))
             yield conform(uses.with_columns(socket_key=socket_key).sort("event_id").lazy(), schema)
 
-    return register_io_source(lambda *asked: served(windows(), *asked[:3]), schema=schema)
+    def batches(
+        columns: list[str] | None, predicate: pl.Expr | None, most_rows: int | None, _batch_rows: int | None
+    ) -> Iterator[pl.DataFrame]:
+        return served(windows(None if most_rows else predicate), columns, predicate, most_rows)
+
+    return register_io_source(batches, schema=schema)
 
 
 def calls_on_descriptors(recorded: Recorded, events: pl.DataFrame, arguments: pl.DataFrame) -> pl.DataFrame:
