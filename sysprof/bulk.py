@@ -27,7 +27,8 @@ def bulk_work() -> Iterator[None]:
 
 def _enable_collector() -> None:
     # Its first run would walk all the new objects. Freezing and thawing makes them old at no cost.
-    if gc.get_count()[0] > _MANY_NEW_OBJECTS and not gc.get_freeze_count():
+    # Counting the frozen ones walks them all, so that is asked only when a run is due.
+    if gc.get_count()[0] > max(_MANY_NEW_OBJECTS, gc.get_threshold()[0]) and not gc.get_freeze_count():
         gc.freeze()
         gc.unfreeze()
     gc.enable()

@@ -105,6 +105,8 @@ class Kallsyms:
 def _tidied(content: bytes) -> bytes:
     """As the kernel prints it: each line ends with a name or a `]`, and then `\\n`."""
     text = (decoded(content) + "\n").encode()
-    if b" \n" in text or b"\t\n" in text or b"\n " in text:
+    data = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    if np.isin(data[ends - 1], list(b" \t")).any() or (data[ends[:-1] + 1] == ord(" ")).any():
         return b"\n".join(line.strip() for line in text.split(b"\n"))
     return text

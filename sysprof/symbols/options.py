@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sysprof.symbols.table_cache import TableCache
+
 
 @dataclass(frozen=True)
 class SymbolOptions:
@@ -11,3 +13,4 @@ class SymbolOptions:
     kallsyms: Path | None = None
     servers: bool = False
     """Whether the user asked for debuginfod and symbol servers."""
+    cache: TableCache | None = None

@@ -57,8 +57,9 @@ class Symbolizer:
         self._places, self._machine = Places(options, folder, trace_file), Machine(info, trace_file)
         self._servers = Servers(options.servers, problems)
         self._elf_search = ElfSearch(info, self._places, self._machine, self._servers, kernel)
-        self._kernel = KernelNames(kernel, options.kallsyms, embedded_kallsyms, self._places, self._machine)
+        self._kernel = KernelNames(kernel, options, embedded_kallsyms, self._places, self._machine)
         self._windows = WindowsNames(self._places, self._servers)
+        self._cache = options.cache
         self._matches: dict[int, ElfMatch] = {}
         if kernel and info.records > _RECORDS_OF_LONG_TRACE:
             self._kernel.read_ahead()
@@ -172,7 +173,7 @@ class Symbolizer:
         if module.kind in _ELF_KINDS:
             from sysprof.symbols.names.elf import name_from_elf
 
-            naming = name_from_elf(module, self._match(key), offsets)
+            naming = name_from_elf(module, self._match(key), offsets, self._cache)
             if module.kind == "vdso" and not module.known_id:
                 # A 32-bit process has another vdso than ours, and only its addresses tell.
                 return Naming(

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import answers, memory, scale, tui_latency
+from tests.benchmarks import answers, live, memory, scale, tui_latency
 from tests.benchmarks.inputs import CHURN_HZ, MANY_EVENTS, Inputs
 from tests.benchmarks.timing import SYSPROF, in_turns, print_heading, print_row, timed, with_range
 
@@ -123,7 +123,7 @@ class Benchmark:
 
 
 ROWS = ("folded", "functions", "scheduler", "scheduler_large", "unwinding", "real_etl", "built_etl", "help", "saved")
-TABLES = ("tui", "ranges", "memory", "tui_memory", "recording", "scale")
+TABLES = ("tui", "ranges", "memory", "tui_memory", "recording", "live", "scale")
 _USUAL = (*ROWS, "tui", "ranges")
 
 
@@ -152,6 +152,8 @@ def main():
         benchmark.misses += memory.of_tui(inputs)
     if "recording" in parts:
         subprocess.run([sys.executable, "-m", "tests.benchmarks.overhead", "--folder", inputs.folder], check=True)
+    if "live" in parts:
+        benchmark.misses += live.print_table(inputs, options.rounds)
     if "scale" in parts:
         scale.print_table(inputs)
     return int(benchmark.misses > 0)

@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING
 from sysprof.backends.recorder.journal import Journal
 from sysprof.backends.recorder.request import Request
 from sysprof.errors import Error
+from sysprof.symbols.options import SymbolOptions
+from sysprof.symbols.table_cache import TableCache
 
 if TYPE_CHECKING:
     from sysprof.backends.linux.recorder.rolling import RollingRecorder
@@ -33,18 +35,19 @@ class Live:
         self._request = request
         self._lock, self._running = threading.Lock(), ExitStack()
         self._recorder: RollingRecorder | None = None
+        self._symbols = SymbolOptions(cache=TableCache())
         self._failure = "The recording has ended."
 
     def latest(self, seconds: float) -> "Trace":
         """It stays readable for as long as it is held. Raises Error once the subject or perf is gone."""
-        from sysprof.backends.inputs.open import open as open_trace
+        from sysprof.backends.inputs.open import open_for
         from sysprof.trace.trace import view_of
 
         folder = Path(tempfile.mkdtemp(prefix=_own_prefix()))
         try:
             with self._lock:
                 self._working().write_latest(folder, round(seconds * 1e9))
-            trace = open_trace(folder)
+            trace = open_for(folder, self._symbols)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise

@@ -1,5 +1,6 @@
 """`sysprof top`."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -20,6 +21,8 @@ def top(
     """
     if not terminal.is_interactive(sys.stdout):
         raise Error("`sysprof top` needs a terminal. `sysprof record -d 5` works without one.")
+    # Windows are small. More threads would only wake each other, and each such switch is recorded and read again.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from sysprof.backends.linux.recorder.machine_load import busy_seconds
     from sysprof.backends.recorder.live import live
     from sysprof.tui.live_windows import KEPT_S, LiveWindows

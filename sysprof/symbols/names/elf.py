@@ -1,6 +1,7 @@
 """Names addresses from the matching ELF files of one module."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from sysprof.symbols.modules import Doubt, Lack, Module, Naming, enclosing_starts
 from sysprof.symbols.problems import UNVERIFIED
 from sysprof.symbols.search.elf_files import ElfMatch
+from sysprof.symbols.table_cache import TableCache, version_of
+from sysprof_parsers.binary.blobs import FileBlob
 from sysprof_parsers.columns.arrays import Int64s, UInt64s
-from sysprof_parsers.columns.symbol_table import Hits, no_hits
+from sysprof_parsers.columns.symbol_table import Hits, SymbolTable, no_hits
 from sysprof_parsers.elf import layouts as elf
 from sysprof_parsers.elf import plt
 from sysprof_parsers.elf.debug_links import mini_debug_info
@@ -25,12 +28,12 @@ _SUPPLY = "Give the recorded build, its debug file or a copy of that machine's r
 _INSTALL = "Install its debug symbols, give them with --symbols, or fetch them with --symbol-servers"
 
 
-def name_from_elf(module: Module, match: ElfMatch, offsets: Int64s) -> Naming:
+def name_from_elf(module: Module, match: ElfMatch, offsets: Int64s, cache: TableCache | None = None) -> Naming:
     if not match.files:
         wanted = f" with build id {module.known_id}" if module.known_id else ""
         reason = match.objection or f"{module.path}{wanted} is not on this machine"
         return Naming(no_hits(len(offsets)), Lack(reason, _SUPPLY))
-    reader = _Reader(match.files)
+    reader = _reader_of(match.files, cache)
     addresses = link_addresses(module, match.files, offsets)
     hits, function_offsets = reader.look_up(addresses), None
     if (hits.indexes < 0).any():
@@ -65,6 +68,13 @@ def link_addresses(module: Module, files: list[ElfFile], offsets: Int64s) -> UIn
     return np.full(len(offsets), NO_ADDRESS, np.uint64)
 
 
+def _reader_of(files: list[ElfFile], cache: TableCache | None) -> "_Reader":
+    on_disk = [file.blob for file in files if isinstance(file.blob, FileBlob)]
+    if cache is None or len(on_disk) < len(files):
+        return _Reader(files)
+    return cache.get(tuple((blob.path, version_of(blob.status)) for blob in on_disk), lambda: _Reader(files))
+
+
 class _Reader:
     """A damaged part costs only the names that it held."""
 
@@ -79,9 +89,7 @@ class _Reader:
         self._add_table(binary, elf.SHT_DYNSYM)
 
     def look_up(self, addresses: UInt64s) -> Hits:
-        binary = self._binary
-        starts = self._attempt(binary, lambda: unwind_table_starts(binary))
-        functions = function_table(self.tables, np.zeros(0, np.uint64) if starts is None else starts)
+        binary, functions = self._binary, self._functions
         hits = functions.look_up(addresses)
         if (hits.indexes < 0).any() and (go := self._attempt(binary, lambda: go_functions(binary))):
             hits = hits.or_else(go.symbols().look_up(addresses))
@@ -95,10 +103,18 @@ class _Reader:
 
     def bytes_into_functions(self, addresses: UInt64s) -> Int64s:
         """How far each address lies behind the start of its function, by the unwind tables; or -1."""
-        binary, signed = self._binary, addresses.view(np.int64)
-        bounds = self._attempt(binary, lambda: function_bounds(binary))
+        signed, bounds = addresses.view(np.int64), self._bounds
         starts = enclosing_starts(*bounds, signed) if bounds else np.full(len(signed), -1)
         return np.where(starts >= 0, signed - starts, -1)
+
+    @cached_property
+    def _functions(self) -> SymbolTable:
+        starts = self._attempt(self._binary, lambda: unwind_table_starts(self._binary))
+        return function_table(self.tables, np.zeros(0, np.uint64) if starts is None else starts)
+
+    @cached_property
+    def _bounds(self) -> tuple[Int64s, Int64s] | None:
+        return self._attempt(self._binary, lambda: function_bounds(self._binary))
 
     def _add_table(self, file: ElfFile, section_type: int) -> None:
         if table := self._attempt(file, lambda: read_symbols(file, section_type)):

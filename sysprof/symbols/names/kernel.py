@@ -11,8 +11,10 @@ import numpy as np
 
 from sysprof.errors import Error
 from sysprof.symbols.modules import Lack, Module, Naming
+from sysprof.symbols.options import SymbolOptions
 from sysprof.symbols.search.folders import Places
 from sysprof.symbols.search.same_machine import Machine, running_build_id
+from sysprof.symbols.table_cache import version_of
 from sysprof_parsers.binary.blobs import FileBlob
 from sysprof_parsers.columns.arrays import UInt64s
 from sysprof_parsers.columns.symbol_table import Hits, no_hits
@@ -59,10 +61,11 @@ def read_given_kallsyms(path: Path) -> Kallsyms:
 
 class KernelNames:
     def __init__(
-        self, kernel: Module | None, given: Path | None, embedded: bytes | None, places: Places, machine: Machine
+        self, kernel: Module | None, options: SymbolOptions, embedded: bytes | None, places: Places, machine: Machine
     ) -> None:
         self._kernel, self._embedded, self._places, self._machine = kernel, embedded, places, machine
-        self._given_path, self._given = given, read_given_kallsyms(given) if given else None
+        self._given_path, self._cache = options.kallsyms, options.cache
+        self._given = read_given_kallsyms(options.kallsyms) if options.kallsyms else None
         self._objection: str | None = None
         self._reading, self._text = threading.Lock(), b""
 
@@ -136,7 +139,7 @@ class KernelNames:
             else:
                 yield self._given, "user"
         for path in self._places.kept_kallsyms():
-            yield from _read(path, "recording")
+            yield from self._read(path, "recording")
         if self._embedded:
             with suppress(FormatError):
                 yield Kallsyms(self._embedded), "recording"
@@ -146,12 +149,20 @@ class KernelNames:
         for build_id in kernel.id_spellings() if kernel else ():
             for path in self._places.by_build_id(build_id, ("kallsyms",)):
                 if path.suffix != ".debug":
-                    yield from _read(path, "cache")
+                    yield from self._read(path, "cache")
         for path in self._places.named("kallsyms"):
             if path.parent.parent.name != "[kernel.kallsyms]":  # perf's cache is searched by build id alone
-                yield from _read(path, "user")
+                yield from self._read(path, "user")
         if not running:
             self._object("the recorded kernel is not the one that runs here")
+
+    def _read(self, path: Path, origin: str) -> Iterator[tuple[Kallsyms, str]]:
+        def read() -> Kallsyms:
+            return Kallsyms(blob.read(0, min(blob.size_bytes, MAX_KALLSYMS_BYTES)).tobytes())
+
+        with suppress(OSError, FormatError):
+            blob = FileBlob(path)
+            yield self._cache.get(version_of(blob.status), read) if self._cache else read(), origin
 
     def _object(self, reason: str) -> None:
         self._objection = self._objection or reason
@@ -163,9 +174,3 @@ def _ends_alike(kernel: Module, symbols: Kallsyms, anchor: int) -> bool:
         return True
     code_end = symbols.address_of("_etext")
     return not code_end or (anchor + kernel.size_bytes > code_end and not symbols.address_of("_edata"))
-
-
-def _read(path: Path, origin: str) -> Iterator[tuple[Kallsyms, str]]:
-    with suppress(OSError, FormatError):
-        blob = FileBlob(path)
-        yield Kallsyms(blob.read(0, min(blob.size_bytes, MAX_KALLSYMS_BYTES)).tobytes()), origin

@@ -84,7 +84,7 @@ class Cgroups(Observer):
             of_family = {place for pid in family for place in _places(self._paths_of.get(pid, {}))}
             places = of_family & self._limited
         else:
-            self._others_due_ns = time.monotonic_ns() + _OTHERS_EVERY_NS
+            self._others_due_ns = time.monotonic_ns() + _OTHERS_EVERY_NS * self.recording.slowness
             for pid in {*family, *(pid for pid in everyone if pid not in self._paths_of)}:
                 self._locate(pid)
             places = set(self._members)

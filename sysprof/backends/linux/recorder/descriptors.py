@@ -63,7 +63,7 @@ class Descriptors(Observer):
     def sweep(self, family: Collection[int], everyone: Collection[int]) -> None:
         now_ns, pids = time.monotonic_ns(), family
         if now_ns >= self._others_due_ns:
-            self._others_due_ns, pids = now_ns + _OTHERS_EVERY_NS, everyone
+            self._others_due_ns, pids = now_ns + _OTHERS_EVERY_NS * self.recording.slowness, everyone
         for pid in pids:
             if (process := self._processes.get(pid)) and now_ns >= process.next_look_ns:
                 self._look_if_it_ran(pid, process)

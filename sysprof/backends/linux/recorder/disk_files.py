@@ -90,8 +90,10 @@ class DiskFiles(Observer):
             return
         self._find_closed_files()
         if time.monotonic_ns() >= self._survey_due_ns:
-            is_first, self._survey_due_ns = not self._survey_due_ns, time.monotonic_ns() + _SURVEY_EVERY_NS
-            for pid in everyone:
+            is_first = not self._survey_due_ns
+            self._survey_due_ns = time.monotonic_ns() + _SURVEY_EVERY_NS * self.recording.slowness
+            # Our own files stay until the end, and we write all the time.
+            for pid in set(everyone) - {os.getpid()}:
                 self._check_disk_use(pid)
             if is_first:
                 self._unlisted.clear()

@@ -54,6 +54,11 @@ class Recording:
     has_build_ids: bool = False
     """Whether perf records the build id of each mapped file. Known from `start` on."""
 
+    @property
+    def slowness(self) -> int:
+        """A rolling recording is left running for days, so it polls this many times more rarely."""
+        return 4 if self.request.last_s else 1
+
 
 class Observer:
     """Override what is needed. The methods are listed in the order of their calls.

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from sysprof.backends.linux.recorder.netlink import ProcConnector
 
 _FAMILY_EVERY_NS, _OTHERS_EVERY_NS = 50_000_000, 500_000_000
-_ROLLING_SLOWNESS = 4
-"""A rolling recording is left running for days, so it sweeps this many times more rarely."""
 _NEWBORN_NS = 20_000_000
 """Until its exec, a child shows its parent's memory."""
 _FORK_LAG_NS = 1_000_000
@@ -60,7 +58,7 @@ class Watcher:
         self.pids_seen: set[int] = set()
         self.last_family: set[int] = set()
         """Those of it that were alive at the end."""
-        self._slowness = _ROLLING_SLOWNESS if recording.request.last_s else 1
+        self._slowness = recording.slowness
         self._journal, self._helpers = recording.journal, recording.helpers
         self._symbol_files, self._observers = symbol_files, observers
         self._processes: dict[int, _Process] = {}
