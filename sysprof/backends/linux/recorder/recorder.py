@@ -93,6 +93,10 @@ class PerfRecorder:
     def tick(self) -> int:
         if self._run:
             self._run.flush()
+        return self._look()
+
+    def _look(self) -> int:
+        """Gives the size of perf's file."""
         if self._shedding:
             self._shedding.look()
         try:
@@ -247,11 +251,13 @@ class PerfRecorder:
         self._is_prepared = True
         with suppress(OSError), os.fdopen(create_private(self._ballast), "wb") as ballast:
             os.posix_fallocate(ballast.fileno(), 0, _BALLAST_BYTES)
-        self._names_kept = keep_kernel_symbols(self._folder)
         for number, name in procfs.device_names().items():
             self._journal.write("device", value=number, name=name)
-        for module in ("sysprof.backends.linux.recorder.netlink", "sysprof_parsers.perf.header"):
-            import_module(module)
+        with ThreadPoolExecutor(1, "sysprof-kallsyms") as thread:
+            names_kept = thread.submit(keep_kernel_symbols, self._folder)
+            for module in ("sysprof.backends.linux.recorder.netlink", "sysprof_parsers.perf.header"):
+                import_module(module)
+        self._names_kept = names_kept.result()
 
     def _target(self, scope: Scope, launcher_tid: int | None, roots: list[int]) -> list[str]:
         if scope.system_wide:

@@ -71,10 +71,12 @@ class RollingRecorder(PerfRecorder):
 
     def tick(self) -> int:
         assert self._ring
-        written_bytes, now_ns = super().tick(), time.monotonic_ns()
+        written_bytes, now_ns = self._look(), time.monotonic_ns()
         is_due = now_ns - self._read_ns >= max(self._last_ns // _READS_PER_LENGTH, _SHORTEST_READ_PAUSE_NS)
         if is_due or written_bytes - self._read_bytes >= _MOST_UNREAD_BYTES:
             self._read_ns, self._read_bytes = now_ns, written_bytes
+            if self._run:
+                self._run.drain()
             self._ring.read()
             self._watch.recording.journal.flush()
             if now_ns - self._shifts[-1].began_ns >= max(self._last_ns // 2, _SHORTEST_SHIFT_NS):
