@@ -21,6 +21,7 @@ from sysprof.analysis.diagnosis.subject import Subject
 from sysprof.analysis.diagnosis.timeline import Timeline, estimated_timeline, timeline, timelines_backwards, windows
 from sysprof.analysis.diagnosis.waits.activities import ACTIVE
 from sysprof.analysis.query.buckets import Buckets
+from sysprof.analysis.query.state_pools import pooled_states
 from sysprof.trace.view import View, looked_up
 
 Kind: TypeAlias = Literal["job", "service", "machine"]
@@ -131,7 +132,7 @@ def _samples_show_more(view: View, subject: Subject) -> bool:
     if view.start_ns == view.end_ns or view.store.scan("thread_states").head(1).collect().is_empty():
         return True
     samples = view.events(pl.col("primary")).filter(~pl.col("idle"), subject.has())
-    runs = view.scan("thread_states").filter(pl.col("state") == "running", subject.has())
+    runs = pooled_states(view).filter(pl.col("state") == "running", subject.has())
     sampled_ns = samples.select(pl.col("cpu_ns").sum()).collect().item()
     running_ns = runs.select(pl.col("duration_ns").sum()).collect().item()
     # One sample can outweigh the runs of a program that hardly ran.

@@ -12,7 +12,7 @@ Only a hand-over is a hop. A wait for a lock or for a server stays on the path, 
 did meanwhile.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -33,6 +33,7 @@ from sysprof.analysis.diagnosis.pieces import (
 from sysprof.analysis.diagnosis.subject import Subject
 from sysprof.analysis.diagnosis.timeline import Timeline, timelines_backwards
 from sysprof.analysis.diagnosis.waits.activities import ACTIVE
+from sysprof.analysis.query.state_pools import pooled_states
 from sysprof.trace.view import View, looked_up
 
 # With this much of a subject's time, one process or thread speaks for it.
@@ -55,7 +56,7 @@ def wall_time(view: View, roots: pl.DataFrame) -> tuple[int, int]:
     root = roots.row(0, named=True)
     if roots.height == 1 and root["role"] == "command" and root["start_ns"] is None and root["end_ns"] is not None:
         # A recorder holds its command back until all is ready.
-        runs = view.everyone().scan("thread_states").filter(_RUNS, view.who("process_key")[0] == root["process_key"])
+        runs = pooled_states(view.everyone()).filter(_RUNS, view.who("process_key")[0] == root["process_key"])
         start_ns = runs.select(pl.col("start_ns").min()).collect().item() or start_ns
     start_ns = min(max(start_ns, view.start_ns), view.end_ns)
     return start_ns, max(min(end_ns, view.end_ns), start_ns)
@@ -181,8 +182,9 @@ def _has_company(view: View) -> pl.Series:
     return view.store.frame("identities").select(company.fill_null(False)).to_series()
 
 
-def _states(view: View, members: pl.Series) -> pl.LazyFrame:
-    rows = view.everyone().scan("thread_states").filter(looked_up(members, "who_id"))
+def _states(view: View, members: pl.Series, cuts_ns: Sequence[int] = ()) -> pl.LazyFrame:
+    """For sums only: see `pooled_states`."""
+    rows = pooled_states(view.everyone(), cuts_ns).filter(looked_up(members, "who_id"))
     return rows.with_columns(end_ns=pl.col("start_ns") + pl.col("duration_ns"))
 
 
@@ -204,7 +206,7 @@ def _leading_thread(view: View, subject: Subject, root: pl.DataFrame, start_ns: 
     ns = time_in(start_ns, end_ns)
     is_active = _RUNS | pl.col("reason").is_in(["disk", "sync", "paging"])
     by_identity = (
-        _states(view, in_root)
+        _states(view, in_root, (start_ns, end_ns))
         .group_by("who_id")
         .agg(
             born_ns=pl.col("start_ns").min(),
