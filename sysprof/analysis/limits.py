@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from sysprof.trace.cgroups import lies_in
 from sysprof.trace.trace import Trace, view_of
 from sysprof.trace.view import View
 
@@ -25,17 +26,13 @@ def cgroup_summary(trace: Trace) -> pl.DataFrame:
     members = trace.processes.drop_nulls("cgroup").group_by("cgroup")
     use = members.agg(pl.len().cast(pl.Int64).alias("processes"), pl.col("cpu_ns").sum()).collect()
     groups = _over_range(view).join(use, on="cgroup", how="left")
-    below = use["cgroup"].to_list()
     is_limited = pl.any_horizontal(pl.col("cpu_limit", "memory_limit_bytes").is_not_null())
-    parents = [name for name in groups.filter(is_limited)["cgroup"] if any(_is_below(own, name) for own in below)]
+    limited = groups.filter(is_limited).select(group="cgroup")
+    parents = use.join(limited, how="cross").filter(lies_in(pl.col("group")))["group"].implode()
     shown = groups.filter(pl.col("processes").is_not_null() | pl.col("cgroup").is_in(parents))
     order = [*(pl.col(name).fill_null(0) for name in ("oom_kills", "throttled_ns", "cpu_ns")), pl.col("cgroup")]
     ranked = shown.sort(order, descending=[True, True, True, False])
     return ranked.select(_COLUMNS).with_columns(pl.col("processes").fill_null(0))
-
-
-def _is_below(group: str, parent: str) -> bool:
-    return group.startswith(parent.rstrip("/") + "/")
 
 
 def _over_range(view: View) -> pl.DataFrame:

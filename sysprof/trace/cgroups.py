@@ -18,6 +18,11 @@ def containers(store: Store) -> pl.DataFrame:
     return store.cached("containers", build)
 
 
+def lies_in(group: pl.Expr) -> pl.Expr:
+    """Whether a row's `cgroup` is this group, or one below it."""
+    return (pl.col("cgroup") + "/").str.starts_with(group.str.strip_chars_end("/") + "/")
+
+
 def cgroup_names(store: Store) -> list[str]:
     """Every name that `processes_in` knows."""
     groups = containers(store)
@@ -31,5 +36,5 @@ def processes_in(store: Store, names: Iterable[str]) -> pl.Series:
     for name in names:
         is_named = (pl.col("container") == name) | (pl.col("cgroup").str.split("/").list.last() == name)
         paths += [name] if name.startswith("/") else groups.filter(is_named)["cgroup"].to_list()
-    inside = [(pl.col("cgroup") + "/").str.starts_with(path.rstrip("/") + "/") for path in paths]
+    inside = [lies_in(pl.lit(path)) for path in paths]
     return store.frame("processes").filter(pl.any_horizontal(False, *inside))["process_key"]

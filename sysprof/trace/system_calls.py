@@ -5,6 +5,9 @@ import polars as pl
 from sysprof.trace.stack_walks import least_marked
 from sysprof.trace.store import Store
 
+CALL_PREFIX = r"(?:_*(?:[a-z0-9]+_)?(?:compat_)?sys|SyS|ksys)_"
+"""What stands before a call's name in the names of Linux's functions for it, as in `__x64_sys_read` and `ksys_read`."""
+
 # The surest first. An entry point that ends in a jump leaves no frame, and then its helper has to name the call.
 _NAMES = (
     r"^(?:__(?:x64|ia32|arm64|riscv|s390x|do|se)_(?:compat_)?sys|SyS|sys)_(\w+)",

@@ -8,6 +8,7 @@ from tests.fuzzing.campaign import mutated
 from tests.fuzzing.targets import TARGETS
 
 WHOLE_TRACES = ("perf", "etl", "saved")
+MOST_PROFILES_READ = 8  # most are refused at once, but each of the others goes through every analysis
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -19,4 +20,6 @@ def test_mutated_inputs_are_read_or_refused(name, tmp_path):
             read += 1
         except target.allowed as error:
             assert str(error).isprintable()
+        if name == "profiles" and read == MOST_PROFILES_READ:
+            break
     assert read

@@ -121,7 +121,9 @@ class Named:
         return message
 
 
-def name(modules, offsets, *, info=ELSEWHERE, symbols=(), kallsyms=None, servers=False, is_return=False, **source):
+def name(
+    modules, offsets, *, info=ELSEWHERE, symbols=(), kallsyms=None, servers=False, is_return=False, cache=None, **source
+):
     """Symbolise a sample at each offset, or (module key, offset). Key None: the unmapped kernel."""
     modules = [modules] if isinstance(modules, dict) else modules
     rows = [{"module": re.split(r"[/\\]", str(row["path"]))[-1], **row, "path": str(row["path"])} for row in modules]
@@ -136,7 +138,7 @@ def name(modules, offsets, *, info=ELSEWHERE, symbols=(), kallsyms=None, servers
         }
         for key, offset in places
     ]
-    problems, options = Problems(), SymbolOptions(tuple(symbols), kallsyms, servers)
+    problems, options = Problems(), SymbolOptions(tuple(symbols), kallsyms, servers, cache)
     symbolizer = Symbolizer(pl.DataFrame(rows, KEYED["modules"]), info, options, problems, **source)
     named = symbolizer.named(pl.DataFrame(frames, KEYED["frames"]), np.ones(len(frames), np.int64))
     return Named(named["function"].to_list(), problems.table().rows(), symbolizer, named["function_offset"].to_list())

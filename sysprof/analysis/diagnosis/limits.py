@@ -4,11 +4,17 @@ import polars as pl
 
 from sysprof.analysis.diagnosis.finding import Who
 from sysprof.analysis.diagnosis.places import shortened
+from sysprof.analysis.query.view_cache import recent
+from sysprof.trace.cgroups import lies_in
 from sysprof.trace.view import View
 
 
 def groups_of_processes(view: View) -> pl.DataFrame:
     """For each process and each group that holds it, the group's limits and what its counters grew by in the range."""
+    return recent(view.everyone(), "groups_of_processes", None, lambda: _groups_of_processes(view))
+
+
+def _groups_of_processes(view: View) -> pl.DataFrame:
     readings = view.store.scan("cgroups")
     time = pl.col("time_ns")
     # The counters are read now and then, so the first reading after the range still tells of it.
@@ -25,8 +31,7 @@ def groups_of_processes(view: View) -> pl.DataFrame:
         peak_bytes=pl.col("memory_bytes").max(),
     )
     processes = view.store.scan("processes").select("process_key", "cgroup").drop_nulls()
-    holds = (pl.col("cgroup") + "/").str.starts_with(pl.col("group").str.strip_suffix("/") + "/")
-    pairs = processes.select("cgroup").unique().join(groups, how="cross").filter(holds)
+    pairs = processes.select("cgroup").unique().join(groups, how="cross").filter(lies_in(pl.col("group")))
     return processes.join(pairs, "cgroup").collect()
 
 

@@ -6,9 +6,10 @@ from sysprof.trace.ancestors import marked_or_below
 from sysprof.trace.frame_names import PYTHON_KIND
 from sysprof.trace.stack_walks import first_marked, labelled
 from sysprof.trace.store import Store
+from sysprof.trace.system_calls import CALL_PREFIX
 from sysprof.trace.view import View
 
-_ENTRY = r"^(?:_*(?:[a-z0-9]+_)?(?:compat_)?sys|SyS|ksys)_"
+_ENTRY = f"^{CALL_PREFIX}"
 _KERNEL_WORK = {
     "interrupt": r"^(?:_*irq_exit\w*|\w*common_interrupt|do_IRQ|_*handle_irq_event\w*|\w*sysvec_(?:apic_timer|call)\w*"
     r"|el[01]\w*_(?:irq|interrupt)\w*|run_ksoftirqd)",

@@ -47,7 +47,7 @@ class OfAttr(NamedTuple):
 
 def by_attr(attrs: Array, chunk: Columns, attr_count: int) -> list[OfAttr]:
     """The events of each attr that has any."""
-    counts, weights, has_idle = (np.zeros(attr_count, dtype) for dtype in (np.int64, np.float64, np.bool_))
+    counts, weights, has_idle = np.zeros(attr_count, np.int64), np.zeros(attr_count), np.zeros(attr_count, np.bool_)
     attrs, places = plain(attrs, np.int32), np.empty(len(attrs), np.int64)
     _tally(attrs, plain(chunk["weight"], np.int64), chunk["idle"], counts, weights, has_idle)
     starts = starts_of(counts)

@@ -25,7 +25,7 @@ def filled(columns: Columns, types: dict[str, str]) -> Columns:
 
 
 class Intervals:
-    """`follow` each window and `keep` its rows, then `end`. `completed` then gives a window's rows as they are in the end.
+    """`follow` each window and `keep` its rows, then `end`. `completed` then gives a window's final rows.
 
     The spool is written once. The few rows that outlasted their window are put in their places whenever it is read.
     """

@@ -11,10 +11,10 @@ from sysprof.cli.output import heading_and_problems, terminal
 from sysprof.cli.output.json_output import print_json
 from sysprof.cli.trace_arguments import Selection, select
 
+# The names of `sections.BY_NAME`, which is too slow to import for `--help`.
 SECTIONS = (
-    "cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "syscalls", "network",
-   "tree", "memory", "limits",
-    "interrupts", "regions", "dotnet", "calls",
+    "cpu", "processes", "cgroups", "modules", "functions", "waits", "disk", "syscalls", "network", "tree", "memory",
+    "limits", "interrupts", "regions", "dotnet", "calls",
 )  # fmt: skip
 
 

@@ -4,6 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 from sysprof.cli.commands.report import SECTIONS
+from sysprof.cli.output.sections import BY_NAME
 from sysprof.trace.schema import KEYED
 from sysprof.trace.trace import view_of
 from tests.support.command_line import sysprof_command
@@ -55,6 +56,7 @@ def test_json_has_the_same_keys_for_every_trace(traces):
     traces.update(full=full_trace(), empty=tiny_trace(os="windows"))
     full, empty = (sysprof_command("report", name, "--json").json for name in traces)
     assert list(full) == ["file", "info", "selection", *SECTIONS, "problems"]
+    assert list(SECTIONS) == list(BY_NAME)
     assert shape(full) == shape(empty)
     hot = full["functions"][0]
     assert (hot["function"], hot["self_ns"], hot["self_share"], hot["total_samples"]) == ("hot", 6 * MS, 0.75, 6)

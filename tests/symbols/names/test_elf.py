@@ -1,8 +1,10 @@
 import lzma
 import shutil
+from unittest.mock import patch
 
 import pytest
 
+from sysprof.symbols.table_cache import TableCache
 from tests.support.binaries import build, build_id, functions_of, name, run
 
 NAMES = ["local_one", "exported_one", "exported_two", "main"]
@@ -38,6 +40,16 @@ def test_each_layout_from_the_binary_and_from_its_debug_file_alone(tmp_path, fla
     run("objcopy", "--only-keep-debug", binary, tmp_path / "any name")
     binary.unlink()
     assert name(module, offsets, symbols=[tmp_path / "any name"]).functions == expected
+
+
+def test_kept_symbol_tables_are_read_once_and_again_when_their_file_changes(tmp_path):
+    binary, cache = build(tmp_path / "program"), TableCache()
+    module, offsets = module_of(binary), offsets_of(binary)
+    assert name(module, offsets, cache=cache).functions == NAMES
+    with patch("sysprof.symbols.names.elf.read_symbols", side_effect=AssertionError):
+        assert name(module, offsets[::-1], cache=cache).functions == NAMES[::-1]
+    run("objcopy", "--redefine-sym", "local_one=renamed", binary)
+    assert name(module, offsets, cache=cache).functions == ["renamed", *NAMES[1:]]
 
 
 @pytest.mark.parametrize("target", ["aarch64_be-linux-gnu", "thumbv7-linux-gnueabi"])

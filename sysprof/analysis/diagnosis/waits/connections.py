@@ -41,7 +41,7 @@ def with_peers(store: Store, waits: pl.DataFrame) -> pl.DataFrame:
     and which of the two listens. Also adds `socket_key`, where the trace shows which socket it was.
     """
     event_ids = waits["event_id"].filter(waits["stack_id"].is_not_null())
-    # The bounds let a saved trace skip parts of its file. A few waits began long ago, so they alone would rule out little.
+    # The bounds let a saved trace skip parts of its file, and the list lets a raw one skip windows.
     near = pl.col("event_id").is_between(event_ids.min() or 0, event_ids.max() or 0)
     near &= pl.col("event_id").is_in(event_ids.implode())
     uses = store.scan("descriptor_uses").filter(near).select("event_id", "socket_key").collect()

@@ -69,6 +69,7 @@ class Watcher:
         self._connector: ProcConnector | None = None
         self._go, self._ready, self._stopping = (threading.Event() for _ in range(3))
         self._alarm, self._alarm_bell = socket.socketpair()
+        """Closing the bell wakes the watcher at once."""
         self._done = thread.submit(self._run)
 
     def begin(self, roots: Collection[int], everyone: bool, connector: "ProcConnector | None") -> None:
@@ -125,8 +126,12 @@ class Watcher:
         """Until the end: read whatever is ready, and run the sweeps that are due."""
         poller = select.poll()
         owners = dict(pair for pairs in self._observers.call_each(_descriptors) for pair in pairs)
-        for source in (*owners, self._alarm, *([self._connector.socket] if self._connector else ())):
-            poller.register(source, select.POLLIN)
+        for descriptor in (
+            *owners,
+            self._alarm.fileno(),
+            *([self._connector.socket.fileno()] if self._connector else ()),
+        ):
+            poller.register(descriptor, select.POLLIN)
         while not self._stopping.is_set():
             wait_ns = min(sweep.due_ns for sweep in sweeps) - time.monotonic_ns()
             for descriptor, _ in poller.poll(max(wait_ns, 0) / 1e6):

@@ -5,9 +5,10 @@ from collections.abc import Generator
 import polars as pl
 
 from sysprof.backends.linux.recorded_events import Recorded
-from sysprof.backends.linux.tables.switches import SCHED_SWITCH, SwitchRecords, traced_switches
+from sysprof.backends.linux.tables.switches import SwitchRecords, traced_switches
 from sysprof.backends.linux.tables.tracepoints import gaps, key_of, rows_of, spelling
 from sysprof.backends.linux.tables.wakeups import Wakeups
+from sysprof.backends.linux.task_states import SCHED_SWITCH
 from sysprof.backends.thread_states.table import Window, thread_states_by_range
 from sysprof.trace.schema import KEY
 from sysprof.trace.store import ByRange

@@ -5,8 +5,7 @@ import polars as pl
 from sysprof.backends.thread_states.table import REASON
 from sysprof.trace.stack_walks import first_marked, first_pattern_of_each_frame, least_marked
 from sysprof.trace.store import Store
-
-_SYSCALL = r"(?:_*(?:[a-z0-9]+_)?(?:compat_)?sys|SyS|ksys)_"
+from sysprof.trace.system_calls import CALL_PREFIX as _SYSCALL
 
 # The first rule that any kernel frame meets gives the reason. So an fsync is `sync`, whatever it waits for on its way.
 _WAITS = (

@@ -10,10 +10,13 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import sysprof
 from sysprof import analysis
+from sysprof.trace.trace import view_of
 from tests.support.recording import need_everything, of_command, problems
+from tests.support.small_windows import small_windows
 
 MIB = 1 << 20
 COLD_PAGES = 40
@@ -53,6 +56,23 @@ def run(planted, tmp_path_factory):
 
 def process(run, pid):
     return of_command(run.trace).processes.filter(pl.col("pid") == pid).collect().row(0, named=True)
+
+
+def test_idle_kernel_workers_cost_no_stack_and_keep_their_reason(run):
+    of_workers = run.trace.thread_states.filter(pl.col("thread").str.starts_with("kworker/"), reason="idle").collect()
+    assert of_workers["stack_id"].null_count() > of_workers.height / 2
+
+
+def test_a_recording_gives_the_same_tables_one_window_at_a_time(run):
+    whole = view_of(sysprof.open(run.path / "raw")).store
+    with small_windows(whole.info.records // 7):
+        windowed = view_of(sysprof.open(run.path / "raw")).store
+    uses = whole.frame("descriptor_uses")
+    some = pl.col("event_id").is_in(uses["event_id"].tail(3).implode())
+    assert uses.height > 3
+    assert_frame_equal(windowed.scan("descriptor_uses").filter(some).collect(), uses.filter(some))
+    for table in ("descriptor_uses", "thread_states", "disk_io"):
+        assert_frame_equal(windowed.frame(table), whole.frame(table))
 
 
 def test_functions_have_their_planted_shares_and_whole_stacks(run):

@@ -1,3 +1,4 @@
+import os
 import sys
 import threading
 
@@ -41,6 +42,15 @@ def test_a_python_that_a_shell_starts_shows_its_thread_and_its_child(tmp_path):
     assert waits["wait_ns"].sum() == pytest.approx(0.8e9, rel=0.05)
     assert own.samples.filter(pl.col("function") == "compute").collect().is_empty()
     assert not [path for path in (tmp_path / "t" / "raw").glob("python-*") if path.suffix != ".zst"]
+
+
+def test_an_interpreter_is_found_by_its_mappings_whatever_it_is_called(tmp_path):
+    need_everything()
+    need(find_py_spy(), "py-spy")
+    renamed = ["bash", "-c", 'exec -a billing "$@"', "bash", os.path.realpath(sys.executable)]
+    work = "import time\ndef compute():\n    while time.thread_time() < 0.8: pass\ncompute()"
+    trace = sysprof.record([*renamed, "-I", "-c", work], output=tmp_path / "t", cpu_only=True)
+    assert analysis.top_functions(trace.only(role="command").filter_stacks(own_code=True))["function"][0] == "compute"
 
 
 def test_a_refusal_says_what_would_grant_the_reading(tmp_path, monkeypatch):

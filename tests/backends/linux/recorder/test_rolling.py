@@ -40,7 +40,7 @@ with open(sys.argv[1], "wb", buffering=0) as log:
 def test_the_end_is_kept_whole_and_sigusr2_saves_on_the_way(tmp_path, monkeypatch):
     need_everything()
     monkeypatch.setattr(rolling, "_SHORTEST_SHIFT_NS", 0)
-    monkeypatch.setattr(rolling, "_READ_EVERY_NS", 0)
+    monkeypatch.setattr(rolling, "_SHORTEST_READ_PAUSE_NS", 0)
     log, handler = tmp_path / "log", signal.getsignal(signal.SIGUSR2)
     command = [sys.executable, "-c", STEPS, log, str(os.getpid())]
     trace = sysprof.record(command, output=tmp_path / "t.sysprof", last_s=1, until=f"log {log} ~ step 229", stacks="fp")

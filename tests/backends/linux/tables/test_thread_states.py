@@ -93,6 +93,23 @@ def test_the_kernel_stack_gives_the_reason(tmp_path, stack, reason):
 
 
 @pytest.mark.parametrize(
+    ("name", "bits", "stack", "reason"),
+    [
+        ("kworker/0:1", 0x80, "", "idle"),
+        ("kworker/0:1", BLOCKED, "", None),
+        ("nfsd", 0x80, "", None),
+        ("kworker/0:1", 0x80, "process_one_work worker_thread", "other"),
+    ],
+)
+def test_a_kernel_worker_that_is_out_of_work_needs_no_stack(tmp_path, name, bits, stack, reason):
+    built = Tracepoints()
+    built.switch(10, 0, RUNNABLE, 10, prev_comm="swapper/0")
+    built.switch(20, 10, bits, 20, prev_comm=name, kernel=stack)
+    built.switch(40, 20, SLEEPING, 10, prev_comm="t20")
+    assert rows(built.open(tmp_path).thread_states.filter(tid=10, start_ns=20 * US), "reason") == [(reason,)]
+
+
+@pytest.mark.parametrize(
     ("flags", "stack", "reason", "waker"),
     [
         (0, "pipe_write vfs_write", "pipe", 20),
