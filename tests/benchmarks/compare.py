@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import answers, live, memory, scale, tui_latency
+from tests.benchmarks import answers, live, memory, record_times, scale, tui_latency
 from tests.benchmarks.inputs import CHURN_HZ, MANY_EVENTS, Inputs
 from tests.benchmarks.timing import SYSPROF, in_turns, print_heading, print_row, timed, with_range
 
@@ -123,7 +123,7 @@ class Benchmark:
 
 
 ROWS = ("folded", "functions", "scheduler", "scheduler_large", "unwinding", "real_etl", "built_etl", "help", "saved")
-TABLES = ("tui", "ranges", "memory", "tui_memory", "recording", "live", "scale")
+TABLES = ("tui", "ranges", "memory", "tui_memory", "recording", "waiting", "cgroup", "live", "scale")
 _USUAL = (*ROWS, "tui", "ranges")
 
 
@@ -151,7 +151,12 @@ def main():
     if "tui_memory" in parts:
         benchmark.misses += memory.of_tui(inputs)
     if "recording" in parts:
-        subprocess.run([sys.executable, "-m", "tests.benchmarks.overhead", "--folder", inputs.folder], check=True)
+        overhead = [sys.executable, "-m", "tests.benchmarks.overhead", "--folder", inputs.folder]
+        benchmark.misses += subprocess.run(overhead, check=False).returncode
+    if "waiting" in parts:
+        benchmark.misses += record_times.of_waiting(inputs, options.rounds)
+    if "cgroup" in parts:
+        benchmark.misses += record_times.in_a_cgroup(inputs)
     if "live" in parts:
         benchmark.misses += live.print_table(inputs, options.rounds)
     if "scale" in parts:

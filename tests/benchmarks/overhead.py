@@ -24,6 +24,8 @@ from sysprof.backends.recorder.signals import Interrupts
 PLANTED = Path(__file__).resolve().parents[2] / "fixtures" / "workloads" / "planted.c"
 FLAGS = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"]
 
+MOST_SLOWDOWNS = {"build": 0.03, "sqlite": 0.15}
+
 STOPWATCH = """
 import subprocess, sys, time
 began = time.perf_counter()
@@ -103,11 +105,17 @@ def measure(request, calls, folder, rounds):
     return figures
 
 
-def described(figures):
+def is_missed(name, figures):
+    return name in MOST_SLOWDOWNS and figures["slowdown"] > MOST_SLOWDOWNS[name]
+
+
+def described(name, figures):
     line = (
         "{plain_s:6.2f} s plain  {slowdown:+8.1%} ({slowdown_least:+.1%} to {slowdown_most:+.1%})  ".format(**figures)
         + f"{figures['bytes_per_s'] / 1e6:.2f} MB/s"
     )
+    if name in MOST_SLOWDOWNS:
+        line += f"  target {MOST_SLOWDOWNS[name]:+.0%}" + (" MISSED" if is_missed(name, figures) else "")
     return line + (f"  {figures['ns_per_call'] / 1e3:.2f} µs a call" if "ns_per_call" in figures else "")
 
 
@@ -132,10 +140,11 @@ def main():
                     command=tuple(command), calls=probes, cpu_only=options.cpu_only, wait_stacks=options.wait_stacks
                 )
                 results[name] = measure(request, calls, Path(folder), options.rounds)
-                print(f"{name:9}{described(results[name])}", file=sys.stderr if options.json else sys.stdout)
+                print(f"{name:9}{described(name, results[name])}", file=sys.stderr if options.json else sys.stdout)
     if options.json:
         print(json.dumps(results, indent=2))
+    return int(any(is_missed(name, figures) for name, figures in results.items()))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -54,8 +54,12 @@ def test_the_end_is_kept_whole_and_sigusr2_saves_on_the_way(tmp_path, monkeypatc
     numbers = steps["name"].cast(int).to_list()
     assert numbers[0] > 0 and numbers == list(range(numbers[0], 230))
     inside = pl.col("start_ns").is_between(steps["start_ns"][0], steps["start_ns"][-1] + steps["duration_ns"][-1])
-    sleeps = worker.thread_states.filter(inside, reason="timer", tid=steps["tid"][0]).collect()
-    assert sleeps.height == steps.height
+    states = worker.thread_states.filter(inside, tid=steps["tid"][0]).collect()
+    sleeps = states.filter(reason="timer")
+    # Some kernels omit an idle CPU's wake-up and switch now and then. Such a sleep is unknown, and is counted.
+    omitted = states.filter(pl.col("duration_ns") > 9e6, state="unknown").height
+    assert sleeps.height + omitted == steps.height and omitted < steps.height / 10
+    assert not omitted or "missing_switches" in trace.problems.collect()["code"]
     # The mappings were made long before, and by the parent.
     frames = worker.stacks.join(sleeps.lazy(), on="stack_id", how="semi").filter(~pl.col("kernel")).collect()
     assert frames["function"].str.contains("nanosleep").any()
