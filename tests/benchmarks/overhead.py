@@ -1,6 +1,6 @@
 """How much a default recording slows a workload, how fast it grows, and what a probed call costs.
 
-    sudo python tests/benchmarks/overhead.py [--rounds 7] [--only build sqlite pingpong calls] [--json] [...]
+    sudo python tests/benchmarks/overhead.py [--rounds 15] [--only build sqlite pingpong calls] [--json] [...]
 
 Run it on a quiet machine, with --folder on a real disk. Plain and recorded runs take turns, and the slowdown is the
 median of their ratios. The workload times itself, so starting and saving do not count. Needs perf, cc and make.
@@ -26,12 +26,8 @@ FLAGS = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", 
 
 MOST_SLOWDOWNS = {"build": 0.03, "sqlite": 0.15}
 
-STOPWATCH = """
-import subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[2:], check=True, stdout=subprocess.DEVNULL)
-open(sys.argv[1], "w").write(str(time.perf_counter() - began))
-"""
+# Not Python, whose stacks the recorder would read: a build has no Python in it.
+STOPWATCH = 'began=$(date +%s%N); "$@" > /dev/null && echo $(($(date +%s%N) - began)) > "$0"'
 COMMITS = """
 import os, sqlite3, sys
 database = sqlite3.connect(sys.argv[1], isolation_level=None)
@@ -73,7 +69,7 @@ def timed(request, folder, recorded):
     """Seconds, and the bytes that the recording grew by."""
     result = folder / "seconds"
     result.unlink(missing_ok=True)
-    command, size_bytes = (sys.executable, "-IS", "-c", STOPWATCH, str(result), *request.command), 0
+    command, size_bytes = ("sh", "-c", STOPWATCH, str(result), *request.command), 0
     if recorded:
         with tempfile.TemporaryDirectory(dir=folder) as raw:
             session = Session(replace(request, command=command), Path(raw), Interrupts())
@@ -83,7 +79,7 @@ def timed(request, folder, recorded):
             size_bytes = sum(Path(raw, name).stat().st_size for name in ("perf.data", "notes.jsonl"))
     else:
         subprocess.run(command, check=True)
-    return float(result.read_text()), size_bytes
+    return int(result.read_text()) / 1e9, size_bytes
 
 
 def measure(request, calls, folder, rounds):
@@ -121,8 +117,8 @@ def described(name, figures):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--scale", type=float, default=1, help="of each workload's length")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--scale", type=float, default=0.4, help="of each workload's length")
     parser.add_argument("--only", nargs="+", choices=["build", "sqlite", "pingpong", "calls"])
     parser.add_argument("--folder", help="where the workloads write; default: the temporary folder")
     parser.add_argument("--cpu-only", action="store_true")
