@@ -44,11 +44,16 @@ def same_top_functions(ours, perf):
 
 
 def same_run_times(ours, perf):
-    mine = {row["tid"]: row["running_ns"] / 1e6 for row in json.loads(ours.text)}
-    theirs = re.findall(r"\[(\d+)(?:/\d+)?\] +-?\d+ +\d+ +([\d.]+) ", perf.text)
-    busy = {int(tid): float(ms) for tid, ms in theirs if float(ms) > 500}
-    assert busy and all(abs(mine[tid] / ms - 1) < 0.02 for tid, ms in busy.items()), f"{mine} against {busy}"
-    return f"{len(busy)} run times"
+    """Where the kernel omitted a switch-in, timehist counts a run from the CPU's last switch. We call that unknown."""
+    mine = {row["tid"]: row for row in json.loads(ours.text)}
+    theirs = re.findall(r"\[(\d+)(?:/\d+)?\] +-?\d+ +(\d+) +([\d.]+) ", perf.text)
+    busy = {int(tid): (int(runs), float(ms) * 1e6) for tid, runs, ms in theirs if float(ms) > 500}
+    apart = {tid: figures for tid, figures in busy.items() if abs(mine[tid]["running_ns"] / figures[1] - 1) >= 0.02}
+    for tid, (runs, run_ns) in apart.items():
+        row = mine[tid]
+        assert runs > row["runs"] and 0 < run_ns - row["running_ns"] <= row["unknown_ns"], f"{row} against {run_ns}"
+    assert len(apart) < len(busy)
+    return f"{len(busy) - len(apart)} run times" + (f"; {len(apart)} differ by omitted switches" if apart else "")
 
 
 def same_record_count(ours, dissect):

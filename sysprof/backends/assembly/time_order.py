@@ -77,5 +77,8 @@ def _merged(parts: list[Columns]) -> Columns:
         missing = np.array(ABSENT if name in NULLABLE else 0, dtypes[name])
         return np.concatenate([part.get(name, np.broadcast_to(missing, len(part["time_ns"]))) for part in parts])
 
-    order = np.argsort(joined("time_ns"), kind="stable")
+    times_ns = joined("time_ns")
+    if (times_ns[1:] >= times_ns[:-1]).all():
+        return {name: joined(name) for name in dtypes}
+    order = np.argsort(times_ns, kind="stable")
     return {name: joined(name).take(order) for name in dtypes}

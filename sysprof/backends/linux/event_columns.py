@@ -47,6 +47,9 @@ class OfAttr(NamedTuple):
 
 def by_attr(attrs: Array, chunk: Columns, attr_count: int) -> list[OfAttr]:
     """The events of each attr that has any."""
+    if (attrs == attrs[0]).all():
+        weight = float(chunk["weight"].clip(0).sum(dtype=np.float64))
+        return [OfAttr(int(attrs[0]), np.arange(len(attrs)), weight, bool(chunk["idle"].any()))]
     counts, weights, has_idle = np.zeros(attr_count, np.int64), np.zeros(attr_count), np.zeros(attr_count, np.bool_)
     attrs, places = plain(attrs, np.int32), np.empty(len(attrs), np.int64)
     _tally(attrs, plain(chunk["weight"], np.int64), chunk["idle"], counts, weights, has_idle)
