@@ -12,6 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import sysprof
+from fixtures.saved import every_table
 from sysprof import progress
 from sysprof.trace.saved import folder as saved_folder
 from sysprof.trace.saved import reader
@@ -306,6 +307,13 @@ def test_a_real_trace_reopens_with_nothing_missing(tmp_path):
     trace = sysprof.open(FIXTURES / "system-6.1.data")
     trace.save(tmp_path / "system")
     assert_same(trace, sysprof.open(tmp_path / "system"))
+
+
+def test_every_table_of_format_version_1_still_has_its_rows():
+    store = view_of(sysprof.open(FIXTURES / "saved/version-1-every-table.sysprof.zip")).store
+    for table, (row,) in every_table.ROWS.items():
+        known = {name: value for name, value in row.items() if name in KEYED[table]}
+        assert known in store.frame(table).select(*known).to_dicts(), table
 
 
 def test_format_version_1_still_opens():

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sysprof.backends.linux.recorder.machine_load import has_spare_cpu
 
 CPU_SHARE = 0.01
-_CROWDED_CPU_SHARE = 0.002
+CROWDED_CPU_SHARE = 0.002
 """While every CPU is wanted, whatever a sweep takes is taken from the workload."""
 _SAVINGS_NS = 3_000_000_000
 """So much unused time can be saved up, so that one costly sweep does not delay the next."""
@@ -24,7 +24,7 @@ class Paced:
             return False
         began_ns = time.thread_time_ns()
         self._sweep()
-        share = CPU_SHARE if has_spare_cpu() else _CROWDED_CPU_SHARE
+        share = CPU_SHARE if has_spare_cpu() else CROWDED_CPU_SHARE
         cost_ns, now_ns = round((time.thread_time_ns() - began_ns) / share), time.monotonic_ns()
         paid_off_ns = max(self._paid_off_ns, now_ns - _SAVINGS_NS) + cost_ns
         self._paid_off_ns = min(paid_off_ns, now_ns + _MOST_DELAY * self._every_ns)
