@@ -6,7 +6,7 @@ import polars as pl
 
 from sysprof.analysis.events import was_recorded
 from sysprof.analysis.query.buckets import Buckets
-from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, latency, ratio
+from sysprof.analysis.query.groups import WHO_WORDS, By, Grouping, Who, counted_latency, ratio
 from sysprof.analysis.query.state_pools import pooled_states
 from sysprof.analysis.query.view_cache import recent
 from sysprof.trace.schema import STATES
@@ -85,7 +85,11 @@ def scheduling_delays(trace: Trace, *, by: By[Who | Literal["reason"]] = None) -
     view = view_of(trace)
     grouping = Grouping(view, by, ("reason", *WHO_WORDS))
     runnable = view.scan("thread_states").filter(pl.col("state") == "runnable")
-    return grouping.ranked(grouping.totals(runnable, pl.len().alias("delays"), *latency()), "total_ns")
+    # Millions of delays have only thousands of lengths, so counting those keeps the memory from growing with the trace.
+    alike = ["who_id", "duration_ns", *({"reason"} & set(grouping.keys))]
+    counts = runnable.group_by(alike).agg(count=pl.len().cast(pl.Int64)).collect().sort("duration_ns")
+    totals = grouping.totals(counts.lazy(), pl.col("count").sum().alias("delays"), *counted_latency())
+    return grouping.ranked(totals, "total_ns")
 
 
 def waits(view: View) -> pl.LazyFrame:

@@ -20,6 +20,7 @@ Who: TypeAlias = Literal["process", "thread", "process_name", "cgroup"]
 
 WHO_WORDS: tuple[str, ...] = get_args(Who)
 
+_PERCENTILES = (50, 90, 99)
 _KEYS = {
     "process": ["process_key"], "thread": ["thread_key"], "process_name": ["name_id"], "stack": ["stack_id"],
     "waker": ["waker_key", "waker_tid"], "cgroup": ["cgroup_id"],
@@ -105,9 +106,19 @@ def latency() -> list[pl.Expr]:
     duration = pl.col("duration_ns")
     percentiles = [
         duration.quantile(rank / 100, "equiprobable").cast(pl.Int64, strict=False).alias(f"p{rank}_ns")
-        for rank in (50, 90, 99)
+        for rank in _PERCENTILES
     ]
     return [total("duration_ns").alias("total_ns"), *percentiles, duration.max().alias("max_ns")]
+
+
+def counted_latency() -> list[pl.Expr]:
+    """The same as `latency`, for rows in order of `duration_ns` that each stand for `count` equal ones."""
+    duration, count = pl.col("duration_ns"), pl.col("count")
+    percentiles = [
+        duration.filter(count.cum_sum() >= count.sum() * (rank / 100)).first().alias(f"p{rank}_ns")
+        for rank in _PERCENTILES
+    ]
+    return [(duration * count).sum().alias("total_ns"), *percentiles, duration.max().alias("max_ns")]
 
 
 def total(column: str) -> pl.Expr:

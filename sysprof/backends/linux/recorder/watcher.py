@@ -69,7 +69,7 @@ class Watcher:
         self._connector: ProcConnector | None = None
         self._go, self._ready, self._stopping = (threading.Event() for _ in range(3))
         self._alarm, self._alarm_bell = socket.socketpair()
-        """Closing the bell wakes the watcher at once."""
+        """The bell wakes the watcher, so that it stops at once."""
         self._done = thread.submit(self._run)
 
     def begin(self, roots: Collection[int], everyone: bool, connector: "ProcConnector | None") -> None:
@@ -81,8 +81,9 @@ class Watcher:
     def stop(self) -> None:
         self._stopping.set()
         self._go.set()
-        with self._alarm:
-            self._alarm_bell.close()
+        with self._alarm, self._alarm_bell:
+            with suppress(OSError):  # it has been stopped before
+                self._alarm_bell.send(b"!")
             self._done.result()
 
     def _run(self) -> None:
@@ -126,11 +127,8 @@ class Watcher:
         """Until the end: read whatever is ready, and run the sweeps that are due."""
         poller = select.poll()
         owners = dict(pair for pairs in self._observers.call_each(_descriptors) for pair in pairs)
-        for descriptor in (
-            *owners,
-            self._alarm.fileno(),
-            *([self._connector.socket.fileno()] if self._connector else ()),
-        ):
+        sockets = [self._alarm.fileno(), *([self._connector.socket.fileno()] if self._connector else ())]
+        for descriptor in (*owners, *sockets):
             poller.register(descriptor, select.POLLIN)
         while not self._stopping.is_set():
             wait_ns = min(sweep.due_ns for sweep in sweeps) - time.monotonic_ns()
