@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from sysprof.analysis.events import busy_samples
+from sysprof.analysis.events import busy_samples, was_recorded
 from sysprof.analysis.query.groups import By, Grouping, latency, ratio, total
 from sysprof.trace.cpu_time import runs
 from sysprof.trace.schema import INT, TEXT
@@ -72,7 +72,8 @@ def _with_own_time(view: View) -> pl.LazyFrame:
     rows = rows.join(own, on="run", how="left", maintain_order="left").with_columns(
         pl.coalesce("cpu_ns", "duration_ns")
     )
-    return rows if view.chosen is None else _on_chosen_threads(view, rows)
+    # Choosing reads every run of the threads, and most traces log no interrupts.
+    return rows if view.chosen is None or not was_recorded(view, "interrupts") else _on_chosen_threads(view, rows)
 
 
 def _on_chosen_threads(view: View, rows: pl.LazyFrame) -> pl.LazyFrame:
