@@ -14,8 +14,9 @@ _MOST_DELAY = 20
 
 
 class Paced:
-    def __init__(self, sweep: Callable[[], object], every_ns: int) -> None:
-        self._sweep, self._every_ns = sweep, every_ns
+    def __init__(self, sweep: Callable[[], object], every_ns: int, *, gives_way: bool = True) -> None:
+        """Without `gives_way` it keeps its usual share on a crowded machine."""
+        self._sweep, self._every_ns, self._gives_way = sweep, every_ns, gives_way
         self.due_ns = self._beat_after(time.monotonic_ns())
         self._paid_off_ns = 0
 
@@ -24,7 +25,7 @@ class Paced:
             return False
         began_ns = time.thread_time_ns()
         self._sweep()
-        share = CPU_SHARE if has_spare_cpu() else CROWDED_CPU_SHARE
+        share = CROWDED_CPU_SHARE if self._gives_way and not has_spare_cpu() else CPU_SHARE
         cost_ns, now_ns = round((time.thread_time_ns() - began_ns) / share), time.monotonic_ns()
         paid_off_ns = max(self._paid_off_ns, now_ns - _SAVINGS_NS) + cost_ns
         self._paid_off_ns = min(paid_off_ns, now_ns + _MOST_DELAY * self._every_ns)
