@@ -13,10 +13,13 @@ from sysprof.trace.view import View
 
 _STATES = [*STATE_COLUMNS, "wait_ns"]
 _DISK = ["disk_requests", "disk_read_bytes", "disk_written_bytes", "disk_ns"]
+_LAST = ("cgroup", "signal", "read_calls", "write_calls", "read_call_bytes", "write_call_bytes")
+"""Columns of `processes` that come after the tree's own, whose places scripts may rely on."""
 _SCHEMA = {
-    **PUBLIC["processes"],
+    **{name: dtype for name, dtype in PUBLIC["processes"].items() if name not in _LAST},
     **dict.fromkeys(["depth", "children", "tree_cpu_ns", *_STATES, *_DISK, "thread_key", "tid"], INT),
     "thread": TEXT,
+    **{name: PUBLIC["processes"][name] for name in _LAST},
 }
 
 
