@@ -53,10 +53,9 @@ class Selection:
         return replace(self, trace=self.trace.filter_stacks(own_code=own_code))
 
     def problems_so_far(self) -> "pl.DataFrame":
-        """Those of the tables that were used. `Trace.problems` would build all the others first."""
         from sysprof.trace.trace import view_of
 
-        return view_of(self.trace).store.problems.table()
+        return view_of(self.trace).store.problems_so_far()
 
     def bearing(self, problems: "pl.DataFrame") -> "pl.DataFrame":
         """The problems to print: other programs' missing symbols say nothing about the chosen ones."""
@@ -78,13 +77,13 @@ class Selection:
         }
 
 
-def open_trace(file: str, symbols: Symbols, filters: Filters | None = None) -> "Trace":
-    """The whole trace. Of the filters only the logs are used here."""
+def open_trace(file: str, symbols: Symbols, filters: Filters | None = None, *, stacks: bool = True) -> "Trace":
+    """The whole trace. Of the filters only the logs are used here. Without `stacks`, those wait until they are used."""
     from sysprof.backends.inputs.open import open_for, symbol_options
     from sysprof.trace.trace import view_of
 
     options = symbol_options(symbols.symbols or (), symbols.kallsyms, symbols.symbol_servers)
-    trace = open_for(file, options)
+    trace = open_for(file, options, stacks=stacks)
     if filters and filters.log:
         from sysprof.backends.logs.load import add_logs
 
@@ -92,8 +91,8 @@ def open_trace(file: str, symbols: Symbols, filters: Filters | None = None) -> "
     return trace
 
 
-def select(file: str, filters: Filters, symbols: Symbols) -> Selection:
-    return narrow(file, open_trace(file, symbols, filters), filters)
+def select(file: str, filters: Filters, symbols: Symbols, *, stacks: bool = True) -> Selection:
+    return narrow(file, open_trace(file, symbols, filters, stacks=stacks), filters)
 
 
 def narrow(name: str, trace: "Trace", filters: Filters, fellows: Sequence["Trace"] = ()) -> Selection:

@@ -22,7 +22,7 @@ def frame_names(store: Store) -> pl.DataFrame:
 
     Code that is not known is named by its place, as in `postgres+0x1a2b30`.
     """
-    return store.cached("frame_names", lambda: _frame_names(store))
+    return store.cached("frame_names", lambda: names_of_frames(store, store.frame("frames")))
 
 
 def is_python(store: Store) -> pl.Expr:
@@ -32,8 +32,8 @@ def is_python(store: Store) -> pl.Expr:
     return is_read_from_interpreter | pl.col("function").str.starts_with(TRAMPOLINE_PREFIX).fill_null(False)
 
 
-def _frame_names(store: Store) -> pl.DataFrame:
-    frames = store.frame("frames")
+def names_of_frames(store: Store, frames: pl.DataFrame) -> pl.DataFrame:
+    """Like `frame_names`, for some of the frames."""
     frames = frames.with_columns(store.frame("modules")["module"].gather(frames["module_key"]))
     unknown = frames["function"].is_null().arg_true()
     placed = pl.col("module").is_not_null() & pl.col("module_offset").is_not_null()

@@ -31,7 +31,7 @@ def summary_html(view: View) -> str:
     events = by_type.with_columns(view.store.frame("event_types")["name"].gather(by_type["type_id"]))
     busy = view.events(pl.col("primary")).filter(~pl.col("idle")).group_by("who_id").len("count")
     processes = busy.select(*view.who("process"), "count").collect()
-    problems = view.store.problems.table()
+    problems = view.store.problems_so_far()
     return "".join(
         [
             f"<div><p><b>sysprof.Trace</b> {escape(summary(view))}</p>",

@@ -40,6 +40,8 @@ class Store:
         """What the recorder wrote, which a saved trace keeps."""
         self.sampled_frames: Callable[[], pl.DataFrame] = lambda: self.frame("frames")
         """The first rows of `frames`: enough for every event's `frame_id`, and had without building the stacks."""
+        self.sampled_problems = Problems()
+        """What naming those alone found. Naming all the frames finds it again, and puts it in `problems`."""
         self._sources: dict[str, Callable[[], Rows]] = {}
         self._by_range: dict[str, Callable[[], ByRange]] = {}
         self._steps: dict[str, list[Step]] = defaultdict(list)
@@ -84,6 +86,11 @@ class Store:
 
     def was_read(self, table: str) -> bool:
         return ("scan", table) in self._cache
+
+    def problems_so_far(self) -> pl.DataFrame:
+        """Those of the tables that were used. The `problems` table would build all the others first."""
+        found = self.problems.table()
+        return found if self.was_read("frames") else pl.concat([found, self.sampled_problems.table()])
 
     def _check_unread(self, table: str) -> None:
         if self.was_read(table):

@@ -36,7 +36,7 @@ def diff_functions(before: Trace, after: Trace, *, event: str | None = None) -> 
     """
     views = view_of(before), view_of(after)
     names, *new_labels = matched(*(labels_of(view.store).names for view in views))
-    sides = [self_figures(view, Measure.checked(view, "cpu", event)) for view in views]
+    sides = [self_figures(view, Measure.checked(view, "cpu", event), labels_of(view.store)) for view in views]
     labels = np.concatenate([new[old] for new, (old, _) in zip(new_labels, sides, strict=True)])
     figures = sums(_stacked([side for _, side in sides], _are_timed(views, "cpu", event)), labels, names.height)
     rows = names.select("function", "module").hstack(_changes(figures, figures, is_sampled=True))

@@ -8,7 +8,7 @@ import polars as pl
 
 from sysprof.analysis.profile.call_tree import ROOT, Array, chunks
 from sysprof.analysis.profile.charges import charged_frames, charged_nodes
-from sysprof.analysis.profile.labels import NAME_COLUMNS, NO_STACK, TRUNCATED, labels_of
+from sysprof.analysis.profile.labels import NAME_COLUMNS, NO_STACK, TRUNCATED, Labels, labels_of, sampled_labels
 from sysprof.analysis.profile.measures import Measure, tally
 from sysprof.analysis.profile.stack_profile import Figures, Profile, figure_columns, figures_of, profile_of, sums
 from sysprof.errors import Error
@@ -39,8 +39,9 @@ def top_functions(
         inlined: Give inlined functions rows of their own.
     """
     view = view_of(trace)
-    measure, names = Measure.checked(view, of, event), labels_of(view.store, inlined).names
-    return _top(view, measure, names.select(NAME_COLUMNS), None, totals=totals, inlined=inlined)
+    measure = Measure.checked(view, of, event)
+    labels = _labels_needed(view, measure, totals=totals, inlined=inlined)
+    return _top(view, measure, labels, labels.names.select(NAME_COLUMNS), None, totals=totals, inlined=inlined)
 
 
 def top_modules(trace: Trace, *, of: Of = "cpu", event: str | None = None, totals: bool = True) -> pl.DataFrame:
@@ -57,10 +58,12 @@ def top_modules(trace: Trace, *, of: Of = "cpu", event: str | None = None, total
     """
     view = view_of(trace)
     view = replace(view, stack_filters=replace(view.stack_filters, own_code=False))
-    measure, modules = Measure.checked(view, of, event), labels_of(view.store).names["module"]
+    measure = Measure.checked(view, of, event)
+    labels = _labels_needed(view, measure, totals=totals, inlined=False)
+    modules = labels.names["module"]
     module_of_label = modules.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
     names = modules.unique().sort().to_frame()
-    return _top(view, measure, names, module_of_label, totals=totals, inlined=False)
+    return _top(view, measure, labels, names, module_of_label, totals=totals, inlined=False)
 
 
 def callers(
@@ -188,13 +191,12 @@ def stack(trace: Trace, stack_id: int | None, *, inlined: bool = True) -> pl.Dat
     return rows.select(pl.int_range(pl.len(), dtype=pl.Int64).alias("depth"), *NAME_COLUMNS, "file", "line")
 
 
-def self_figures(view: View, measure: Measure, inlined: bool = False) -> tuple[Array, Figures]:
+def self_figures(view: View, measure: Measure, labels: Labels, inlined: bool = False) -> tuple[Array, Figures]:
     """Labels, which may repeat, and their own figures. Reads no stacks unless a filter needs them.
 
     With `own_code`, the figure `unnamed` is the `size` that a label is charged for callees without names.
     """
     store, filters = view.store, view.stack_filters
-    labels = labels_of(store, inlined)
     if not filters.own_code and not filters.hide:
         rows = tally(view, measure, stacks=False, inlined=inlined)
         return labels.innermost(_own_frames(view, rows)), figures_of(rows)
@@ -205,13 +207,29 @@ def self_figures(view: View, measure: Measure, inlined: bool = False) -> tuple[A
     return profile.tree.labels[nodes], profile.figures | {"unnamed": np.where(for_unnamed, profile.figures["size"], 0)}
 
 
+def _labels_needed(view: View, measure: Measure, *, totals: bool, inlined: bool) -> Labels:
+    """Self time by address needs no stacks, which in a large profile are then never built."""
+    filters = view.stack_filters
+    needs_stacks = totals or inlined or filters.own_code or filters.hide or filters.focus
+    if needs_stacks or (tally(view, measure, stacks=False)["stack_id"] >= 0).any():
+        return labels_of(view.store, inlined)
+    return sampled_labels(view.store)
+
+
 def _top(
-    view: View, measure: Measure, names: pl.DataFrame, row_of_label: Array | None, *, totals: bool, inlined: bool
+    view: View,
+    measure: Measure,
+    labels: Labels,
+    names: pl.DataFrame,
+    row_of_label: Array | None,
+    *,
+    totals: bool,
+    inlined: bool,
 ) -> pl.DataFrame:
     """Self and total for each row of `names`, which are the labels themselves unless `row_of_label` pools them."""
 
-    def rows_of(labels: Array) -> Array:
-        return labels if row_of_label is None else row_of_label[labels]
+    def rows_of(own_labels: Array) -> Array:
+        return own_labels if row_of_label is None else row_of_label[own_labels]
 
     total: Figures = {}
     if totals:
@@ -223,7 +241,7 @@ def _top(
     if totals and not view.stack_filters.own_code:
         leaf_labels, figures = tree.labels[profile.leaves], profile.figures
     else:
-        leaf_labels, figures = self_figures(view, measure, inlined)
+        leaf_labels, figures = self_figures(view, measure, labels, inlined)
     own, whole = sums(figures, rows_of(leaf_labels), names.height), figures["size"].sum()
     table = names.with_columns(*figure_columns("self", own, whole), *figure_columns("total", total, whole))
     if "unnamed" in own:

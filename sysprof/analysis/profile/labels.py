@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from sysprof.analysis.profile.call_tree import Array
-from sysprof.trace.frame_names import frame_names, is_python
+from sysprof.trace.frame_names import frame_names, is_python, names_of_frames
 from sysprof.trace.stack_walks import first_marked
 from sysprof.trace.store import Store
 
@@ -52,7 +52,15 @@ class Labels:
 
 
 def labels_of(store: Store, inlined: bool = False) -> Labels:
-    return store.cached(("labels", inlined), lambda: _labels(store, inlined))
+    return store.cached(("labels", inlined), lambda: _labels(store, frame_names(store), inlined))
+
+
+def sampled_labels(store: Store) -> Labels:
+    """Enough for the `frame_id` of every event, and had without building the stacks."""
+    frames = store.sampled_frames()
+    if store.was_read("frames"):
+        return labels_of(store)
+    return store.cached("sampled_labels", lambda: _labels(store, names_of_frames(store, frames), inlined=False))
 
 
 def made_up(names: list[str] | pl.Series) -> pl.DataFrame:
@@ -88,8 +96,8 @@ class StackFunctions:
         return self._names["function"].gather(self._nodes["frame_id"].gather(nodes.set(nodes < 0, None)))
 
 
-def _labels(store: Store, inlined: bool) -> Labels:
-    rows = pl.concat([frame_names(store), made_up(list(_MADE_UP))])
+def _labels(store: Store, names: pl.DataFrame, inlined: bool) -> Labels:
+    rows = pl.concat([names, made_up(list(_MADE_UP))])
     bounds = np.arange(rows.height + 1, dtype=np.int32)
     if inlined:
         lines = store.frame("source_lines").filter("inlined", pl.col("function").is_not_null())

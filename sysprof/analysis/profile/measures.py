@@ -55,7 +55,17 @@ def tally(
 
 
 def _tally(view: View, measure: Measure, stacks: bool, by_process: bool) -> pl.DataFrame:
-    stack_id = pl.col("stack_id") if stacks else pl.when(pl.col("frame_id").is_null()).then("stack_id")
+    if stacks:
+        return _tally_by(pl.col("stack_id"), view, measure, by_process)
+    # Nearly always every sample has a frame. Then the column of stacks is not read, and may never be built.
+    if measure.of == "cpu":
+        rows = _tally_by(pl.lit(None, pl.Int32), view, measure, by_process)
+        if NO_STACK not in rows["frame_id"]:
+            return rows
+    return _tally_by(pl.when(pl.col("frame_id").is_null()).then("stack_id"), view, measure, by_process)
+
+
+def _tally_by(stack_id: pl.Expr, view: View, measure: Measure, by_process: bool) -> pl.DataFrame:
     frame_id = pl.col("frame_id").fill_null(NO_STACK).cast(pl.Int64)
     # One wide key groups faster than two narrow ones. The frame_id is shifted, since it can be negative.
     keys = [(stack_id.fill_null(-1).cast(pl.Int64) * 2**32 + (frame_id + 2**31)).alias("place")]

@@ -20,7 +20,6 @@ from sysprof.backends.assembly.time_order import TimeOrder
 from sysprof.backends.inputs.source import Source
 from sysprof.symbols.address_maps import EMPTY_ROOT, AddressMaps, build_address_maps
 from sysprof.symbols.symbolizer import Symbolizer
-from sysprof.trace.problems import Problems
 from sysprof.trace.schema import KEYED, conform
 from sysprof.trace.store import Store
 from sysprof_parsers.columns.arrays import Columns, Int64s, with_room
@@ -78,10 +77,9 @@ def assemble(
     store.provide("frames", lambda: named(nodes_and_frames()[1], symbolizer))
     if capture.late_chains:
         events.add_late_column("stack_id", nodes_and_frames)
-        # What cannot be named is reported once, with all the frames.
-        silent = copy(symbolizer)
-        silent.problems = Problems()
-        sampled = Once(partial(named, resolver.tree.frames(), silent), source.name)
+        early = copy(symbolizer)
+        early.problems = store.sampled_problems
+        sampled = Once(partial(named, resolver.tree.frames(), early), source.name)
         store.sampled_frames = lambda: store.frame("frames") if store.was_read("frames") else sampled()
     else:
         nodes_and_frames()

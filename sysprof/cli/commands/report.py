@@ -47,8 +47,10 @@ def report(
     asked = [name.strip().lower() for names in section or () for name in names.split(",")]
     if unknown := [name for name in asked if name not in SECTIONS]:
         raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(SECTIONS)}.", param_hint="--section")
+    # A whole report counts every problem, and so also the truncated stacks.
+    needs_stacks = not (no_totals and asked)
     print_report(
-        lambda: select(file, filters, symbols), asked, totals=not no_totals, inlined=inlined,
+        lambda: select(file, filters, symbols, stacks=needs_stacks), asked, totals=not no_totals, inlined=inlined,
         native=native or no_totals, everything=everything, top=top, as_json=as_json,
     )  # fmt: skip
 

@@ -11,6 +11,7 @@ from sysprof.backends.assembly import spool
 from sysprof.backends.linux import load
 from sysprof.backends.linux.first_pass import Collection
 from sysprof.trace.problem_codes import LOSSES
+from sysprof.trace.trace import view_of
 from sysprof_parsers.perf import stream
 from sysprof_parsers.perf.attrs import HARDWARE
 from sysprof_parsers.perf.codes import (
@@ -117,6 +118,17 @@ def test_the_result_is_the_same_when_nothing_fits_in_memory(opened, monkeypatch)
     assert rows(spilled.between(10, 11).payload("FORK"), "fields") == rows(
         whole.between(10, 11).payload("FORK"), "fields"
     )
+
+
+@pytest.mark.parametrize("top", [sysprof.analysis.top_functions, sysprof.analysis.top_modules])
+def test_self_times_build_no_stacks_and_are_those_of_the_whole_table(opened, monkeypatch, top):
+    whole = top(opened(family()))
+    monkeypatch.setattr(load, "LATE_STACKS_FROM_BYTES", 0)
+    monkeypatch.setattr(Collection, "add_chains", lambda *_: pytest.fail("read the stacks"))
+    trace, own = opened(family()), pl.exclude("^total_.*$")
+    expected = whole.filter(pl.col("self_samples") > 0).select(own)
+    assert sorted(top(trace, totals=False).select(own).rows()) == sorted(expected.rows())
+    assert "missing_symbols" in view_of(trace).store.problems_so_far()["code"]
 
 
 def test_the_parts_of_a_threads_folder_are_merged_by_time(tmp_path):
