@@ -56,7 +56,7 @@ class RollingRecorder(PerfRecorder):
         self._files = ExitStack()
         self._shifts: list[_Shift] = []
         self._ring: RecordRing | None = None
-        self._read_ns = self._read_bytes = self._ended_ns = 0
+        self._read_ns = self._read_bytes = self._tick_ended_ns = self._calm_ns = 0
         super().__init__(request, folder, journal)
 
     def start(self, launcher_tid: int | None) -> None:
@@ -70,7 +70,11 @@ class RollingRecorder(PerfRecorder):
         self._change_shift()  # the time taken so far is of no interest
 
     def tick(self) -> int:
+        """Rules are checked after each tick, and a tick can take a second. So the length that is kept counts back from
+        the last check that found nothing, and a rule that is noticed late still has its cause in the trace.
+        """
         assert self._ring
+        self._calm_ns = self._tick_ended_ns
         written_bytes, now_ns = self._look(), time.monotonic_ns()
         is_due = now_ns - self._read_ns >= max(self._last_ns // _READS_PER_LENGTH, _SHORTEST_READ_PAUSE_NS)
         if is_due or written_bytes - self._read_bytes >= _MOST_UNREAD_BYTES:
@@ -81,7 +85,8 @@ class RollingRecorder(PerfRecorder):
             self._watch.recording.journal.flush()
             if now_ns - self._shifts[-1].began_ns >= max(self._last_ns // 2, _SHORTEST_SHIFT_NS):
                 self._change_shift()
-            self._drop_old_shifts(now_ns)
+            self._drop_old_shifts()
+        self._tick_ended_ns = time.monotonic_ns()
         return self._ring.size_bytes
 
     def write_so_far(self, folder: Path) -> None:
@@ -95,7 +100,6 @@ class RollingRecorder(PerfRecorder):
         self._write(folder, self._shifts, max(now_ns - length_ns, self._shifts[0].began_ns), now_ns)
 
     def stop(self) -> None:
-        self._ended_ns = self._ended_ns or time.monotonic_ns()
         if self._ring and self._run and not self._run.is_running():
             self._ring.read()  # before the repair, which cuts the file where we have freed it
         super().stop()
@@ -108,7 +112,7 @@ class RollingRecorder(PerfRecorder):
             self.stop()
             self._finish_watch(self._watch)
             if self._ring:
-                self._drop_old_shifts(self._ended_ns)
+                self._drop_old_shifts()
                 self._write(self._folder, self._shifts, self._shifts[0].began_ns, _FOREVER_NS)
 
     def _new_watch(self) -> Watch:
@@ -150,9 +154,9 @@ class RollingRecorder(PerfRecorder):
         while self._shifts:
             _discard(self._shifts.pop())
 
-    def _drop_old_shifts(self, now_ns: int) -> None:
+    def _drop_old_shifts(self) -> None:
         assert self._ring
-        while len(self._shifts) > 1 and now_ns - self._shifts[1].began_ns >= self._last_ns:
+        while len(self._shifts) > 1 and self._calm_ns - self._shifts[1].began_ns >= self._last_ns:
             _discard(self._shifts.pop(0))
             gc.collect()  # a watch is full of cycles, and the command line sets the collector to run rarely
         self._ring.forget_before(self._shifts[0].began_ns)

@@ -109,8 +109,8 @@ class Watcher:
         self._observers.call_each(self._let_sweep)
         self._ready.set()
         sweeps = [
-            # Without the connector, a process that this sweep misses has no command line at all.
-            Paced(self._sweep_family, _FAMILY_EVERY_NS * self._slowness, gives_way=self._connector is not None),
+            # What this sweep misses is lost: the files of hard faults, and without the connector command lines.
+            Paced(self._sweep_family, _FAMILY_EVERY_NS * self._slowness, gives_way=False),
             Paced(self._sweep_others, _OTHERS_EVERY_NS * self._slowness),
         ]
         for observer in self._observers.working:

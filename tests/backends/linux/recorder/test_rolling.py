@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import polars as pl
 import pytest
@@ -29,7 +30,7 @@ with open(sys.argv[1], "wb", buffering=0) as log:
         log.write(b"step %d\\n" % step)
         if step == 130:
             os.kill(int(sys.argv[2]), 12)
-            # A rule may be noticed late while a snapshot is saved. Sleeping here would count as a step.
+            # Saving the snapshot would slow the steps. Sleeping here would count as a step.
             give_up = time.monotonic() + 60
             while not glob.glob(os.path.dirname(sys.argv[1]) + "/t-*.sysprof") and time.monotonic() < give_up:
                 sum(range(100_000))
@@ -42,6 +43,15 @@ def test_the_end_is_kept_whole_and_sigusr2_saves_on_the_way(tmp_path, monkeypatc
     monkeypatch.setattr(rolling, "_SHORTEST_SHIFT_NS", 0)
     monkeypatch.setattr(rolling, "_SHORTEST_READ_PAUSE_NS", 0)
     log, handler = tmp_path / "log", signal.getsignal(signal.SIGUSR2)
+    tick = rolling.RollingRecorder.tick
+
+    def tick_that_makes_the_rule_late(recorder):
+        size_bytes = tick(recorder)
+        if log.exists() and "step 229" in log.read_text():
+            time.sleep(1.5)
+        return size_bytes
+
+    monkeypatch.setattr(rolling.RollingRecorder, "tick", tick_that_makes_the_rule_late)
     command = [sys.executable, "-c", STEPS, log, str(os.getpid())]
     trace = sysprof.record(command, output=tmp_path / "t.sysprof", last_s=1, until=f"log {log} ~ step 229", stacks="fp")
     assert trace.info.duration_ns >= 1e9
