@@ -5,7 +5,11 @@ from functools import cache
 import pytest
 from hypothesis import settings
 
-from tests.support.needs import WORKLOADS, need_program
+from tests.support.needs import IN_CI, WORKLOADS, need_program
+
+# On small tables more threads only cost time. CI keeps them, to catch results that depend on their order.
+if not IN_CI:
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -20,6 +24,8 @@ def _records(path):
 def pytest_collection_modifyitems(items):
     """One worker runs all that records: recordings of the whole machine see each other, and each is then made once."""
     for item in items:
+        if item.get_closest_marker("thorough") and not IN_CI:
+            item.add_marker(pytest.mark.skip("slow: set SYSPROF_FULL_TESTS=1"))
         if _records(item.path) and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("records"))
 

@@ -102,6 +102,7 @@ def test_columns_are_the_same_whatever_the_trace_lacks(name, keywords):
         assert all(column.is_finite().all() for column in other.select(pl.col(pl.Float64)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("odd", [2**63 - 1, -(2**63), -1, 0, None])
 def test_absurd_figures_in_a_damaged_trace_give_results_and_no_crash(odd):
     def with_absurd_rows(rows):

@@ -11,6 +11,7 @@ WHOLE_TRACES = ("perf", "etl", "saved")
 MOST_PROFILES_READ = 8  # most are refused at once, but each of the others goes through every analysis
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", TARGETS)
 def test_mutated_inputs_are_read_or_refused(name, tmp_path):
     target, read = TARGETS[name], 0

@@ -89,6 +89,7 @@ def test_sums_up_the_traces_and_lists_those_that_it_cannot_read(local):
     assert by_file_name(local.failures)["trace"].to_list() == ["broken.sysprof", "gone.sysprof"]
 
 
+@pytest.mark.thorough
 def test_a_cluster_that_reads_s3_and_loses_a_worker_gives_the_same_tables(local, started, bucket):
     address, workers = started
     from distributed import Client

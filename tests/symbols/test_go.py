@@ -76,6 +76,7 @@ def test_no_caller_is_made_up_beyond_a_switch_of_stacks(samples):
     assert "system stack" in samples[1]["unwinding_stopped"]
 
 
+@pytest.mark.thorough
 def test_a_damaged_table_raises_nothing_but_a_format_error(twins):
     content, table = twins[1].read_bytes(), ElfFile(twins[1]).section(".gopclntab")
     begin, end, intact = table.offset, table.offset + table.size, 0

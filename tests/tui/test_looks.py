@@ -173,6 +173,7 @@ async def test_it_fills_any_size(story):
         assert "q quit" in user.lines[-1]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(2))
 @synchronous
 async def test_random_keys_and_clicks_break_nothing(story, seed):

@@ -142,6 +142,7 @@ def test_the_parts_of_a_threads_folder_are_merged_by_time(tmp_path):
     assert story(sysprof.open(tmp_path)) == story(sysprof.open(header)) == FAMILY
 
 
+@pytest.mark.thorough
 def test_a_cut_at_any_byte_gives_the_records_before_it(tmp_path):
     builder = family()
     whole = builder.write(tmp_path / "whole").read_bytes()

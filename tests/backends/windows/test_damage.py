@@ -38,6 +38,7 @@ def patched(buffer, offset, value):
     return buffer[:offset] + struct.pack("<I", value) + buffer[offset + 4 :]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("compress", [False, True])
 @pytest.mark.parametrize(
     ("damage", "most_kept"),
@@ -69,6 +70,7 @@ def test_a_size_that_has_grown_hides_no_buffer(sampled, opened, compress, factor
     assert len(rows(trace.samples, "time_ns")) == 4 * PER_BUFFER
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("compress", [False, True])
 def test_a_file_cut_at_any_byte_gives_the_records_before_the_cut(sampled, tmp_path, compress):
     whole, path, counts = sampled.write(tmp_path / "a.etl", compress=compress).read_bytes(), tmp_path / "cut.etl", []
@@ -190,6 +192,7 @@ def mutated(whole, seeded):
     return data[: seeded.randrange(len(data))] if seeded.random() < 0.1 else data
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name", [None, "SelfDescribingSingleEvent.etl", "waasmedic.20251005_113019_195.etl", "CldFlt0.etl"]
 )

@@ -63,6 +63,7 @@ def test_idle_kernel_workers_cost_no_stack_and_keep_their_reason(run):
     assert of_workers["stack_id"].null_count() > of_workers.height / 2
 
 
+@pytest.mark.thorough
 def test_a_recording_gives_the_same_tables_one_window_at_a_time(run):
     whole = view_of(sysprof.open(run.path / "raw")).store
     with small_windows(whole.info.records // 7):

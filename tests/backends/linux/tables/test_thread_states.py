@@ -224,6 +224,7 @@ STEPS = st.tuples(
 )
 
 
+@pytest.mark.thorough
 @settings(max_examples=12)
 @given(st.lists(STEPS, min_size=10, max_size=40), st.booleans())
 def test_whatever_the_events_no_intervals_overlap_and_no_cpu_runs_two_threads(tmp_path_factory, steps, system_wide):
