@@ -93,7 +93,7 @@ def test_mistakes_get_a_status_and_a_message(traces, words, status, message):
 
 
 def test_a_log_is_told_of_compiling_once_and_gets_no_bar(monkeypatch):
-    def slow_open(_path, _options):
+    def slow_open(_path, _options, **_named):
         for stage in (progress.COMPILING, "Reading", progress.COMPILING):
             progress.report(stage, 0.5)
         return small_trace()
