@@ -67,6 +67,8 @@ def main(words: list[str]) -> int:
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the child too, which decides what it means
     if commands is None:
         return subprocess.call([python, "-m", "sysprof", *words])
+    # Tests and the benchmark start sysprof hundreds of times, and each start would compile its Python again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     return int(any([subprocess.call(command, cwd=ROOT) for command in commands]))  # noqa: C419 (run them all)
 
 
